@@ -1,0 +1,1 @@
+//! An embedded, multi-tenant key-value and document store.
