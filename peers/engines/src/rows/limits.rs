@@ -1,0 +1,38 @@
+//! The machine's own limits, with no engine: syncs of a zero-filled file, and copies into memory.
+
+use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt};
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use crate::{machine::MIB, timed};
+
+const LOG_RECORD_BYTES: usize = 140;
+
+pub fn machine(bench: &mut Bench) -> Result<()> {
+    let mut file = File::create(bench.dir.join("log"))?;
+    // Page by page: one large write would make large folios, each written out whole at a sync.
+    (0..4 * MIB / 4096).try_for_each(|_| file.write_all(&[0; 4096]))?;
+    file.sync_all()?;
+    let file = &file;
+    let syncs = timed::run(1, bench.seconds, |_| {
+        let mut offset = 0;
+        move || {
+            offset = (offset + LOG_RECORD_BYTES) % (4 * MIB - LOG_RECORD_BYTES);
+            file.write_all_at(&[1; LOG_RECORD_BYTES], offset as u64)?;
+            Ok(file.sync_data()?)
+        }
+    })?;
+    bench.note("raw syncs", syncs.per_second());
+
+    let copies = timed::run(1, bench.seconds, |_| {
+        let (record, mut ring, mut offset) = ([1_u8; 1024], vec![2_u8; 256 * MIB], 0);
+        move || {
+            offset = (offset + record.len()) % ring.len();
+            black_box(&mut ring[offset..offset + record.len()]).copy_from_slice(black_box(&record));
+            Ok(())
+        }
+    })?;
+    bench.note("bytes copied", copies.per_second() * 1024.0);
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! The rows of the comparison. A row is what one process does with one store; it yields a figure for each of its cases.
+
+mod bench;
+mod crud;
+mod limits;
+mod point;
+mod resources;
+mod ycsb;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::bench::Bench;
+pub use self::resources::await_kill;
+use crate::{
+    engines::{self, Engine, EngineName, EngineName::*, Mode},
+    results::Figures,
+};
+
+pub struct Row {
+    pub name: &'static str,
+    pub engines: &'static [EngineName],
+    /// Long rows have their own number of rounds.
+    pub long: bool,
+    work: Work,
+}
+
+#[derive(Clone, Copy)]
+enum Work {
+    HotGet,
+    BufferedSet,
+    SyncSet,
+    /// Durability, tenants, and workers a tenant.
+    Crud(Mode, usize, usize),
+    Ycsb,
+    Ingest,
+    InMemory,
+    /// A row that no peer runs.
+    Own(fn(&mut Bench) -> Result<()>),
+}
+
+const ON_DISK: &[EngineName] = &[Ours, Redb, Fjall, Rocksdb, Lmdb];
+const WITH_LAYOUTS: &[EngineName] = &[Ours, OursPerTenant, Redb, Fjall, Rocksdb, Lmdb];
+const LAYOUTS: &[EngineName] = &[Ours, OursPerTenant];
+
+const fn row(name: &'static str, engines: &'static [EngineName], work: Work) -> Row {
+    Row { name, engines, long: false, work }
+}
+
+const fn long(name: &'static str, engines: &'static [EngineName], work: Work) -> Row {
+    Row { name, engines, long: true, work }
+}
+
+pub const ALL: &[Row] = &[
+    row("machine", &[Ours], Work::Own(limits::machine)),
+    row("hot-get", ON_DISK, Work::HotGet),
+    row("buffered-set", ON_DISK, Work::BufferedSet),
+    row("sync-set", ON_DISK, Work::SyncSet),
+    row("crud-sync-3x10", WITH_LAYOUTS, Work::Crud(Mode::Sync, 3, 10)),
+    row("crud-sync-3x20", WITH_LAYOUTS, Work::Crud(Mode::Sync, 3, 20)),
+    row("crud-sync-6x1", WITH_LAYOUTS, Work::Crud(Mode::Sync, 6, 1)),
+    row("crud-buffered-3x10", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 3, 10)),
+    row("crud-buffered-3x20", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 3, 20)),
+    row("crud-buffered-6x1", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 6, 1)),
+    row("ycsb", ON_DISK, Work::Ycsb),
+    row("in-memory", &[Ours, Dashmap], Work::InMemory),
+    long("ingest", &[Ours, Fjall, Rocksdb], Work::Ingest),
+    row("workers-2x1", &[Ours], Work::Crud(Mode::Buffered, 2, 1)),
+    row("workers-2x4", &[Ours], Work::Crud(Mode::Buffered, 2, 4)),
+    row("one-file", LAYOUTS, Work::Own(point::sync_set_by_tenant)),
+    long("fairness", &[Ours], Work::Own(crud::fairness)),
+    long("quiet-tenant", &[OursPerTenant], Work::Own(resources::quiet_tenant)),
+    long("steadiness", &[Ours], Work::Own(crud::steadiness)),
+    long("rss-100", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 100))),
+    long("rss-1024", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 1024))),
+    long("disk-level", &[Ours], Work::Own(resources::disk_level)),
+    long("reopen", &[Ours], Work::Own(resources::reopen)),
+    long("growth-keys", &[Ours], Work::Own(point::many_keys)),
+    long("growth-tenants-sync", LAYOUTS, Work::Crud(Mode::Sync, 30, 10)),
+    long("growth-tenants-buffered", LAYOUTS, Work::Crud(Mode::Buffered, 30, 10)),
+];
+
+impl Row {
+    pub fn measure(
+        &self,
+        engine: EngineName,
+        dir: &Path,
+        seconds: f64,
+        case_filter: &str,
+    ) -> Result<Figures> {
+        let mut bench = Bench::new(engine, dir, seconds, case_filter);
+        match engine {
+            Ours | OursPerTenant => self.work.run::<engines::Ours>(&mut bench),
+            Redb => self.work.run::<engines::Redb>(&mut bench),
+            Fjall => self.work.run::<engines::Fjall>(&mut bench),
+            Rocksdb => self.work.run::<engines::Rocksdb>(&mut bench),
+            Lmdb => self.work.run::<engines::Lmdb>(&mut bench),
+            Dashmap => self.work.run::<engines::Dashmap>(&mut bench),
+        }?;
+        Ok(bench.figures)
+    }
+}
+
+impl Work {
+    fn run<E: Engine>(self, bench: &mut Bench) -> Result<()> {
+        match self {
+            Self::HotGet => point::hot_get::<E>(bench),
+            Self::BufferedSet => point::buffered_set::<E>(bench),
+            Self::SyncSet => point::sync_set::<E>(bench),
+            Self::Crud(mode, tenants, workers) => {
+                crud::throughput::<E>(bench, mode, tenants, workers)
+            }
+            Self::Ycsb => ycsb::run::<E>(bench),
+            Self::Ingest => point::ingest::<E>(bench),
+            Self::InMemory => point::in_memory::<E>(bench),
+            Self::Own(work) => work(bench),
+        }
+    }
+}
