@@ -1,0 +1,70 @@
+//! The seam under all I/O, so that a test can put a failing or forgetful disk in its place.
+
+mod mapping;
+mod os;
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use os::OsFs;
+
+/// A file system. A change to a directory may be lost until [`Fs::sync_dir`] returns.
+pub trait Fs: Debug + Send + Sync + 'static {
+    /// Creates an empty file, replacing any at `path`.
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    /// Opens a file for reading and writing.
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    /// Opens a file whose every write starts where the last one ended, is synced at once, and
+    /// may overwrite the rest of its last 4 KiB block with zeros.
+    fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open(path)
+    }
+    /// Creates one directory.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    /// The names in a directory, sorted.
+    fn list(&self, path: &Path) -> io::Result<Vec<OsString>>;
+    /// Renames a file or directory atomically, replacing any file at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file. Handles that are open go on working.
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// Removes a directory and all that it holds.
+    fn remove_dir_all(&self, path: &Path) -> io::Result<()>;
+    /// Makes a directory's entries durable.
+    fn sync_dir(&self, path: &Path) -> io::Result<()>;
+    /// Locks the file at `path`, creating it, until the result is dropped. `None` if it is held.
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>>;
+    /// A random number. A simulation draws it from its seed.
+    fn random(&self) -> u64;
+}
+
+/// An open file. A write may be lost until [`File::sync`] returns.
+pub trait File: Debug + Send + Sync + 'static {
+    /// The length in bytes.
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `out`, or fails with `UnexpectedEof`.
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+    /// Writes all of `data`.
+    fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()>;
+    /// Cuts the file, or extends it with zeros.
+    fn resize(&self, bytes: u64) -> io::Result<()>;
+    /// Makes the contents and the length durable.
+    fn sync(&self) -> io::Result<()>;
+    /// Claims disk space for `bytes` zeros without writing them. `false` if that is not possible.
+    fn reserve(&self, _bytes: u64) -> io::Result<bool> {
+        Ok(false)
+    }
+    /// Maps the first `bytes`, whose space is already claimed. `None` where a store into the
+    /// mapping could fail, or where [`File::sync`] would not cover it.
+    fn map(&self, _bytes: usize) -> Option<Box<dyn Mapping>> {
+        None
+    }
+}
+
+/// A writable view of a file.
+pub trait Mapping: Debug + Send + 'static {
+    /// Copies `data` to `offset`, which the caller keeps within the view.
+    fn write_at(&mut self, offset: usize, data: &[u8]);
+}

@@ -1,0 +1,176 @@
+//! The open log.
+//!
+//! Lock order: the shelf, then group commit, then the tail.
+
+use crate::commit::{GroupCommit, SyncCounts};
+use crate::shelf::Shelf;
+use crate::tail::{Cut, Tail, TailState, Unsynced};
+use crate::{Mode, Payload, Result, Seq};
+use parking_lot::Mutex;
+use std::task::{Poll, Waker};
+
+/// Each full segment holds a descriptor until it is synced.
+const MAX_SEALED: usize = 6;
+
+/// Keeps the mutex that writers fight over off the cache lines that are only read.
+#[derive(Debug)]
+#[repr(align(128))]
+struct Apart<T>(T);
+
+/// A log that threads append to and wait on. [`Recovery`](crate::Recovery) makes one.
+///
+/// `T` is any state of the owner's that must change in the order of the records; it shares the
+/// log's mutex. After a failed write or sync every append fails, until the log is reopened.
+#[derive(Debug)]
+pub struct Log<T = ()> {
+    tail: Apart<Mutex<TailState<T>>>,
+    commit: GroupCommit,
+    shelf: Option<Mutex<Shelf>>,
+}
+
+impl<T> Log<T> {
+    pub(crate) fn new(shelf: Option<Shelf>, tail: TailState<T>) -> Log<T> {
+        let commit = GroupCommit::new(tail.end.seq);
+        Log { tail: Apart(Mutex::new(tail)), commit, shelf: shelf.map(Mutex::new) }
+    }
+
+    /// A log with no files: it numbers records and keeps none.
+    pub fn null(owner: T) -> Log<T> {
+        Log::new(None, TailState::new(Cut::default(), None, owner))
+    }
+
+    /// Locks the log for appending.
+    #[inline]
+    pub fn lock(&self) -> Tail<'_, T> {
+        Tail { state: self.tail.0.lock(), durable: self.durable() }
+    }
+
+    /// As [`Log::lock`], unless another thread has the lock.
+    #[inline]
+    pub fn try_lock(&self) -> Option<Tail<'_, T>> {
+        Some(Tail { state: self.tail.0.try_lock()?, durable: self.durable() })
+    }
+
+    /// Appends a record, preparing a segment first if none is ready. It does not wait for a sync.
+    pub fn append(&self, payload: &[u8]) -> Result<Seq> {
+        let payload = Payload::new(payload)?;
+        loop {
+            if let Some(seq) = self.lock().append(&payload)? {
+                return Ok(seq);
+            }
+            self.make_room(payload.stored_bytes())?;
+        }
+    }
+
+    /// Has a spare segment ready, with room for a record of [`Payload::stored_bytes`].
+    pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
+        let Some(shelf) = &self.shelf else { return Ok(()) };
+        if self.tail.0.lock().sealed.len() >= MAX_SEALED {
+            self.sync()?;
+        }
+        let mut shelf = shelf.lock();
+        let mut tail = self.tail.0.lock();
+        if tail.spare.as_ref().is_some_and(|spare| spare.fits(stored_bytes)) {
+            return Ok(());
+        }
+        let too_small = tail.spare.take();
+        let unmapped: Vec<_> = tail.sealed.iter_mut().map(|full| full.mapping.take()).collect();
+        drop(tail);
+        shelf.used -= usize::from(too_small.is_some());
+        drop((too_small, unmapped));
+        let spare = shelf.take(stored_bytes, self.durable())?;
+        self.tail.0.lock().spare = Some(spare);
+        Ok(())
+    }
+
+    /// The last record that is known to survive power loss.
+    #[inline]
+    pub fn durable(&self) -> Seq {
+        self.commit.durable()
+    }
+
+    /// Waits until the record `seq`, which is already appended, survives power loss.
+    pub fn wait_durable(&self, seq: Seq) -> Result<()> {
+        if self.durable() >= seq {
+            return Ok(());
+        }
+        self.commit.wait(seq, || {
+            let mut tail = self.tail.0.lock();
+            let (covers, mode) = (tail.end.seq, tail.mode);
+            let (unsynced, full) = tail.take_unsynced();
+            let sync = move || {
+                drop(full);
+                let synced = unsynced.into_iter().try_for_each(Unsynced::sync);
+                match &synced {
+                    Ok(()) if mode == Some(Mode::Buffered) => {
+                        self.tail.0.lock().mark_durable(covers);
+                    }
+                    Ok(()) => {}
+                    Err(error) => self.tail.0.lock().failed = Some(error.clone()),
+                }
+                synced
+            };
+            (covers, sync)
+        })
+    }
+
+    /// Makes every record so far survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        let last = self.tail.0.lock().end.seq;
+        self.wait_durable(last)
+    }
+
+    /// [`Log::wait_durable`] for a task. A task never syncs, so after `Pending` the caller must
+    /// see to it that some thread calls [`Log::sync`].
+    pub fn poll_durable(&self, seq: Seq, waker: &Waker) -> Poll<Result<()>> {
+        self.commit.poll(seq, waker)
+    }
+
+    /// Forgets the records before `cut`, and recycles the segments that held them.
+    pub fn truncate(&self, cut: Cut) -> Result<()> {
+        self.wait_durable(cut.seq)?;
+        let Some(shelf) = &self.shelf else { return Ok(()) };
+        shelf.lock().truncate(cut, self.durable())
+    }
+
+    /// As [`Log::truncate`]; and if no record follows `cut`, deletes every segment.
+    pub fn release(&self, cut: Cut) -> Result<()> {
+        self.wait_durable(cut.seq)?;
+        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let mut shelf = shelf.lock();
+        let mut tail = self.tail.0.lock();
+        if tail.end.seq != cut.seq {
+            drop(tail);
+            return shelf.truncate(cut, self.durable());
+        }
+        let open = (tail.active.take(), tail.spare.take());
+        drop(tail);
+        drop(open);
+        shelf.clear(cut.seq)
+    }
+
+    /// Syncs, and records that it did: damage to any record so far can then never pass for a torn
+    /// write. Call it before dropping the log.
+    pub fn seal(&self) -> Result<()> {
+        self.sync()?;
+        let Some(shelf) = &self.shelf else { return Ok(()) };
+        shelf.lock().amend(self.durable(), |_| {})
+    }
+
+    /// Durably replaces the owner's bytes in the manifest.
+    pub fn set_note(&self, note: &[u8]) -> Result<()> {
+        let Some(shelf) = &self.shelf else { return Ok(()) };
+        shelf.lock().amend(self.durable(), |next| next.note = note.to_vec())
+    }
+
+    /// The total size of the segments.
+    pub fn disk_bytes(&self) -> u64 {
+        let Some(shelf) = &self.shelf else { return 0 };
+        shelf.lock().manifest().segments.iter().map(|segment| segment.size_bytes).sum()
+    }
+
+    /// How well syncs have been shared since the log was opened.
+    pub fn sync_counts(&self) -> SyncCounts {
+        self.commit.counts()
+    }
+}

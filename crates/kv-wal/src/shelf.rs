@@ -1,0 +1,147 @@
+//! The log's files: making, listing, recycling and deleting segments.
+//!
+//! A file is synced, then listed, then used; and unlisted before it is deleted. `manifest` always
+//! equals the file on disk. When a write of it fails, which of the two is there is unknown, so
+//! the failure latches.
+
+use crate::fs::Fs;
+use crate::manifest::Manifest;
+use crate::segment::{FIRST_OFFSET, MIN_BYTES, Segment};
+use crate::tail::{Cut, OpenSegment};
+use crate::{Config, Error, Mode, Result, Seq};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub(crate) struct Shelf {
+    fs: Arc<dyn Fs>,
+    dir: PathBuf,
+    config: Config,
+    manifest: Manifest,
+    /// How many of the listed segments have been handed out. The rest are empty.
+    pub used: usize,
+    next_size_bytes: u64,
+    failed: Option<Error>,
+}
+
+impl Shelf {
+    pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, config: Config, manifest: Manifest) -> Shelf {
+        let used = manifest.segments.len();
+        Shelf { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, failed: None }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Changes the manifest durably, then deletes the segments that it no longer lists.
+    pub fn amend(&mut self, durable: Seq, change: impl FnOnce(&mut Manifest)) -> Result<()> {
+        self.failed.clone().map_or(Ok(()), Err)?;
+        let mut next = self.manifest.clone();
+        change(&mut next);
+        next.durable = next.durable.max(durable);
+        if next == self.manifest {
+            return Ok(());
+        }
+        next.write(&*self.fs, &self.dir).inspect_err(|error| self.failed = Some(error.clone()))?;
+        for old in std::mem::replace(&mut self.manifest, next).segments {
+            if !self.manifest.segments.iter().any(|kept| kept.number == old.number) {
+                // One that stays behind is removed at the next opening.
+                let _ = self.fs.remove_file(&old.path(&self.dir));
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands out the next empty segment, with room for a record of `stored_bytes`.
+    pub fn take(&mut self, stored_bytes: usize, durable: Seq) -> Result<OpenSegment> {
+        self.failed.clone().map_or(Ok(()), Err)?;
+        let needed = FIRST_OFFSET + stored_bytes as u64;
+        let fits = |segment: &Segment| segment.size_bytes >= needed;
+        let at = self.used;
+        match self.manifest.segments[at..].iter().position(fits) {
+            Some(0) => {}
+            Some(later) => self.amend(durable, |next| next.segments.swap(at, at + later))?,
+            None => self.add(needed, durable)?,
+        }
+        let segment = self.manifest.segments[at];
+        let path = segment.path(&self.dir);
+        let file = match self.config.mode {
+            Mode::Sync => self.fs.open_for_synced_appends(&path),
+            Mode::Buffered => self.fs.open(&path),
+        };
+        let file = file.map_err(Error::listed("open", &path))?;
+        // A segment made for one huge record is not mapped, as that would double its memory.
+        let usual = segment.size_bytes <= 2 * self.usual_bytes();
+        let mapped = self.config.mode == Mode::Buffered && usual;
+        let mapping = mapped.then(|| file.map(segment.size_bytes as usize)).flatten();
+        self.used += 1;
+        Ok(OpenSegment::new(segment, path.into(), file, mapping))
+    }
+
+    fn usual_bytes(&self) -> u64 {
+        self.config.sizing.segment_bytes().max(MIN_BYTES)
+    }
+
+    fn add(&mut self, needed_bytes: u64, durable: Seq) -> Result<()> {
+        let usual_bytes = self.next_size_bytes.min(self.usual_bytes());
+        // The slack lets a large record fit even if small ones get to the segment first.
+        let size_bytes = usual_bytes.max(needed_bytes + needed_bytes / 8);
+        let segment = Segment {
+            number: self.manifest.next_number,
+            size_bytes: size_bytes.next_multiple_of(MIN_BYTES),
+            salt: self.fs.random(),
+        };
+        segment.create(&*self.fs, &self.dir, self.manifest.log_id, self.config.mode)?;
+        self.next_size_bytes = usual_bytes * 4;
+        let at = self.used;
+        self.amend(durable, |next| {
+            next.next_number += 1;
+            next.segments.insert(at, segment);
+        })
+    }
+
+    /// Moves the start of the log to `cut`. The segments before it go to the end, to be reused.
+    pub fn truncate(&mut self, cut: Cut, durable: Seq) -> Result<()> {
+        let segments = &self.manifest.segments;
+        let emptied = segments[..self.used].iter().position(|s| s.number == cut.segment);
+        let Some(emptied) = emptied.filter(|_| cut.seq > self.manifest.truncated) else {
+            return Ok(());
+        };
+        let mut kept = segments[emptied..self.used].to_vec();
+        let mut total_bytes: u64 = kept.iter().map(|segment| segment.size_bytes).sum();
+        let reusable = self.usual_bytes() / 2..=self.usual_bytes() * 2;
+        for segment in segments[self.used..].iter().chain(&segments[..emptied]) {
+            let room = total_bytes + segment.size_bytes <= self.config.sizing.retained_bytes();
+            if room && reusable.contains(&segment.size_bytes) {
+                total_bytes += segment.size_bytes;
+                kept.push(Segment { salt: self.fs.random(), ..*segment });
+            }
+        }
+        self.amend(durable, |next| {
+            (next.truncated, next.start_offset, next.segments) = (cut.seq, cut.offset, kept);
+        })?;
+        self.used -= emptied;
+        Ok(())
+    }
+
+    /// Deletes every segment, and with them every record up to `last`.
+    pub fn clear(&mut self, last: Seq) -> Result<()> {
+        self.amend(last, |next| {
+            (next.truncated, next.start_offset, next.segments) = (last, FIRST_OFFSET, Vec::new());
+        })?;
+        (self.used, self.next_size_bytes) = (0, MIN_BYTES);
+        Ok(())
+    }
+
+    /// Deletes the segments that a crash left unlisted.
+    pub fn remove_strays(&self) -> Result<()> {
+        for name in self.fs.list(&self.dir).map_err(Error::io("list", &self.dir))? {
+            let listed = |number| self.manifest.segments.iter().any(|s| s.number == number);
+            if Segment::number_of(&name).is_some_and(|number| !listed(number)) {
+                let _ = self.fs.remove_file(&self.dir.join(name));
+            }
+        }
+        Ok(())
+    }
+}

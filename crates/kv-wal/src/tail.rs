@@ -1,0 +1,219 @@
+//! The end of the log, where records are appended. All of it is guarded by the log's mutex, and
+//! nothing here waits for space or a sync.
+
+use crate::fs::{File, Mapping};
+use crate::record::{HEADER_BYTES, Header, Payload};
+use crate::segment::{FIRST_OFFSET, Segment};
+use crate::{Error, Mode, Result, Seq};
+use parking_lot::MutexGuard;
+use std::mem;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::sync::Arc;
+
+/// A place between two records, to which the log can later be truncated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub(crate) seq: Seq,
+    pub(crate) segment: u64,
+    pub(crate) offset: u64,
+}
+
+impl Cut {
+    /// The last record before the cut.
+    pub fn seq(&self) -> Seq {
+        self.seq
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct OpenSegment {
+    segment: Segment,
+    path: Arc<Path>,
+    file: Arc<dyn File>,
+    pub mapping: Option<Box<dyn Mapping>>,
+    offset: u64,
+    /// Bytes up to `offset` that the file has not been given yet.
+    held: Vec<u8>,
+    unsynced: bool,
+}
+
+impl OpenSegment {
+    pub fn new(
+        segment: Segment,
+        path: Arc<Path>,
+        file: Arc<dyn File>,
+        mapping: Option<Box<dyn Mapping>>,
+    ) -> OpenSegment {
+        let (offset, held) = (FIRST_OFFSET, Vec::new());
+        OpenSegment { segment, path, file, mapping, offset, held, unsynced: false }
+    }
+
+    #[inline]
+    pub fn fits(&self, stored_bytes: usize) -> bool {
+        self.offset + stored_bytes as u64 <= self.segment.size_bytes
+    }
+
+    #[inline]
+    fn write(&mut self, mode: Mode, header: Header, payload: &Payload<'_>) -> Result<()> {
+        let header = header.encode(self.segment.salt);
+        if let Some(mapping) = &mut self.mapping {
+            mapping.write_at(self.offset as usize, &header);
+            mapping.write_at(self.offset as usize + HEADER_BYTES, payload.bytes);
+        } else {
+            let end = self.held.len() + payload.stored_bytes();
+            self.held.reserve(payload.stored_bytes());
+            self.held.extend_from_slice(&header);
+            self.held.extend_from_slice(payload.bytes);
+            self.held.resize(end, 0);
+            if mode == Mode::Buffered {
+                let written = self.file.write_at(self.offset, &mem::take(&mut self.held));
+                written.map_err(Error::io("write", &self.path))?;
+            }
+        }
+        self.offset += payload.stored_bytes() as u64;
+        self.unsynced = true;
+        Ok(())
+    }
+
+    fn take_unsynced(&mut self) -> Option<Unsynced> {
+        mem::take(&mut self.unsynced).then(|| {
+            let capacity = self.held.len().min(64 << 10);
+            let held = mem::replace(&mut self.held, Vec::with_capacity(capacity));
+            let offset = self.offset - held.len() as u64;
+            Unsynced { path: self.path.clone(), file: self.file.clone(), offset, held }
+        })
+    }
+}
+
+/// What a leader must write and sync for one segment, without the mutex.
+#[derive(Debug)]
+pub(crate) struct Unsynced {
+    path: Arc<Path>,
+    file: Arc<dyn File>,
+    offset: u64,
+    held: Vec<u8>,
+}
+
+impl Unsynced {
+    pub fn sync(self) -> Result<()> {
+        if !self.held.is_empty() {
+            self.file.write_at(self.offset, &self.held).map_err(Error::io("write", &self.path))?;
+        }
+        self.file.sync().map_err(Error::io("sync", &self.path))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct TailState<T> {
+    pub end: Cut,
+    /// `None` for a log that keeps nothing.
+    pub mode: Option<Mode>,
+    pub active: Option<OpenSegment>,
+    pub spare: Option<OpenSegment>,
+    /// Full segments that the next sync must cover.
+    pub sealed: Vec<OpenSegment>,
+    pub spare_requested: bool,
+    pub failed: Option<Error>,
+    pub owner: T,
+}
+
+impl<T> TailState<T> {
+    pub fn new(end: Cut, mode: Option<Mode>, owner: T) -> TailState<T> {
+        let (active, spare, sealed) = (None, None, Vec::new());
+        TailState { end, mode, active, spare, sealed, spare_requested: false, failed: None, owner }
+    }
+
+    /// All that is not yet synced, and the full segments, to be closed without the mutex.
+    pub fn take_unsynced(&mut self) -> (Vec<Unsynced>, Vec<OpenSegment>) {
+        let open = self.sealed.iter_mut().chain(&mut self.active);
+        (open.filter_map(OpenSegment::take_unsynced).collect(), mem::take(&mut self.sealed))
+    }
+
+    /// Notes after the last record how far the log is durable. Without that, a log that falls idle
+    /// would hold no proof that its last second was synced. The next record overwrites the note.
+    pub fn mark_durable(&mut self, durable: Seq) {
+        let Some(active) = self.active.as_mut().filter(|active| active.fits(HEADER_BYTES)) else {
+            return;
+        };
+        let mark = Header::mark(self.end.seq.next(), durable).encode(active.segment.salt);
+        match &mut active.mapping {
+            Some(mapping) => mapping.write_at(active.offset as usize, &mark),
+            // No record depends on the note, so failing to write it loses nothing.
+            None => drop(active.file.write_at(active.offset, &mark)),
+        }
+    }
+}
+
+/// The log, locked for appending. It dereferences to the state that the owner keeps in step with
+/// the order of records.
+#[derive(Debug)]
+pub struct Tail<'a, T> {
+    pub(crate) state: MutexGuard<'a, TailState<T>>,
+    pub(crate) durable: Seq,
+}
+
+impl<T> Tail<'_, T> {
+    /// The place after the last record.
+    #[inline]
+    pub fn cut(&self) -> Cut {
+        self.state.end
+    }
+
+    /// Appends a record. `None` means that no segment is ready: unlock, call
+    /// [`Log::make_room`](crate::Log::make_room) and try again.
+    #[inline]
+    pub fn append(&mut self, payload: &Payload<'_>) -> Result<Option<Seq>> {
+        let state = &mut *self.state;
+        if let Some(error) = &state.failed {
+            return Err(error.clone());
+        }
+        let seq = state.end.seq.next();
+        let Some(mode) = state.mode else {
+            state.end.seq = seq;
+            return Ok(Some(seq));
+        };
+        let fits = |segment: &OpenSegment| segment.fits(payload.stored_bytes());
+        let active = match &mut state.active {
+            Some(active) if fits(active) => active,
+            active => {
+                let Some(spare) = state.spare.take_if(|spare| fits(spare)) else { return Ok(None) };
+                state.sealed.extend(active.take());
+                state.spare_requested = false;
+                active.insert(spare)
+            }
+        };
+        active
+            .write(mode, Header::of(payload, seq, self.durable), payload)
+            .inspect_err(|error| state.failed = Some(error.clone()))?;
+        state.end = Cut { seq, segment: active.segment.number, offset: active.offset };
+        Ok(Some(seq))
+    }
+
+    /// True once for each segment, when it is a quarter full. Calling
+    /// [`Log::make_room`](crate::Log::make_room) then, on another thread, saves writers the wait.
+    #[inline]
+    pub fn wants_spare(&mut self) -> bool {
+        let state = &mut *self.state;
+        let filling = |active: &OpenSegment| active.offset >= active.segment.size_bytes / 4;
+        let wanted = !state.spare_requested && state.active.as_ref().is_some_and(filling);
+        if wanted {
+            state.spare_requested = true;
+        }
+        wanted
+    }
+}
+
+impl<T> Deref for Tail<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.state.owner
+    }
+}
+
+impl<T> DerefMut for Tail<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.state.owner
+    }
+}
