@@ -1,1 +1,35 @@
 //! An embedded, multi-tenant key-value and document store.
+//!
+//! A [`Store`] holds [`Tenant`]s, and a tenant holds [`Family`]s: maps from bytes to bytes, in key
+//! order. A hot read costs about what a hash map's does. A write is in the log before it returns,
+//! and by default it has been synced.
+//!
+//! ```
+//! use data_bridge_kv::Store;
+//! use std::time::Duration;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let store = Store::open(&dir)?;
+//! let sessions = store.tenant("acme")?.family("sessions")?;
+//! sessions.set_with_ttl("token:7", "ada", Duration::from_secs(3600))?;
+//! assert_eq!(sessions.get("token:7")?.as_deref(), Some(&b"ada"[..]));
+//! assert_eq!(sessions.incr("logins", 1)?, 1);
+//! assert_eq!(sessions.prefix("token:").count(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Feature | Default | Gives |
+//! | --- | --- | --- |
+//! | `bincode` | yes | the default codec of [`TypedFamily`] |
+//! | `tokio` | no | `AsyncStore` and its kin: the same operations as `async fn` |
+#![forbid(unsafe_code)]
+
+mod api;
+mod base;
+mod engine;
+mod model;
+mod observe;
+mod shard;
+
+pub use api::*;
+pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};

@@ -1,0 +1,126 @@
+//! Writes that are gathered, and then made at once.
+
+use super::tenant::check_member;
+use crate::engine::{FamilyState, Write};
+use crate::model::{Expiry, Row, limits};
+use crate::{Error, Family, Result, Tenant};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+struct Queued {
+    family: Arc<FamilyState>,
+    key_bytes: usize,
+    value_bytes: usize,
+    /// Zero for a deletion.
+    ttl: Option<Duration>,
+}
+
+/// Writes to the families of one tenant, which all happen or none. At most 256 MiB.
+///
+/// ```
+/// let tenant = data_bridge_kv::Store::in_memory()?.tenant("acme")?;
+/// let (users, emails) = (tenant.family("users")?, tenant.family("emails")?);
+/// tenant.batch().set(&users, "7", "ada").set(&emails, "ada@example.com", "7").commit()?;
+/// # Ok::<(), data_bridge_kv::Error>(())
+/// ```
+pub struct Batch {
+    pub(crate) tenant: Tenant,
+    queued: Vec<Queued>,
+    /// Each write's key and value, end to end.
+    bytes: Vec<u8>,
+    counted_bytes: usize,
+    /// The first bad write. Once there is one, nothing more is gathered.
+    error: Option<Error>,
+}
+
+impl Batch {
+    pub(crate) fn new(tenant: Tenant) -> Batch {
+        Batch { tenant, queued: Vec::new(), bytes: Vec::new(), counted_bytes: 0, error: None }
+    }
+
+    /// Sets a key, and clears any expiry.
+    pub fn set(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> &mut Batch {
+        self.push(family, key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Sets a key until `ttl` after the commit.
+    pub fn set_with_ttl(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> &mut Batch {
+        self.push(family, key.as_ref(), value.as_ref(), Some(ttl))
+    }
+
+    /// Removes a key.
+    pub fn delete(&mut self, family: &Family, key: impl AsRef<[u8]>) -> &mut Batch {
+        self.push(family, key.as_ref(), &[], Some(Duration::ZERO))
+    }
+
+    fn push(
+        &mut self,
+        family: &Family,
+        key: &[u8],
+        value: &[u8],
+        ttl: Option<Duration>,
+    ) -> &mut Batch {
+        if self.error.is_some() {
+            return self;
+        }
+        self.counted_bytes += limits::batch_bytes(key, value);
+        self.error = check_member(&self.tenant.state, family)
+            .and_then(|()| limits::check_row(key, value))
+            .and_then(|()| limits::check_batch(self.counted_bytes))
+            .err();
+        if self.error.is_none() {
+            self.bytes.extend_from_slice(key);
+            self.bytes.extend_from_slice(value);
+            let (family, key_bytes, value_bytes) = (family.state.clone(), key.len(), value.len());
+            self.queued.push(Queued { family, key_bytes, value_bytes, ttl });
+        }
+        self
+    }
+
+    /// Makes the writes, in order. If any was bad, it makes none and reports the first. Either
+    /// way the batch is empty afterwards.
+    pub fn commit(&mut self) -> Result<()> {
+        let outcome = self.apply();
+        self.queued.clear();
+        self.bytes.clear();
+        (self.counted_bytes, self.error) = (0, None);
+        outcome
+    }
+
+    pub(crate) fn apply(&self) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        if self.queued.is_empty() {
+            return self.tenant.check_alive();
+        }
+        let (mut rest, now_us) = (&self.bytes[..], self.tenant.engine().clock.now_us());
+        let writes = self.queued.iter().map(|queued| {
+            let (key, value);
+            (key, rest) = rest.split_at(queued.key_bytes);
+            (value, rest) = rest.split_at(queued.value_bytes);
+            let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
+            Write { family: &queued.family, row: Row { key, value, expiry } }
+        });
+        self.tenant.write(&Vec::from_iter(writes))
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch")
+            .field("tenant", &self.tenant.name())
+            .field("writes", &self.queued.len())
+            .finish()
+    }
+}

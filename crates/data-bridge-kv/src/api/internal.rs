@@ -1,0 +1,41 @@
+//! Internal: for this project's own tests and crates. Any of it may change in any release.
+
+use crate::engine::WallClock;
+use crate::{Options, Store};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[cfg(feature = "tokio")]
+pub use super::task::Pipeline;
+
+/// Puts another file system under the store.
+pub fn with_fs(mut options: Options, fs: Arc<dyn kv_wal::fs::Fs>) -> Options {
+    options.settings.fs = fs;
+    options
+}
+
+/// Takes the time since 1970 from `clock`.
+pub fn with_clock(
+    mut options: Options,
+    clock: impl Fn() -> Duration + Send + Sync + 'static,
+) -> Options {
+    options.settings.clock = Some(WallClock(Arc::new(clock)));
+    options
+}
+
+/// Starts no thread: the caller drives the store with [`tick`] and [`run_job`], and the same calls
+/// then do the same I/O.
+pub fn simulated(mut options: Options, seed: u64) -> Options {
+    options.settings.simulation_seed = Some(seed);
+    options
+}
+
+/// Queues the background work that is due.
+pub fn tick(store: &Store) {
+    store.engine().tick();
+}
+
+/// Runs one queued job on this thread. `false` if there was none.
+pub fn run_job(store: &Store) -> bool {
+    store.engine().run_job()
+}

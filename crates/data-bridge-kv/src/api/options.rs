@@ -1,0 +1,74 @@
+//! How to open a store.
+
+use crate::engine::{Engine, Settings};
+use crate::{Durability, Layout, Result, Store};
+use std::path::Path;
+
+/// The settings with which a store is opened. Only the layout is kept in the store.
+///
+/// ```
+/// use data_bridge_kv::{Durability, Layout, Options};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = Options::new()
+///     .layout(Layout::FilePerTenant)
+///     .durability(Durability::Buffered)
+///     .memory_budget(64 << 20)
+///     .open(&dir)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) settings: Settings,
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// Unset, it is an existing store's own, or else [`Layout::SingleFile`]. Opening a store with
+    /// another layout than its own is `InvalidInput`.
+    pub fn layout(mut self, layout: Layout) -> Options {
+        self.settings.layout = Some(layout);
+        self
+    }
+
+    /// The default is [`Durability::Sync`].
+    pub fn durability(mut self, durability: Durability) -> Options {
+        self.settings.durability = durability;
+        self
+    }
+
+    /// For the whole store: its cache, its pending writes and its log mappings. The default is
+    /// 256 MiB and the least is 1 MiB.
+    pub fn memory_budget(mut self, bytes: usize) -> Options {
+        self.settings.budget_bytes = bytes;
+        self
+    }
+
+    /// How many tenants keep their files open in [`Layout::FilePerTenant`]. The default is 64.
+    pub fn max_open_tenants(mut self, count: usize) -> Options {
+        self.settings.max_open_tenants = count;
+        self
+    }
+
+    /// Whether to make the store if there is none, which is the default. If not, that is
+    /// `NotFound`.
+    pub fn create(mut self, create: bool) -> Options {
+        self.settings.create = create;
+        self
+    }
+
+    /// Opens the store in `dir`, recovering it if it was not closed.
+    ///
+    /// # Errors
+    ///
+    /// `Locked` if it is open elsewhere. `InvalidInput` if `dir` holds other things and no store.
+    /// `Corrupt` if a file is damaged or missing, and `UnsupportedFormat` if it is too new.
+    pub fn open(self, dir: impl AsRef<Path>) -> Result<Store> {
+        Engine::open(self.settings, Some(dir.as_ref())).map(Store::new)
+    }
+}

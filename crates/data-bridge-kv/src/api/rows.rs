@@ -1,0 +1,144 @@
+//! A family's operations on many keys.
+
+use super::tenant::observe;
+use crate::engine::Write;
+use crate::model::{Bounds, Direction, Expiry, Key, Row, limits};
+use crate::observe::Operation;
+use crate::{Family, KeyRange, Result, Scan, Tenant, Value};
+use std::ops::Bound;
+
+/// How much of a range one atomic step deletes.
+const DELETE_STEP_BYTES: usize = 128 << 10;
+
+impl Family {
+    /// The keys' values, all as of one moment, in the order given.
+    pub fn get_many<K: AsRef<[u8]>>(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+    ) -> Result<Vec<Option<Value>>> {
+        self.tenant.snapshot()?.get_many(self, keys)
+    }
+
+    /// Sets all the rows or none, and clears their expiries. At most 256 MiB.
+    pub fn set_many<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        rows: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<()> {
+        self.write_many(rows, |(key, value)| Row::lasting(key.as_ref(), value.as_ref()))
+    }
+
+    /// Removes all the keys or none.
+    pub fn delete_many<K: AsRef<[u8]>>(&self, keys: impl IntoIterator<Item = K>) -> Result<()> {
+        self.write_many(keys, |key| Row::deleted(key.as_ref()))
+    }
+
+    fn write_many<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        row: impl Fn(&T) -> Row<'_>,
+    ) -> Result<()> {
+        let items = gather(items, &row)?;
+        if items.is_empty() {
+            return self.check_alive();
+        }
+        let writes = items.iter().map(|item| Write { family: &self.state, row: row(item) });
+        self.tenant.write(&Vec::from_iter(writes))
+    }
+
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.tenant.check_alive()?;
+        self.state.check_alive()
+    }
+
+    /// Removes every key, atomically. It takes the same time however many there are.
+    pub fn clear(&self) -> Result<()> {
+        self.engine().clear(&self.tenant.state, &self.state)
+    }
+
+    /// Every row.
+    pub fn iter(&self) -> Scan {
+        self.scan(Bounds::ALL)
+    }
+
+    /// The rows whose keys start with `prefix`.
+    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Scan {
+        self.scan(Bounds::prefix(prefix.as_ref()))
+    }
+
+    /// The rows within `bounds`. Reversed bounds give none.
+    pub fn range(&self, bounds: impl KeyRange) -> Scan {
+        self.scan(Bounds::of(bounds))
+    }
+
+    pub(crate) fn scan(&self, bounds: Bounds) -> Scan {
+        match self.tenant.snapshot() {
+            Ok(snapshot) => Scan::new(snapshot.view, self, bounds, Vec::new()),
+            Err(error) => Scan::failed(error),
+        }
+    }
+
+    /// Removes the keys within `bounds`, in bounded memory.
+    ///
+    /// It works upwards in atomic steps of some thousand keys, and is not atomic as a whole: a
+    /// reader, or a crash, can find only the low end of the range gone. A key that is written
+    /// during the call may be removed or not. [`Family::clear`] and transactions are atomic.
+    pub fn delete_range(&self, bounds: impl KeyRange) -> Result<()> {
+        self.delete_within(Bounds::of(bounds))
+    }
+
+    pub(crate) fn delete_within(&self, mut rest: Bounds) -> Result<()> {
+        loop {
+            let (mut scan, mut keys, mut bytes) = (self.scan(rest.clone()), Vec::new(), 0);
+            while bytes < DELETE_STEP_BYTES {
+                let Some(entry) = scan.step(Direction::Ascending).transpose()? else { break };
+                bytes += size_of::<Key>() + entry.key().len();
+                keys.push(Key::from_slice(entry.key()));
+            }
+            drop(scan);
+            self.delete_many(&keys)?;
+            match keys.pop().filter(|_| bytes >= DELETE_STEP_BYTES) {
+                Some(last) => rest.start = Bound::Excluded(last),
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+/// Collects rows, and stops at the first that is past a limit.
+pub(crate) fn gather<T>(
+    items: impl IntoIterator<Item = T>,
+    row: impl Fn(&T) -> Row<'_>,
+) -> Result<Vec<T>> {
+    let mut bytes = 0;
+    let check = |item: T| {
+        let Row { key, value, .. } = row(&item);
+        limits::check_row(key, value)?;
+        bytes += limits::batch_bytes(key, value);
+        limits::check_batch(bytes).map(|()| item)
+    };
+    items.into_iter().map(check).collect()
+}
+
+impl Tenant {
+    /// Writes rows that are within the limits, atomically, and waits as the durability requires.
+    #[inline]
+    pub(crate) fn write(&self, writes: &[Write<'_>]) -> Result<()> {
+        let owed = self.engine().write(&self.state, writes)?;
+        self.observe_writes(writes);
+        self.engine().settle(&self.state, owed)
+    }
+
+    #[inline]
+    pub(crate) fn observe_writes(&self, writes: &[Write<'_>]) {
+        for Write { family, row } in writes {
+            let operation =
+                if row.expiry == Expiry::DELETED { Operation::Delete } else { Operation::Set };
+            observe(self.engine(), (&self.state, family), operation, row.key, row.value.len());
+        }
+    }
+
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.engine().check_open()?;
+        self.state.check_alive()
+    }
+}

@@ -1,0 +1,82 @@
+//! The iterator over a range.
+
+use super::tenant::check_member;
+use crate::engine::{Cursor, View};
+use crate::model::{Bounds, Direction, Entry};
+use crate::{Error, Family, Result, Value};
+use std::fmt;
+use std::iter::FusedIterator;
+use std::sync::Arc;
+
+enum State {
+    Open(Box<Cursor>),
+    Failed(Error),
+    Done,
+}
+
+/// Keys and values in key order, from either end, as they were when the scan was made.
+///
+/// It reads lazily, in bounded memory, and blocks no writer. An error is its last item. Like a
+/// [`Snapshot`](crate::Snapshot), it keeps old versions until it ends or is dropped.
+///
+/// ```
+/// let events = data_bridge_kv::Store::in_memory()?.family("events")?;
+/// events.set_many([("2026-01", "a"), ("2026-02", "b"), ("2027-01", "c")])?;
+/// let (key, value) = events.prefix("2026-").next_back().unwrap()?;
+/// assert!(key == "2026-02" && value == "b");
+/// # Ok::<(), data_bridge_kv::Error>(())
+/// ```
+#[must_use = "a scan reads nothing until it is iterated"]
+pub struct Scan(State);
+
+impl Scan {
+    pub(crate) fn new(view: Arc<View>, family: &Family, bounds: Bounds, own: Vec<Entry>) -> Scan {
+        let cursor = check_member(&view.tenant, family)
+            .and_then(|()| Cursor::new(view, family.state.clone(), bounds, own));
+        cursor.map_or_else(Scan::failed, |cursor| Scan(State::Open(Box::new(cursor))))
+    }
+
+    pub(crate) fn failed(error: Error) -> Scan {
+        Scan(State::Failed(error))
+    }
+
+    /// The next row from one end, with its expiry.
+    #[inline]
+    pub(crate) fn step(&mut self, direction: Direction) -> Option<Result<Entry>> {
+        let item = match &mut self.0 {
+            State::Open(cursor) => cursor.step(direction).transpose(),
+            State::Failed(error) => Some(Err(error.clone())),
+            State::Done => None,
+        };
+        if !matches!(item, Some(Ok(_))) {
+            self.0 = State::Done;
+        }
+        item
+    }
+
+    fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
+        Some(self.step(direction)?.map(|entry| (entry.to_key(), entry.to_value())))
+    }
+}
+
+impl Iterator for Scan {
+    type Item = Result<(Value, Value)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.row(Direction::Ascending)
+    }
+}
+
+impl DoubleEndedIterator for Scan {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.row(Direction::Descending)
+    }
+}
+
+impl FusedIterator for Scan {}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").field("done", &matches!(self.0, State::Done)).finish_non_exhaustive()
+    }
+}

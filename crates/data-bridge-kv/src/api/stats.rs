@@ -1,0 +1,155 @@
+//! Sizes and counts. The counts start when the store is opened.
+
+use crate::engine::{FamilyState, VolumeReport};
+use crate::model::Kind;
+use crate::observe::Counter;
+use crate::{ErrorKind, Result, Store, Tenant};
+use serde::Serialize;
+
+/// What [`Store::stats`] reports.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The memory budget.
+    pub budget_bytes: u64,
+    /// Memory in the shards: cached keys, and writes that await a checkpoint.
+    pub cached_bytes: u64,
+    /// The part of the budget that writes hold until a checkpoint.
+    pub dirty_bytes: u64,
+    /// Memory that only open snapshots and scans keep.
+    pub snapshot_bytes: u64,
+    /// Tenants whose own files are open.
+    pub open_tenants: usize,
+    /// Sorted by name.
+    pub tenants: Vec<TenantStats>,
+}
+
+/// One tenant's part of [`Stats`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TenantStats {
+    /// Its name.
+    pub name: String,
+    /// What it has appended to the log.
+    pub log_bytes: u64,
+    /// The age of its oldest open snapshot, scan or transaction.
+    pub oldest_snapshot_ms: Option<u64>,
+    /// Its log and base. In a single file all tenants share one, and report the same.
+    pub volume: VolumeStats,
+    /// Its families and collections, sorted by name.
+    pub families: Vec<FamilyStats>,
+}
+
+/// A log and its base.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct VolumeStats {
+    /// Whether its files are open.
+    pub open: bool,
+    /// How often they have been opened.
+    pub opens: u64,
+    /// The size of the log's segments now.
+    pub segment_bytes: u64,
+    /// Syncs of the log.
+    pub syncs: u64,
+    /// The records that they made durable; divided by `syncs`, the mean size of a group.
+    pub synced_records: u64,
+    /// The most records in one sync.
+    pub largest_group: u64,
+    /// Checkpoints that moved writes into the base.
+    pub checkpoints: u64,
+    /// How often a writer was slowed, for checkpoints to keep up.
+    pub stalls: u64,
+    /// For how long in all.
+    pub stalled_us: u64,
+    /// Why it takes no writes, if it has failed.
+    pub failure: Option<String>,
+}
+
+/// One family or collection.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FamilyStats {
+    /// Its name.
+    pub name: String,
+    /// Whether it is a collection, whose rows include those of its indexes.
+    pub collection: bool,
+    /// Rows in the base. That is all of them after [`Store::checkpoint`].
+    pub stored_keys: u64,
+    /// Their keys and values.
+    pub stored_bytes: u64,
+    /// Keys that were written and await a checkpoint.
+    pub dirty_keys: u64,
+    /// Reads of a key that memory answered.
+    pub cache_hits: u64,
+    /// Reads of a key that went to the base.
+    pub cache_misses: u64,
+    /// Keys written or deleted.
+    pub writes: u64,
+}
+
+impl Store {
+    /// Sizes and counts for each tenant and family. It opens any tenant that has not been used
+    /// since the store was opened.
+    pub fn stats(&self) -> Result<Stats> {
+        let mut tenants = Vec::new();
+        for state in self.engine().all_tenants()? {
+            match (Tenant { store: self.clone(), state }).stats() {
+                Err(error) if error.kind() == ErrorKind::Dropped => {}
+                stats => tenants.push(stats?),
+            }
+        }
+        let memory = self.engine().memory();
+        Ok(Stats {
+            budget_bytes: memory.budget,
+            cached_bytes: memory.cached,
+            dirty_bytes: memory.dirty,
+            snapshot_bytes: memory.pinned,
+            open_tenants: self.engine().open_tenants(),
+            tenants,
+        })
+    }
+}
+
+impl Tenant {
+    /// This tenant's part of [`Store::stats`].
+    pub fn stats(&self) -> Result<TenantStats> {
+        let report = self.engine().volume_report(&self.state)?;
+        let families = self.state.all_families();
+        let families = families.iter().filter(|family| family.kind != Kind::Internal);
+        let families = families.map(|family| self.family_stats(family, &report)).collect();
+        let VolumeReport { totals, open, log_bytes, failure } = report;
+        Ok(TenantStats {
+            name: self.name().to_owned(),
+            log_bytes: self.state.counters.total(Counter::LogBytes),
+            oldest_snapshot_ms: self.state.oldest_snapshot().map(|(_, age)| age.as_millis() as u64),
+            volume: VolumeStats {
+                open,
+                opens: totals.opens,
+                segment_bytes: log_bytes,
+                syncs: totals.syncs,
+                synced_records: totals.synced_records,
+                largest_group: totals.largest_group,
+                checkpoints: totals.checkpoints,
+                stalls: totals.stalls,
+                stalled_us: totals.stalled_us,
+                failure: failure.map(|error| error.to_string()),
+            },
+            families,
+        })
+    }
+
+    fn family_stats(&self, family: &FamilyState, report: &VolumeReport) -> FamilyStats {
+        let stored = report.totals.tables.get(&family.table_id());
+        FamilyStats {
+            name: family.name.clone(),
+            collection: family.kind == Kind::Collection,
+            stored_keys: stored.map_or(0, |table| table.rows),
+            stored_bytes: stored.map_or(0, |table| table.bytes),
+            dirty_keys: self.engine().dirty_keys(&self.state, family),
+            cache_hits: family.counters.total(Counter::Hits),
+            cache_misses: family.counters.total(Counter::Misses),
+            writes: family.counters.total(Counter::Writes),
+        }
+    }
+}

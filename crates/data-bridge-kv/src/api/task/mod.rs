@@ -1,0 +1,16 @@
+//! The API for tokio. Each call runs the plain one, inline if that needs no wait.
+
+mod family;
+mod pipeline;
+mod scan;
+mod store;
+mod tenant;
+mod typed;
+
+pub use family::AsyncFamily;
+pub use pipeline::Pipeline;
+pub(crate) use pipeline::{offload, run, spawn};
+pub use scan::AsyncScan;
+pub use store::AsyncStore;
+pub use tenant::{AsyncSnapshot, AsyncTenant};
+pub use typed::AsyncTypedFamily;

@@ -1,0 +1,108 @@
+//! A store, for tasks.
+
+use super::{AsyncFamily, AsyncTenant, spawn};
+use crate::engine::call::{self, Call};
+use crate::{Options, Result, Stats, Store};
+use std::path::Path;
+
+impl Store {
+    /// The same store, with `async` operations.
+    pub fn to_async(&self) -> AsyncStore {
+        AsyncStore(self.clone())
+    }
+}
+
+/// A [`Store`] for tokio, on either kind of runtime.
+///
+/// A call that memory can answer completes inline. A `Sync` write waits on a waker and shares its
+/// sync, so tasks need no thread each. Disk reads and back-pressure go to the blocking pool.
+/// Dropping a future leaves its write whole or absent. Dropping the last handle closes the store
+/// on the current thread, so prefer [`AsyncStore::close`].
+///
+/// ```
+/// use data_bridge_kv::{AsyncStore, Options};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let dir = tempfile::tempdir()?;
+/// let store = AsyncStore::open(Options::new(), &dir).await?;
+/// let visits = store.tenant("acme").await?.family("visits").await?;
+/// assert_eq!(visits.incr("/", 1).await?, 1);
+/// store.close().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct AsyncStore(Store);
+
+impl AsyncStore {
+    /// See [`Options::open`].
+    pub async fn open(options: Options, dir: impl AsRef<Path>) -> Result<AsyncStore> {
+        let dir = dir.as_ref().to_owned();
+        spawn(move || options.open(dir)).await.map(AsyncStore)
+    }
+
+    /// The plain handle.
+    pub fn blocking(&self) -> &Store {
+        &self.0
+    }
+
+    pub(crate) async fn spawn<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let store = self.0.clone();
+        spawn(move || work(store)).await
+    }
+
+    /// See [`Store::tenant`].
+    pub async fn tenant(&self, name: &str) -> Result<AsyncTenant> {
+        let known = call::run(Call { inline: true, ..Call::default() }, || self.0.tenant(name)).0;
+        if !known.as_ref().is_err_and(crate::Error::is_would_block) {
+            return known.map(AsyncTenant);
+        }
+        let name = name.to_owned();
+        self.spawn(move |store| store.tenant(&name)).await.map(AsyncTenant)
+    }
+
+    /// See [`Store::existing_tenant`].
+    pub async fn existing_tenant(&self, name: &str) -> Result<Option<AsyncTenant>> {
+        Ok(self.0.existing_tenant(name)?.map(AsyncTenant))
+    }
+
+    /// See [`Store::family`].
+    pub async fn family(&self, name: &str) -> Result<AsyncFamily> {
+        crate::model::limits::check_name("family", name)?;
+        self.tenant("default").await?.family(name).await
+    }
+
+    /// See [`Store::tenants`].
+    pub async fn tenants(&self) -> Result<Vec<String>> {
+        self.0.tenants()
+    }
+
+    /// See [`Store::drop_tenant`].
+    pub async fn drop_tenant(&self, name: &str) -> Result<bool> {
+        let name = name.to_owned();
+        self.spawn(move |store| store.drop_tenant(&name)).await
+    }
+
+    /// See [`Store::sync`].
+    pub async fn sync(&self) -> Result<()> {
+        self.spawn(|store| store.sync()).await
+    }
+
+    /// See [`Store::checkpoint`].
+    pub async fn checkpoint(&self) -> Result<()> {
+        self.spawn(|store| store.checkpoint()).await
+    }
+
+    /// See [`Store::stats`].
+    pub async fn stats(&self) -> Result<Stats> {
+        self.spawn(|store| store.stats()).await
+    }
+
+    /// See [`Store::close`].
+    pub async fn close(self) -> Result<()> {
+        self.spawn(Store::close).await
+    }
+}

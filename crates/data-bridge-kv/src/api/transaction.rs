@@ -1,0 +1,218 @@
+//! Serializable, optimistic transactions.
+
+use super::tenant::{check_member, observe};
+use crate::engine::{FamilyState, Found, Pending, Retries, Write};
+use crate::model::{Bounds, Entry, Expiry, Key, Row, counter, limits};
+use crate::observe::Operation;
+use crate::{Error, Family, KeyRange, Result, Scan, Tenant, Ttl, Value};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+type Written = BTreeMap<Key, Entry>;
+
+impl Tenant {
+    /// Runs `body` as one serializable transaction over the tenant's families.
+    ///
+    /// `body` reads from a snapshot, with no lock held. If what it read has changed by the time
+    /// it commits, it runs again, so it should have no other effects. An `Err` from it writes
+    /// nothing. After a few conflicts other writers pause for it, so it cannot starve; it ends in
+    /// `Conflict` only when that does not help, as when `body` writes to its own keys directly.
+    ///
+    /// ```
+    /// let bank = data_bridge_kv::Store::in_memory()?.tenant("bank")?;
+    /// let accounts = bank.family("accounts")?;
+    /// bank.transaction(|txn| {
+    ///     txn.incr(&accounts, "ada", -10)?;
+    ///     txn.incr(&accounts, "bob", 10)
+    /// })?;
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn transaction<T>(&self, body: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.try_transaction(body)
+    }
+
+    /// As [`Tenant::transaction`], with your own error type.
+    pub fn try_transaction<T, E: From<Error>>(
+        &self,
+        mut body: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut retries = Retries::new(&self.state);
+        loop {
+            let pending = Pending::begin(self.engine(), &self.state)?;
+            let mut transaction = Transaction { pending, written: Vec::new(), bytes: 0 };
+            let outcome = retries.run(|| body(&mut transaction));
+            let Transaction { pending, written, .. } = transaction;
+            let kept = written.iter().filter(|_| outcome.is_ok());
+            let writes = Vec::from_iter(kept.flat_map(|(family, rows)| {
+                rows.values().map(|entry| Write { family, row: entry.row() })
+            }));
+            if let Some(owed) = pending.commit(&writes)? {
+                drop(retries);
+                self.observe_writes(&writes);
+                self.engine().settle(&self.state, owed)?;
+                return outcome;
+            }
+            retries.after_conflict()?;
+        }
+    }
+}
+
+/// One attempt of [`Tenant::transaction`]. Its reads see its own writes, of which it holds at most
+/// 256 MiB. Each operation means what it does on a [`Family`].
+pub struct Transaction {
+    pending: Pending,
+    written: Vec<(Arc<FamilyState>, Written)>,
+    bytes: usize,
+}
+
+impl Transaction {
+    /// The key's value.
+    pub fn get(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
+        Ok(self.get_row(family, key)?.map(|(value, _)| value))
+    }
+
+    /// How long the key has left. `None` if it is absent.
+    pub fn ttl(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
+        let found = self.get_row(family, key)?;
+        Ok(found.map(|(_, expiry)| expiry.ttl(family.engine().clock.now_us())))
+    }
+
+    pub(crate) fn get_row(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Found> {
+        let key = key.as_ref();
+        check_member(&self.pending.view.tenant, family)?;
+        limits::check_key(key)?;
+        if let Some(entry) = self.own(family).and_then(|own| own.get(key)) {
+            let live = entry.expiry.is_live(|| self.pending.view.now_us);
+            return Ok(live.then(|| (entry.to_value(), entry.expiry)));
+        }
+        let found = self.pending.get(&family.state, key)?;
+        let size = found.as_ref().map_or(0, |(value, _)| value.len());
+        observe(family.engine(), (&family.tenant.state, &family.state), Operation::Get, key, size);
+        Ok(found)
+    }
+
+    fn own(&self, family: &Family) -> Option<&Written> {
+        self.written
+            .iter()
+            .find(|(known, _)| Arc::ptr_eq(known, &family.state))
+            .map(|(_, rows)| rows)
+    }
+
+    /// Every row of the family.
+    pub fn iter(&mut self, family: &Family) -> Scan {
+        self.scan(family, Bounds::ALL)
+    }
+
+    /// The rows whose keys start with `prefix`.
+    pub fn prefix(&mut self, family: &Family, prefix: impl AsRef<[u8]>) -> Scan {
+        self.scan(family, Bounds::prefix(prefix.as_ref()))
+    }
+
+    /// The rows within `bounds`. Any other write within them conflicts, even to a new key or past
+    /// where the scan stopped.
+    pub fn range(&mut self, family: &Family, bounds: impl KeyRange) -> Scan {
+        self.scan(family, Bounds::of(bounds))
+    }
+
+    pub(crate) fn scan(&mut self, family: &Family, bounds: Bounds) -> Scan {
+        let member = check_member(&self.pending.view.tenant, family);
+        if let Err(error) = member.and_then(|()| self.pending.will_scan(&family.state, &bounds)) {
+            return Scan::failed(error);
+        }
+        let own = self.own(family).filter(|_| !bounds.is_empty()).into_iter();
+        let own = own.flat_map(|own| own.range::<[u8], _>(bounds.as_slices()));
+        let own = own.map(|(_, entry)| entry.clone()).collect();
+        Scan::new(self.pending.view.clone(), family, bounds, own)
+    }
+
+    /// Sets the key, and clears any expiry.
+    pub fn set(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        self.set_row(family, key, value, Expiry::NEVER)
+    }
+
+    /// Sets the key until `ttl` from now.
+    pub fn set_with_ttl(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<()> {
+        self.set_row(family, key, value, family.expiry_in(ttl))
+    }
+
+    /// Removes the key, if it is there.
+    pub fn delete(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<()> {
+        self.set_row(family, key, [], Expiry::DELETED)
+    }
+
+    /// Makes the key expire `ttl` from now. `false` if it is absent.
+    pub fn expire(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<bool> {
+        let Some((value, _)) = self.get_row(family, &key)? else { return Ok(false) };
+        self.set_with_ttl(family, key, value, ttl).map(|()| true)
+    }
+
+    /// Makes the key last. `true` if that removed an expiry.
+    pub fn persist(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<bool> {
+        match self.get_row(family, &key)? {
+            None | Some((_, Expiry::NEVER)) => Ok(false),
+            Some((value, _)) => self.set(family, key, value).map(|()| true),
+        }
+    }
+
+    /// Adds to a counter and returns the sum. Keeps any expiry.
+    pub fn incr(&mut self, family: &Family, key: impl AsRef<[u8]>, by: i64) -> Result<i64> {
+        let (current, expiry) = self.get_row(family, &key)?.unzip();
+        let (sum, text) = counter::add(key.as_ref(), current.as_deref(), by)?;
+        self.set_row(family, key, text, expiry.unwrap_or(Expiry::NEVER)).map(|()| sum)
+    }
+
+    pub(crate) fn set_row(
+        &mut self,
+        family: &Family,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        expiry: Expiry,
+    ) -> Result<()> {
+        self.put(family, Row { key: key.as_ref(), value: value.as_ref(), expiry })
+    }
+
+    fn put(&mut self, family: &Family, row: Row<'_>) -> Result<()> {
+        check_member(&self.pending.view.tenant, family)?;
+        limits::check_row(row.key, row.value)?;
+        family.check_alive()?;
+        let known = self.written.iter().position(|(known, _)| Arc::ptr_eq(known, &family.state));
+        let index = known.unwrap_or_else(|| {
+            self.written.push((family.state.clone(), Written::new()));
+            self.written.len() - 1
+        });
+        let own = &mut self.written[index].1;
+        let replaced =
+            own.get(row.key).map_or(0, |old| limits::batch_bytes(row.key, old.row().value));
+        let bytes = self.bytes - replaced + limits::batch_bytes(row.key, row.value);
+        limits::check_batch(bytes)?;
+        self.bytes = bytes;
+        own.insert(Key::from_slice(row.key), Entry::new(row));
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction")
+            .field("tenant", &self.pending.view.tenant.name)
+            .finish_non_exhaustive()
+    }
+}

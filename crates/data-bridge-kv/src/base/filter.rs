@@ -1,0 +1,37 @@
+//! A Bloom filter that lets a read skip most runs. It lives in memory only.
+
+use std::sync::LazyLock;
+
+/// Two bytes a key, all of a key's bits in one word: about one false match in two hundred.
+const KEYS_PER_WORD: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct Filter(Vec<u64>);
+
+pub(super) fn hash(key: &[u8]) -> u64 {
+    // Fixed seeds keep simulations repeatable; a forced collision only costs a lookup.
+    static HASHER: LazyLock<ahash::RandomState> =
+        LazyLock::new(|| ahash::RandomState::with_seeds(1, 2, 3, 4));
+    HASHER.hash_one(key)
+}
+
+impl Filter {
+    pub fn new(keys: usize) -> Filter {
+        Filter(vec![0; keys / KEYS_PER_WORD + 1])
+    }
+
+    fn place(&self, hash: u64) -> (usize, u64) {
+        let word = ((hash >> 32) * self.0.len() as u64) >> 32;
+        (word as usize, (0..5).fold(0, |bits, nth| bits | 1 << (hash >> (6 * nth) & 63)))
+    }
+
+    pub fn insert(&mut self, hash: u64) {
+        let (word, bits) = self.place(hash);
+        self.0[word] |= bits;
+    }
+
+    pub fn may_contain(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        self.0[word] & bits == bits
+    }
+}

@@ -1,0 +1,120 @@
+//! One commit of the base, as readers see it.
+
+use super::rows::{self, Reader};
+use super::state::{TableState, Tables};
+use super::{At, Handle, Raw, filter};
+use crate::model::{Bounds, Direction, Entry, Expiry, Result, Seq, Source, TableId};
+use ahash::AHashMap;
+use redb::{ReadTransaction, ReadableTable};
+use std::fmt;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+struct Table {
+    state: Arc<TableState>,
+    /// The runs, newest first, and then the main table. Opened on first use, and then kept.
+    layers: OnceLock<Vec<Reader>>,
+}
+
+pub(crate) struct Header {
+    tables: AHashMap<TableId, Table>,
+    transaction: ReadTransaction,
+    handle: Arc<Handle>,
+    /// The last log record that it covers.
+    pub position: Seq,
+    pub states: Arc<Tables>,
+    pub first_expiry: Expiry,
+    pub has_runs: bool,
+}
+
+impl Header {
+    pub(super) fn new(
+        handle: Arc<Handle>,
+        transaction: ReadTransaction,
+        position: Seq,
+        states: Arc<Tables>,
+    ) -> Header {
+        let table =
+            |state: &Arc<TableState>| Table { state: state.clone(), layers: OnceLock::new() };
+        Header {
+            tables: states.iter().map(|(id, state)| (*id, table(state))).collect(),
+            first_expiry: states.values().map(|s| s.first_expiry).min().unwrap_or(Expiry::NEVER),
+            has_runs: states.values().any(|state| state.has_runs()),
+            transaction,
+            handle,
+            position,
+            states,
+        }
+    }
+
+    /// If not, the table reads as empty, without I/O.
+    pub fn has(&self, id: TableId) -> bool {
+        self.tables.contains_key(&id)
+    }
+
+    /// Whether the base has been poisoned or closed since.
+    pub fn is_stale(&self) -> bool {
+        self.handle.broken.load(Ordering::Acquire)
+    }
+
+    fn layers<'a>(&self, id: TableId, table: &'a Table) -> Raw<&'a [Reader]> {
+        if let Some(layers) = table.layers.get() {
+            return Ok(layers);
+        }
+        let runs = table.state.runs.iter().rev().map(|run| rows::run_name(id, run.number));
+        let names = runs.chain([rows::main_name(id)]);
+        let layers = names.map(|name| self.transaction.open_table(rows::table(&name)));
+        let layers = layers.collect::<Result<_, _>>()?;
+        Ok(table.layers.get_or_init(|| layers))
+    }
+
+    /// The key's entry, which may be expired or a deletion.
+    pub fn get(&self, id: TableId, key: &[u8]) -> Result<Option<Entry>> {
+        let Some(table) = self.tables.get(&id) else { return Ok(None) };
+        let find = || -> Raw<Option<Entry>> {
+            let hash = if table.state.has_runs() { filter::hash(key) } else { 0 };
+            let mut filters = table.state.runs.iter().rev().map(|run| run.filter.as_deref());
+            for layer in self.layers(id, table)? {
+                if filters.next().flatten().is_none_or(|filter| filter.may_contain(hash))
+                    && let Some(stored) = layer.get(key)?
+                {
+                    return rows::entry(key, stored.value()).map(Some);
+                }
+            }
+            Ok(None)
+        };
+        find().at(&self.handle.path)
+    }
+
+    /// The table's layers within `bounds`, newest first.
+    pub fn scan(
+        &self,
+        id: TableId,
+        bounds: &Bounds,
+        direction: Direction,
+    ) -> Result<Vec<Source<'static>>> {
+        let Some(table) = self.tables.get(&id) else { return Ok(Vec::new()) };
+        let source = |layer: &Reader| -> Result<Source<'static>> {
+            let handle = self.handle.clone();
+            let mut range = layer.range_owned(bounds.as_slices()).at(&handle.path)?;
+            Ok(Box::new(std::iter::from_fn(move || {
+                let row = match direction {
+                    Direction::Ascending => range.next()?,
+                    Direction::Descending => range.next_back()?,
+                };
+                let row = row.map_err(redb::Error::from);
+                Some(
+                    row.and_then(|(key, stored)| rows::entry(key.value(), stored.value()))
+                        .at(&handle.path),
+                )
+            })))
+        };
+        self.layers(id, table).at(&self.handle.path)?.iter().map(source).collect()
+    }
+}
+
+impl fmt::Debug for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Header").field("position", &self.position).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,189 @@
+//! The base: one redb file for each volume, with a table for each family. Only this layer names
+//! redb, and it stores plain bytes there.
+//!
+//! A [`Base`] writes, one commit at a time. Each commit gives a [`Header`], from which any number
+//! of threads read. Any failed read or write poisons the whole database until it is reopened; the
+//! call that met the fault gets its cause, and others get a stale error.
+
+mod commit;
+mod filter;
+mod header;
+mod overlay;
+mod pages;
+mod rows;
+mod runs;
+mod state;
+mod sums;
+mod table;
+
+use crate::model::{Error, Result, Seq};
+pub(crate) use commit::{Change, Commit, Effort};
+pub(crate) use header::Header;
+use kv_wal::fs::{File, Fs};
+use pages::Pages;
+use parking_lot::Mutex;
+use redb::{Database, ReadableDatabase};
+pub(crate) use state::Tables;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// Where a base lives.
+#[derive(Clone, Debug)]
+pub(crate) struct BaseFile {
+    pub fs: Arc<dyn Fs>,
+    pub path: PathBuf,
+    /// Seeds the page sums, so that another volume's file fails them.
+    pub salt: u64,
+}
+
+/// Whether opening may write to the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadWrite,
+    /// What redb writes goes to memory, so this works on a disk that takes no more writes.
+    ReadOnly,
+}
+
+/// Headers share it, so that a file that compaction has replaced stays open for its snapshots.
+#[derive(Debug)]
+struct Handle {
+    database: Mutex<Option<Database>>,
+    /// Set by the first I/O error, and by closing.
+    broken: Arc<AtomicBool>,
+    path: PathBuf,
+}
+
+#[derive(Debug)]
+pub(crate) struct Base {
+    handle: Arc<Handle>,
+    file: Option<BaseFile>,
+    cache_bytes: usize,
+    position: Seq,
+    tables: Arc<Tables>,
+}
+
+impl Base {
+    pub fn in_memory(cache_bytes: usize) -> Result<Base> {
+        let backend = redb::backends::InMemoryBackend::new();
+        Base::start(backend, Arc::default(), None, cache_bytes)
+    }
+
+    /// Makes an empty base. The caller syncs the directory.
+    pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Base> {
+        let created = file.fs.create(&file.path).map_err(Error::io("create", &file.path))?;
+        Base::start_on(created, file, cache_bytes)
+    }
+
+    pub fn open(file: BaseFile, cache_bytes: usize, access: Access) -> Result<Base> {
+        let path = &file.path;
+        let opened = file.fs.open(path).map_err(kv_wal::Error::listed("open", path));
+        let mut opened: Arc<dyn File> = opened.map_err(Error::log)?;
+        let size = opened.size().map_err(Error::io("measure", path))?;
+        // redb would take an empty file for a request to start afresh.
+        if size < pages::LEAST_FILE_BYTES {
+            return Err(Error::corrupt(path, "the file is cut short"));
+        }
+        if access == Access::ReadOnly {
+            opened = Arc::new(overlay::Overlay::new(opened, size));
+        }
+        let mut base = Base::start_on(opened, file, cache_bytes)?;
+        let (position, tables) = state::load(&base.handle.read()?).at(&base.handle.path)?;
+        (base.position, base.tables) = (position, Arc::new(tables));
+        Ok(base)
+    }
+
+    fn start_on(opened: Arc<dyn File>, file: BaseFile, cache_bytes: usize) -> Result<Base> {
+        let pages = Pages::new(opened, &file, cache_bytes);
+        let broken = pages.broken.clone();
+        Base::start(pages, broken, Some(file), cache_bytes)
+    }
+
+    fn start(
+        backend: impl redb::StorageBackend,
+        broken: Arc<AtomicBool>,
+        file: Option<BaseFile>,
+        cache_bytes: usize,
+    ) -> Result<Base> {
+        let path = file.as_ref().map_or_else(|| "the base in memory".into(), |f| f.path.clone());
+        let mut builder = Database::builder();
+        builder.set_cache_size(cache_bytes - cache_bytes / sums::SHARE_OF_CACHE);
+        let database = Mutex::new(Some(builder.create_with_backend(backend).at(&path)?));
+        let handle = Arc::new(Handle { database, broken, path });
+        Ok(Base { handle, file, cache_bytes, position: Seq(0), tables: Arc::default() })
+    }
+
+    /// Starts over after an error. Every older header becomes stale.
+    pub fn reopen(&mut self, access: Access) -> Result<()> {
+        let Some(file) = self.file.clone() else { return Ok(()) };
+        // It is poisoned, so closing reports that and writes nothing.
+        let _ = self.close();
+        let reopened = Base::open(file, self.cache_bytes, access)?;
+        if reopened.position < self.position {
+            return Err(Error::corrupt(&self.handle.path, "it has lost its last checkpoint"));
+        }
+        *self = reopened;
+        Ok(())
+    }
+
+    /// The last log record that the base covers.
+    pub fn position(&self) -> Seq {
+        self.position
+    }
+
+    /// A reader of what is committed now.
+    pub fn header(&self) -> Result<Header> {
+        Ok(Header::new(
+            self.handle.clone(),
+            self.handle.read()?,
+            self.position,
+            self.tables.clone(),
+        ))
+    }
+
+    /// Closes the file, whatever headers remain.
+    pub fn close(&mut self) -> Result<()> {
+        let database = self.handle.database.lock().take();
+        database.map_or(Ok(()), |database| database.close().at(&self.handle.path))
+    }
+}
+
+impl Handle {
+    fn read(&self) -> Result<redb::ReadTransaction> {
+        self.database.lock().as_ref().ok_or_else(Error::stale)?.begin_read().at(&self.path)
+    }
+
+    fn write(&self) -> Result<redb::WriteTransaction> {
+        self.database.lock().as_ref().ok_or_else(Error::stale)?.begin_write().at(&self.path)
+    }
+}
+
+/// What the code that works on redb's types returns, until [`At`] names the file.
+type Raw<T> = std::result::Result<T, redb::Error>;
+
+/// Carries one of our errors through redb's.
+fn raw(error: Error) -> redb::Error {
+    redb::Error::Backend(Box::new(error))
+}
+
+fn malformed(what: &str) -> redb::Error {
+    redb::Error::Corrupted(format!("{what} is malformed"))
+}
+
+trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<redb::Error>> At<T> for std::result::Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| match error.into() {
+            redb::Error::Backend(cause) => match cause.downcast::<Error>() {
+                Ok(ours) => *ours,
+                Err(other) => Error::io("use", path)(std::io::Error::other(other)),
+            },
+            redb::Error::PreviousIo | redb::Error::DatabaseClosed => Error::stale(),
+            // The backend reports its own I/O errors, so this is redb rejecting the contents.
+            other => Error::corrupt(path, other.to_string()),
+        })
+    }
+}

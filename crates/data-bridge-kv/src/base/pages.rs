@@ -1,0 +1,157 @@
+//! The file under redb, with a checksum on every page: redb's own reads verify none.
+//!
+//! Each 1,024 of redb's pages follow one page of their sums. redb never overwrites a page that a
+//! commit can reach, and syncs new pages before the header that reaches them, so their sums are
+//! durable by then too. Its header is rewritten in place, and has its sum in the same sector.
+
+use super::BaseFile;
+use super::sums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
+use crate::model::Error;
+use kv_wal::fs::File;
+use parking_lot::RwLock;
+use redb::BackendError;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+const PAGE: u64 = PAGE_BYTES as u64;
+const HEADER_BYTES: usize = 320;
+pub(super) const LEAST_FILE_BYTES: u64 = 2 * PAGE;
+
+#[derive(Debug)]
+pub(super) struct Pages {
+    /// `None` once closed: a reader that lingers must not hold the descriptor.
+    file: RwLock<Option<Arc<dyn File>>>,
+    path: PathBuf,
+    salt: u64,
+    sums: Sums,
+    pub broken: Arc<AtomicBool>,
+}
+
+fn file_offset(page: u64) -> u64 {
+    sums::file_offset(page / GROUP_PAGES) + (1 + page % GROUP_PAGES) * PAGE
+}
+
+/// Splits a span of whole pages where sums interrupt it: each part's first page, and its bytes.
+fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
+    if !offset.is_multiple_of(PAGE) || !bytes.is_multiple_of(PAGE_BYTES) {
+        return Err(io::Error::other("redb asked for part of a page"));
+    }
+    let (mut page, end) = (offset / PAGE, (offset + bytes as u64) / PAGE);
+    Ok(std::iter::from_fn(move || {
+        let first = page;
+        page = end.min((first / GROUP_PAGES + 1) * GROUP_PAGES);
+        (first < end).then_some((first, (page - first) as usize * PAGE_BYTES))
+    }))
+}
+
+impl Pages {
+    pub fn new(file: Arc<dyn File>, place: &BaseFile, cache_bytes: usize) -> Pages {
+        let sums = Sums::new(cache_bytes / sums::SHARE_OF_CACHE);
+        let (file, broken) = (RwLock::new(Some(file)), Arc::default());
+        Pages { file, path: place.path.clone(), salt: place.salt, sums, broken }
+    }
+
+    fn sum(&self, page: u64, bytes: &[u8]) -> u32 {
+        let seed = (self.salt.wrapping_add(page).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
+        let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+        hasher.update(bytes);
+        hasher.finalize()
+    }
+
+    fn with_file<T>(
+        &self,
+        action: &'static str,
+        work: impl FnOnce(&dyn File) -> io::Result<T>,
+    ) -> Result<T, BackendError> {
+        let outcome = match &*self.file.read() {
+            Some(file) => work(&**file).map_err(|error| match error.downcast::<Error>() {
+                Ok(ours) => ours,
+                Err(error) => Error::log(kv_wal::Error::listed(action, &self.path)(error)),
+            }),
+            None => Err(Error::stale()),
+        };
+        outcome.map_err(|error| {
+            self.broken.store(true, Ordering::Release);
+            BackendError::Other(Box::new(error))
+        })
+    }
+
+    fn check(&self, page: u64, bytes: &[u8], expected: u32) -> io::Result<()> {
+        if self.sum(page, bytes) == expected {
+            return Ok(());
+        }
+        let reason = format!("the page at byte {} fails its checksum", file_offset(page));
+        Err(io::Error::other(Error::corrupt(&self.path, reason)))
+    }
+
+    fn read_header(&self, file: &dyn File, out: &mut [u8]) -> io::Result<()> {
+        let mut stored = [0; HEADER_BYTES + 4];
+        file.read_at(file_offset(0), &mut stored)?;
+        let [header @ .., a, b, c, d] = stored;
+        self.check(0, &header, u32::from_le_bytes([a, b, c, d]))?;
+        out.copy_from_slice(&header[..out.len()]);
+        Ok(())
+    }
+}
+
+impl redb::StorageBackend for Pages {
+    fn len(&self) -> Result<u64, BackendError> {
+        let pages = self.with_file("measure", |file| file.size())? / PAGE;
+        Ok((pages - pages.div_ceil(GROUP_PAGES + 1)) * PAGE)
+    }
+
+    fn read(&self, offset: u64, mut out: &mut [u8]) -> Result<(), BackendError> {
+        self.with_file("read", |file| {
+            if offset == 0 && out.len() <= HEADER_BYTES {
+                return self.read_header(file, out);
+            }
+            for (first, bytes) in parts(offset, out.len())? {
+                let part = out.split_off_mut(..bytes).unwrap_or_default();
+                file.read_at(file_offset(first), part)?;
+                for (page, bytes) in (first..).zip(part.chunks(PAGE_BYTES)) {
+                    self.check(page, bytes, self.sums.get(file, page)?)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn write(&self, offset: u64, mut data: &[u8]) -> Result<(), BackendError> {
+        self.with_file("write", |file| {
+            if offset == 0 && data.len() == HEADER_BYTES {
+                let sum = self.sum(0, data).to_le_bytes();
+                return file.write_at(file_offset(0), &[data, &sum].concat());
+            }
+            for (first, bytes) in parts(offset, data.len())? {
+                let part = data.split_off(..bytes).unwrap_or_default();
+                file.write_at(file_offset(first), part)?;
+                for (page, bytes) in (first..).zip(part.chunks(PAGE_BYTES)) {
+                    self.sums.set(file, page, self.sum(page, bytes))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn set_len(&self, bytes: u64) -> Result<(), BackendError> {
+        let pages = bytes.div_ceil(PAGE);
+        let groups = pages.div_ceil(GROUP_PAGES);
+        self.sums.keep_groups(groups);
+        self.with_file("resize", |file| file.resize((pages + groups) * PAGE))
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.with_file("sync", |file| {
+            self.sums.flush(file)?;
+            file.sync()
+        })
+    }
+
+    fn close(&self) -> Result<(), BackendError> {
+        self.broken.store(true, Ordering::Release);
+        *self.file.write() = None;
+        Ok(())
+    }
+}

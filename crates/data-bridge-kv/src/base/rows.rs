@@ -1,0 +1,68 @@
+//! The names of redb's tables, and the bytes of their rows.
+//!
+//! A row's value is the user's value and a zero byte or, if it expires, the value, the expiry
+//! (`u64`) and a one.
+
+use super::{Raw, malformed};
+use crate::model::{Entry, Expiry, Row, TableId, limits};
+use redb::TableDefinition;
+
+pub(super) type Bytes = &'static [u8];
+pub(super) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
+pub(super) type Writer<'txn> = redb::Table<'txn, Bytes, Bytes>;
+
+pub(super) fn table(name: &str) -> TableDefinition<'_, Bytes, Bytes> {
+    TableDefinition::new(name)
+}
+
+/// Holds a family's rows.
+pub(super) fn main_name(id: TableId) -> String {
+    format!("t{}", id.0)
+}
+
+/// Holds the expiry (big-endian) and key of each main row that expires, with empty values.
+pub(super) fn expiry_name(id: TableId) -> String {
+    format!("x{}", id.0)
+}
+
+/// Holds one checkpoint's rows, deletions too, until they are merged into the main table.
+pub(super) fn run_name(id: TableId, number: u64) -> String {
+    format!("r{}.{number}", id.0)
+}
+
+pub(super) fn encode<'a>(row: Row<'_>, out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    out.reserve(row.value.len() + 9);
+    out.extend_from_slice(row.value);
+    if row.expiry != Expiry::NEVER {
+        out.extend_from_slice(&row.expiry.0.to_le_bytes());
+    }
+    out.push(u8::from(row.expiry != Expiry::NEVER));
+    out
+}
+
+pub(super) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
+    let row = match stored.split_last() {
+        Some((0, value)) => Some(Row::lasting(key, value)),
+        Some((1, rest)) => rest.split_last_chunk().map(|(value, expiry)| Row {
+            key,
+            value,
+            expiry: Expiry(u64::from_le_bytes(*expiry)),
+        }),
+        _ => None,
+    };
+    row.filter(|_| key.len() <= limits::MAX_KEY_BYTES).ok_or_else(|| malformed("a row"))
+}
+
+pub(super) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
+    decode(key, stored).map(Entry::new)
+}
+
+pub(super) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {
+    [&expiry.0.to_be_bytes(), key].concat()
+}
+
+pub(super) fn split_expiry_key(stored: &[u8]) -> Raw<(Expiry, &[u8])> {
+    let (expiry, key) = stored.split_first_chunk().ok_or_else(|| malformed("an expiry row"))?;
+    Ok((Expiry(u64::from_be_bytes(*expiry)), key))
+}

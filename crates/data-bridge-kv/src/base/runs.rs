@@ -1,0 +1,145 @@
+//! Sorted runs, which make scattered writes to a large table cheap.
+//!
+//! Writing a checkpoint straight into a large table rewrites most of its pages for a row or two
+//! each. Instead the checkpoint becomes a run, a table of its own, and a mark that circles the key
+//! space merges one slice of all the runs into the main table. A run goes once the mark has made
+//! a full lap since it was written, so each checkpoint does about the same work.
+//!
+//! - Readers look in the runs, newest first, and then in the main table.
+//! - While a table has runs, every change to it goes into a run, and runs go oldest first. So a
+//!   row that is merged but still in its run never hides a newer one.
+
+use super::filter::{self, Filter};
+use super::rows;
+use super::state::TableState;
+use super::table::MainTable;
+use super::{At, Raw, raw};
+use crate::model::{Direction, Entry, Key, Merge, Result, Source, TableId};
+use redb::{ReadableTable, WriteTransaction};
+use std::ops::Bound;
+use std::path::Path;
+use std::sync::Arc;
+
+/// How many checkpoints a lap takes, and so how many runs a table has, under steady load.
+const LAP_CHECKPOINTS: u64 = 8;
+const MAX_RUNS: usize = 12;
+const PAGE_FILL_BYTES: f64 = 3000.0;
+
+/// A place on the circle: the first key that is still to be merged, and the laps made so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Mark {
+    lap: u64,
+    key: Key,
+}
+
+impl Mark {
+    pub fn lap_on(&self) -> Mark {
+        Mark { lap: self.lap + 1, key: self.key.clone() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Run {
+    pub number: u64,
+    pub rows: u64,
+    /// Missing after a crash, until the run is merged.
+    pub filter: Option<Arc<Filter>>,
+    /// Where the mark will be when all of the run is merged.
+    pub end: Mark,
+}
+
+/// Whether scattered rows cost fewer page writes as a run than written straight into the table.
+pub(super) fn pays(state: &TableState, rows: u64, bytes: u64) -> bool {
+    let pages = state.bytes as f64 / PAGE_FILL_BYTES + 1.0;
+    let touched = |rows: u64| pages * (1.0 - (-(rows as f64) / pages).exp());
+    // A run's pages are written once and read back once.
+    let own_pages = 2.0 * bytes as f64 / PAGE_FILL_BYTES;
+    own_pages + touched(rows * LAP_CHECKPOINTS) / (LAP_CHECKPOINTS as f64) < 0.8 * touched(rows)
+}
+
+/// A table's runs, within one commit.
+pub(super) struct Runs<'a> {
+    pub transaction: &'a WriteTransaction,
+    pub path: &'a Path,
+    pub id: TableId,
+    pub state: &'a mut TableState,
+    pub now_us: u64,
+}
+
+impl Runs<'_> {
+    /// Writes `rows` entries, in key order, as the newest run.
+    pub fn add(&mut self, entries: impl Iterator<Item = Result<Entry>>, rows: u64) -> Raw<()> {
+        let number = self.state.runs.last().map_or(0, |newest| newest.number + 1);
+        let name = rows::run_name(self.id, number);
+        let mut table = self.transaction.open_table(rows::table(&name))?;
+        let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
+        let (mut filter, mut buffer) = (Filter::new(rows as usize), Vec::new());
+        for entry in entries {
+            let entry = entry.map_err(raw)?;
+            filter.insert(filter::hash(entry.key()));
+            cursor.insert_before(entry.key(), rows::encode(entry.row(), &mut buffer))?;
+        }
+        cursor.close()?;
+        let (filter, end) = (Some(Arc::new(filter)), self.state.merged.lap_on());
+        self.state.runs.push(Run { number, rows, filter, end });
+        Ok(())
+    }
+
+    /// Merges one checkpoint's share.
+    pub fn merge_share(&mut self) -> Raw<()> {
+        let rows: u64 = self.state.runs.iter().map(|run| run.rows).sum();
+        self.merge(rows.div_ceil(LAP_CHECKPOINTS), 0)?;
+        self.merge_excess()
+    }
+
+    /// Merges only what keeps the number of runs within its bound.
+    pub fn merge_excess(&mut self) -> Raw<()> {
+        self.merge(u64::MAX, MAX_RUNS)
+    }
+
+    pub fn merge_all(&mut self) -> Raw<()> {
+        self.merge(u64::MAX, 0)
+    }
+
+    /// Moves the mark on, until `quota` rows are merged or only `keep` runs are left.
+    fn merge(&mut self, mut quota: u64, keep: usize) -> Raw<()> {
+        while quota > 0 && self.state.runs.len() > keep {
+            self.state.merged = self.merge_stretch(&mut quota)?;
+            let done = self.state.runs.partition_point(|run| run.end <= self.state.merged);
+            for run in self.state.runs.drain(..done) {
+                self.transaction.delete_table(rows::table(&rows::run_name(self.id, run.number)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Merges up to the oldest run's end, the end of the lap or the quota, whichever comes first.
+    fn merge_stretch(&mut self, quota: &mut u64) -> Raw<Mark> {
+        let from = self.state.merged.clone();
+        let mut to =
+            self.state.runs[0].end.clone().min(Mark { lap: from.lap + 1, key: Key::new() });
+        let end = if to.lap == from.lap { Bound::Excluded(&to.key[..]) } else { Bound::Unbounded };
+        let names = self.state.runs.iter().rev().map(|run| rows::run_name(self.id, run.number));
+        let tables = names.map(|name| self.transaction.open_table(rows::table(&name)));
+        let tables = tables.collect::<Result<Vec<_>, _>>()?;
+        let mut sources: Vec<Source<'_>> = Vec::new();
+        for table in &tables {
+            let path = self.path;
+            sources.push(Box::new(table.range((Bound::Included(&from.key[..]), end))?.map(
+                move |row| {
+                    let (key, stored) = row.at(path)?;
+                    rows::entry(key.value(), stored.value()).at(path)
+                },
+            )));
+        }
+        let mut entries = Merge::new(sources, Direction::Ascending);
+        let mut main = MainTable::open(self.transaction, self.id, self.state, self.now_us)?;
+        let allowed = usize::try_from(*quota).unwrap_or(usize::MAX);
+        main.apply(entries.by_ref().take(allowed).inspect(|_| *quota -= 1))?;
+        main.finish()?;
+        if let Some(next) = entries.next() {
+            to = Mark { lap: from.lap, key: next.map_err(raw)?.key().into() };
+        }
+        Ok(to)
+    }
+}

@@ -1,0 +1,73 @@
+//! Closing a volume, and the store. When either returns, no thread will touch its files again.
+
+use super::checkpoint::Scope;
+use super::volume::{OpenVolume, Volume};
+use super::{Engine, TenantState};
+use crate::base::Effort;
+use crate::model::{Error, Result};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+impl Engine {
+    /// Closes a volume that nobody has pinned. `false` if it has failed: that one stays open, so
+    /// that its writes keep failing and its reads keep working.
+    pub(super) fn close_idle(&self, open: &Arc<OpenVolume>) -> bool {
+        if self.checkpoint(open, Scope::Writes, Effort::Full).is_err() {
+            return false;
+        }
+        if let Err(error) = self.close_files(open, Error::closed(), true) {
+            tracing::warn!(tenant = open.name, %error, "a tenant did not close cleanly");
+        }
+        true
+    }
+
+    /// Refuses further writes with `reason`; if it should `keep` the data, checkpoints; and closes.
+    fn close_files(&self, open: &OpenVolume, reason: Error, keep: bool) -> Result<()> {
+        open.log.lock().refusal = Some(reason);
+        self.budget.close_account(open.account);
+        *open.files.write() = false;
+        let mut slot = open.base.lock();
+        let Some(mut base) = slot.take() else { return Ok(()) };
+        let mut outcome = open.failure.get().cloned().map_or(Ok(()), Err);
+        if keep && outcome.is_ok() {
+            outcome = self.run_checkpoint(open, &mut base, Scope::Writes, Effort::Full);
+        }
+        // Whatever went wrong, this ends every wait for a sync, and keeps what the log holds.
+        let sealed = open.log.seal().map_err(Error::log);
+        open.totals.lock().add_syncs(open.log.sync_counts());
+        outcome.and(sealed).and(base.close())
+    }
+
+    fn close_volume(&self, volume: &Arc<Volume>, reason: Error, keep: bool) -> Result<()> {
+        let _gate = volume.gate.lock();
+        let Some(open) = volume.open.swap(None) else { return Ok(()) };
+        let outcome = self.close_files(&open, reason, keep);
+        self.leave_pool(volume);
+        outcome
+    }
+
+    /// Closes a dropped tenant's own volume, whoever has it pinned.
+    pub(super) fn discard_volume(&self, tenant: &TenantState) {
+        // Its files are about to go, so how they closed is of no interest.
+        let _ = self.close_volume(&tenant.volume, Error::dropped("tenant", &tenant.name), false);
+    }
+
+    pub fn close(&self) -> Result<()> {
+        let mut lock = self.lock.lock();
+        if self.closed.swap(true, Ordering::AcqRel) {
+            return Err(Error::closed());
+        }
+        // A tenant that is being made or dropped has files that no open volume accounts for.
+        drop(self.root.volume.changing.lock());
+        let tenants = std::mem::take(&mut *self.tenants.write());
+        let mut outcome = Ok(());
+        for tenant in tenants.values().chain([&self.root]) {
+            let keep = self.directory.is_some();
+            outcome = outcome.and(self.close_volume(&tenant.volume, Error::closed(), keep));
+        }
+        self.jobs.stop();
+        self.shards.clear();
+        *lock = None;
+        outcome
+    }
+}

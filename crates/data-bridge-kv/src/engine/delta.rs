@@ -1,0 +1,150 @@
+//! A delta is what a volume's writes between two cuts leave behind, besides the newest versions in
+//! the shards: which keys they made dirty, and those of their versions that a reader still needs.
+//!
+//! A version moves into its delta's history, under its shard's lock, before it is overwritten or
+//! becomes evictable, if any snapshot or checkpoint might read it. A snapshot holds the deltas
+//! between its header and itself, so the last one to go frees them and nothing is ever pruned.
+
+use super::dirty::DirtyKeys;
+use crate::model::{CacheId, Seq, TableId};
+use crate::shard::{Address, Version, footprint};
+use hashbrown::HashTable;
+use parking_lot::{Mutex, RwLock};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+
+/// A dirty key's place in the index, or a version's in a history.
+pub(super) const INDEX_BYTES: usize = 64;
+
+#[derive(Debug)]
+struct History {
+    table: CacheId,
+    hash: u64,
+    /// Oldest first, and never empty.
+    versions: SmallVec<[Version; 1]>,
+}
+
+impl History {
+    fn is_of(&self, address: &Address<'_>) -> bool {
+        self.table == address.table && self.versions[0].entry.key() == address.key
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct DirtyTable {
+    pub id: TableId,
+    pub keys: Arc<DirtyKeys>,
+    /// Of each key's first version: an estimate of what a checkpoint will write.
+    pub bytes: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Delta {
+    tables: Mutex<BTreeMap<CacheId, DirtyTable>>,
+    histories: RwLock<HashTable<History>>,
+    history_bytes: AtomicUsize,
+    lost: AtomicBool,
+    /// Once checkpointed, if snapshots still hold it: where it is counted.
+    pinned: OnceLock<(Arc<Pins>, AtomicUsize)>,
+}
+
+impl Delta {
+    #[inline]
+    pub fn mark_dirty(&self, id: TableId, address: &Address<'_>, bytes: usize) {
+        let mut tables = self.tables.lock();
+        let new = || DirtyTable { id, keys: Arc::default(), bytes: 0 };
+        let table = tables.entry(address.table).or_insert_with(new);
+        table.keys.push(address.key);
+        table.bytes += bytes as u64;
+    }
+
+    pub fn keys(&self, table: CacheId) -> Option<Arc<DirtyKeys>> {
+        self.tables.lock().get(&table).map(|table| table.keys.clone())
+    }
+
+    pub fn tables(&self) -> BTreeMap<CacheId, DirtyTable> {
+        self.tables.lock().clone()
+    }
+
+    /// The caller holds the key's shard lock.
+    pub fn keep(&self, address: &Address<'_>, version: Version) {
+        let bytes = footprint(version.entry.bytes.len()) + INDEX_BYTES;
+        self.history_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let mut histories = self.histories.write();
+        match histories.find_mut(address.hash, |history| history.is_of(address)) {
+            Some(history) => history.versions.push(version),
+            None => {
+                let Address { table, hash, .. } = *address;
+                let history = History { table, hash, versions: SmallVec::from_buf([version]) };
+                histories.insert_unique(hash, history, |history| history.hash);
+            }
+        }
+    }
+
+    /// The newest kept version at or before `seq`.
+    pub fn kept(&self, address: &Address<'_>, seq: Seq) -> Option<Version> {
+        let histories = self.histories.read();
+        let versions = &histories.find(address.hash, |history| history.is_of(address))?.versions;
+        versions[..versions.partition_point(|version| version.seq <= seq)].last().cloned()
+    }
+
+    /// If so, nothing that was read from it can be trusted. Ask after reading.
+    pub fn is_lost(&self) -> bool {
+        self.lost.load(Ordering::SeqCst)
+    }
+
+    fn lose(&self) {
+        self.lost.store(true, Ordering::SeqCst);
+        *self.histories.write() = HashTable::new();
+        self.tables().values().for_each(|table| table.keys.clear());
+        self.uncount();
+    }
+
+    fn uncount(&self) {
+        if let Some((pins, bytes)) = self.pinned.get() {
+            pins.bytes.fetch_sub(bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for Delta {
+    fn drop(&mut self) {
+        self.uncount();
+    }
+}
+
+/// The store's deltas that are checkpointed, and that only snapshots keep in memory.
+#[derive(Debug, Default)]
+pub(super) struct Pins {
+    bytes: AtomicUsize,
+    oldest_first: Mutex<VecDeque<Weak<Delta>>>,
+}
+
+impl Pins {
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
+    /// Counts `delta`, and then gives up the oldest snapshots until the rest fit in `limit_bytes`.
+    pub fn add(self: &Arc<Pins>, delta: Arc<Delta>, limit_bytes: usize) {
+        if Arc::strong_count(&delta) == 1 {
+            return;
+        }
+        let keys: usize = delta.tables().values().map(|table| table.keys.count()).sum();
+        let bytes = keys * INDEX_BYTES + delta.history_bytes.load(Ordering::Relaxed);
+        self.bytes.fetch_add(bytes, Ordering::Relaxed);
+        let _ = delta.pinned.set((self.clone(), AtomicUsize::new(bytes)));
+        let mut pinned = self.oldest_first.lock();
+        pinned.retain(|delta| delta.strong_count() > 0);
+        pinned.push_back(Arc::downgrade(&delta));
+        // One snapshot holds at most two deltas, and always fits.
+        while self.bytes() > limit_bytes && pinned.len() > 2 {
+            if let Some(oldest) = pinned.pop_front().and_then(|oldest| oldest.upgrade()) {
+                tracing::warn!("snapshots pin more than the memory budget; losing the oldest");
+                oldest.lose();
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The store's directory: the lock, the file that makes it a store, and where volumes go.
+//!
+//! A store is made under a marker, `CREATING`, which is renamed to `STORE` when the first volume
+//! is durable. So a store that was killed while being made is told from one that has lost a file.
+
+use crate::model::{Error, ErrorKind, Layout, Result};
+use kv_wal::envelope::Envelope;
+use kv_wal::fs::Fs;
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 1 };
+const STORE: &str = "STORE";
+const CREATING: &str = "CREATING";
+const CREATING_DRAFT: &str = "CREATING.new";
+const LOCK: &str = "LOCK";
+const ROOT: &str = "root";
+const TENANTS: &str = "tenants";
+const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];
+
+pub(super) type StoreLock = Box<dyn Debug + Send + Sync>;
+
+#[derive(Debug)]
+pub(crate) struct Directory {
+    pub fs: Arc<dyn Fs>,
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Contents {
+    Store,
+    /// Nothing, or the remains of a creation that did not finish.
+    Vacant,
+}
+
+impl Directory {
+    pub(super) fn new(fs: Arc<dyn Fs>, path: &Path) -> Result<Directory> {
+        // The process may change its working directory while the store is open.
+        let absolute = std::path::absolute(path);
+        let path =
+            absolute.map_err(|cause| Error::invalid(format!("{path:?} is no path: {cause}")))?;
+        Ok(Directory { fs, path })
+    }
+
+    pub(super) fn root_volume(&self) -> PathBuf {
+        self.path.join(ROOT)
+    }
+
+    /// Named by id, as a name may be anything.
+    pub(super) fn tenant_volume(&self, id: u64) -> PathBuf {
+        self.path.join(TENANTS).join(id.to_string())
+    }
+
+    /// The ids of the tenant directories that are there.
+    pub(super) fn tenant_ids(&self) -> Result<Vec<u64>> {
+        let dir = self.path.join(TENANTS);
+        let names = self.fs.list(&dir).map_err(kv_wal::Error::listed("list", &dir));
+        let id =
+            |name: OsString| name.to_str()?.parse().ok().filter(|id: &u64| *id.to_string() == name);
+        Ok(names.map_err(Error::log)?.into_iter().filter_map(id).collect())
+    }
+
+    fn names(&self) -> Result<Vec<OsString>> {
+        match self.fs.list(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => {
+                Err(Error::invalid(format!("{} is not a directory", self.path.display())))
+            }
+            names => names.map_err(Error::io("list", &self.path)),
+        }
+    }
+
+    /// Looks without changing anything.
+    pub(super) fn contents(&self) -> Result<Contents> {
+        let names = self.names()?;
+        let has = |name: &str| names.iter().any(|found| found == name);
+        if has(STORE) {
+            return Ok(Contents::Store);
+        }
+        if has(CREATING) {
+            return Ok(Contents::Vacant);
+        }
+        if has(ROOT) && kv_wal::Recovery::exists(&*self.fs, &self.root_volume()).unwrap_or(false) {
+            return Err(Error::corrupt(&self.path.join(STORE), "the file is missing"));
+        }
+        let harmless = |name: &OsString| {
+            name.as_encoded_bytes().starts_with(b".")
+                || [LOCK, CREATING_DRAFT, "lost+found"].iter().any(|known| name == known)
+        };
+        match names.iter().find(|name| !harmless(name)) {
+            None => Ok(Contents::Vacant),
+            Some(name) => Err(Error::invalid(format!(
+                "{} is not a store, and holds other things, such as {name:?}; use an empty directory",
+                self.path.display()
+            ))),
+        }
+    }
+
+    pub(super) fn not_found(&self) -> Error {
+        Error::new(ErrorKind::NotFound, format!("there is no store at {}", self.path.display()))
+    }
+
+    /// Makes the directory if need be, and takes the store's lock.
+    pub(super) fn lock(&self) -> Result<StoreLock> {
+        let path = self.path.join(LOCK);
+        let mut locked = self.fs.lock(&path);
+        if locked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+            self.create_dir(&self.path)?;
+            locked = self.fs.lock(&path);
+        }
+        locked.map_err(Error::io("lock", &path))?.ok_or_else(|| {
+            let dir = self.path.display();
+            let message = format!("the store at {dir} is open elsewhere; close it there first");
+            Error::new(ErrorKind::Locked, message)
+        })
+    }
+
+    /// Makes a directory and its parents, durably.
+    pub(super) fn create_dir(&self, path: &Path) -> Result<()> {
+        let parent = path.parent().unwrap_or(path);
+        match self.fs.create_dir(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && parent != path => {
+                self.create_dir(parent)?;
+                self.fs.create_dir(path).map_err(Error::io("create", path))?;
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+            made => made.map_err(Error::io("create", path))?,
+        }
+        self.sync(parent)
+    }
+
+    /// Removes a directory, if it is there, durably.
+    pub(super) fn remove_dir(&self, path: &Path) -> Result<()> {
+        match self.fs.remove_dir_all(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            removed => removed.map_err(Error::io("remove", path))?,
+        }
+        self.sync(path.parent().unwrap_or(path))
+    }
+
+    pub(super) fn sync(&self, dir: &Path) -> Result<()> {
+        self.fs.sync_dir(dir).map_err(Error::io("sync", dir))
+    }
+
+    pub(super) fn read_layout(&self) -> Result<Layout> {
+        let path = self.path.join(STORE);
+        let body = ENVELOPE.read(&*self.fs, &path).map_err(Error::log)?;
+        let layout =
+            <[u8; 1]>::try_from(body).ok().and_then(|[code]| LAYOUTS.get(usize::from(code)));
+        layout.copied().ok_or_else(|| Error::corrupt(&path, "it names no layout"))
+    }
+
+    /// Makes a store around the root volume that `create_root` makes.
+    pub(super) fn create(
+        &self,
+        layout: Layout,
+        create_root: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        // Whoever made the directory may not have synced it. Its parent may be unreadable.
+        if let Some(Err(cause)) = self.path.parent().map(|parent| self.fs.sync_dir(parent))
+            && cause.kind() != io::ErrorKind::PermissionDenied
+        {
+            return Err(Error::io("sync the parent of", &self.path)(cause));
+        }
+        let code = u8::from(layout == LAYOUTS[1]);
+        ENVELOPE.write(&*self.fs, &self.path, CREATING, &[code]).map_err(Error::log)?;
+        if layout == Layout::FilePerTenant {
+            self.create_dir(&self.path.join(TENANTS))?;
+        }
+        create_root()?;
+        let marker = self.path.join(CREATING);
+        self.fs.rename(&marker, &self.path.join(STORE)).map_err(Error::io("rename", &marker))?;
+        self.sync(&self.path)
+    }
+}

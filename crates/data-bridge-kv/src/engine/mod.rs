@@ -1,0 +1,102 @@
+//! The engine: shards in front of volumes. A layout is only the map from tenant to volume.
+//!
+//! Lock order: a catalog, a volume's gate, its base, shards in ascending order, its log. The
+//! budget, a delta and a tenant's watch are leaves. Under a shard lock nothing waits for space, a
+//! sync or the base, and no user code runs under any lock.
+
+mod budget;
+pub(crate) mod call;
+mod catalog;
+mod checkpoint;
+mod clock;
+mod close;
+mod delta;
+mod directory;
+mod dirty;
+mod family;
+mod jobs;
+mod open;
+mod pool;
+mod read;
+mod recover;
+mod scan;
+mod sizes;
+mod stats;
+mod tenant;
+mod tenants;
+mod ticket;
+mod upkeep;
+mod view;
+mod volume;
+mod watch;
+mod write;
+mod writer;
+
+use crate::model::{CacheId, Durability, Error, Layout, Result};
+use crate::observe::Observer;
+use crate::shard::Shards;
+pub(crate) use call::Owed;
+pub(crate) use clock::WallClock;
+pub(crate) use family::FamilyState;
+pub(crate) use open::Settings;
+use parking_lot::{Mutex, RwLock};
+pub(crate) use read::Found;
+pub(crate) use scan::Cursor;
+pub(crate) use stats::VolumeReport;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+pub(crate) use tenant::TenantState;
+pub(crate) use ticket::Retries;
+pub(crate) use view::{Pending, View};
+pub(crate) use write::{Current, Outcome, Write};
+
+/// One open store.
+pub(crate) struct Engine {
+    pub shards: Shards,
+    pub observer: Observer,
+    pub clock: clock::Clock,
+    pub settings: Settings,
+    pub layout: Layout,
+    /// `None` in memory.
+    pub directory: Option<directory::Directory>,
+    /// Whether calls wait for their syncs.
+    syncs: bool,
+    closed: AtomicBool,
+    /// Stands for the store itself. Its volume lists the tenants and, in one file, holds them too.
+    root: Arc<TenantState>,
+    tenants: RwLock<BTreeMap<String, Arc<TenantState>>>,
+    sizes: sizes::Sizes,
+    budget: budget::Budget<volume::OpenVolume>,
+    pins: Arc<delta::Pins>,
+    pool: pool::Pool,
+    jobs: jobs::Jobs,
+    last_cache_id: AtomicU64,
+    /// Past the id of every tenant directory. It changes under the root's catalog lock.
+    spare_tenant_id: AtomicU64,
+    /// The store's lock. Held while closing, so that a second close waits for the first.
+    lock: Mutex<Option<directory::StoreLock>>,
+    me: Weak<Engine>,
+}
+
+impl Engine {
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        if self.closed.load(Ordering::Acquire) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.settings.durability
+    }
+
+    fn new_cache_id(&self) -> CacheId {
+        CacheId(self.last_cache_id.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let dir = self.directory.as_ref().map(|directory| &directory.path);
+        f.debug_struct("Engine").field("dir", &dir).field("layout", &self.layout).finish()
+    }
+}

@@ -1,0 +1,136 @@
+//! Opening a store.
+
+use super::budget::Budget;
+use super::clock::{Clock, WallClock};
+use super::directory::{Contents, Directory, StoreLock};
+use super::jobs::Jobs;
+use super::sizes::{MIN_BUDGET_BYTES, Sizes};
+use super::volume::Volume;
+use super::{Engine, TenantState, call, recover, upkeep};
+use crate::model::{CacheId, Durability, Error, Layout, Result};
+use crate::shard::Shards;
+use kv_wal::fs::{Fs, OsFs};
+use parking_lot::Mutex;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub layout: Option<Layout>,
+    pub durability: Durability,
+    pub budget_bytes: usize,
+    pub max_open_tenants: usize,
+    pub create: bool,
+    pub fs: Arc<dyn Fs>,
+    pub clock: Option<WallClock>,
+    /// For simulations: no threads, no pacing, and keys placed by this seed.
+    pub simulation_seed: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            layout: None,
+            durability: Durability::Sync,
+            budget_bytes: 256 << 20,
+            max_open_tenants: 64,
+            create: true,
+            fs: Arc::new(OsFs),
+            clock: None,
+            simulation_seed: None,
+        }
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<()> {
+        if self.budget_bytes < MIN_BUDGET_BYTES {
+            let bytes = self.budget_bytes;
+            return Err(Error::invalid(format!(
+                "a memory budget of {bytes} bytes is under the least, 1 MiB"
+            )));
+        }
+        if self.max_open_tenants == 0 {
+            return Err(Error::invalid("max_open_tenants must be at least 1"));
+        }
+        Ok(())
+    }
+}
+
+/// Locks the store at `directory`, making it if it may, and gives its layout.
+fn claim(directory: &Directory, settings: &Settings) -> Result<(StoreLock, Layout)> {
+    // A first look, so that no lock file is left where there will be no store.
+    if directory.contents()? == Contents::Vacant && !settings.create {
+        return Err(directory.not_found());
+    }
+    let lock = directory.lock()?;
+    if directory.contents()? == Contents::Vacant {
+        if !settings.create {
+            return Err(directory.not_found());
+        }
+        let create_root = || recover::create_volume(directory, &directory.root_volume(), "");
+        directory.create(settings.layout.unwrap_or(Layout::SingleFile), create_root)?;
+    }
+    let layout = directory.read_layout()?;
+    if let Some(asked) = settings.layout.filter(|asked| *asked != layout) {
+        return Err(Error::invalid(format!(
+            "the store at {} has the layout {layout:?}, not {asked:?}; leave the layout unset, or \
+             convert the store with backup_as",
+            directory.path.display()
+        )));
+    }
+    // Its maker may have died between the last rename and the sync of it.
+    directory.sync(&directory.path)?;
+    Ok((lock, layout))
+}
+
+impl Engine {
+    /// With no `dir`, the store is in memory.
+    pub fn open(settings: Settings, dir: Option<&Path>) -> Result<Arc<Engine>> {
+        settings.check()?;
+        let directory = dir.map(|dir| Directory::new(settings.fs.clone(), dir)).transpose()?;
+        let claimed =
+            directory.as_ref().map(|directory| claim(directory, &settings)).transpose()?;
+        let (lock, layout) = claimed.unzip();
+        let (sizes, seed) = (Sizes::new(settings.budget_bytes), settings.simulation_seed);
+        let root = Volume::new(directory.as_ref().map(Directory::root_volume), CacheId(1));
+        let engine = Arc::new_cyclic(|me| Engine {
+            shards: Shards::new(sizes.shard_bytes(), seed),
+            observer: Default::default(),
+            clock: Clock::new(settings.clock.clone()),
+            layout: layout.unwrap_or(Layout::SingleFile),
+            syncs: directory.is_some() && settings.durability == Durability::Sync,
+            directory,
+            settings,
+            closed: AtomicBool::new(false),
+            root: Arc::new(TenantState::new("", 0, Arc::new(root))),
+            tenants: Default::default(),
+            budget: Budget::new(sizes.dirty_limit(), seed.is_none()),
+            sizes,
+            pins: Arc::default(),
+            pool: Default::default(),
+            jobs: Jobs::new(seed.is_some()),
+            last_cache_id: AtomicU64::new(1),
+            spare_tenant_id: AtomicU64::new(1),
+            lock: Mutex::new(lock),
+            me: me.clone(),
+        });
+        call::plain(|| engine.start()).inspect_err(|_| drop(engine.close()))?;
+        Ok(engine)
+    }
+
+    fn start(&self) -> Result<()> {
+        let root = self.pin(&self.root)?;
+        if self.layout == Layout::FilePerTenant {
+            self.reconcile_tenants(&root)?;
+        }
+        if self.settings.simulation_seed.is_some() {
+            return Ok(());
+        }
+        let me = self.me.clone();
+        self.jobs.start_ticker(upkeep::TICK, move || {
+            me.upgrade().iter().for_each(|engine| engine.tick())
+        })
+    }
+}

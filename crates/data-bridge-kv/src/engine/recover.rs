@@ -1,0 +1,186 @@
+//! Making a volume's files, and bringing them back after a close or a crash.
+//!
+//! Replay goes straight into the base, in bounded batches, and then the log is emptied. So what
+//! was replayed is durable before it is served, and an open volume starts with nothing dirty.
+
+use super::Engine;
+use super::directory::Directory;
+use super::volume::Order;
+use crate::base::{Access, Base, BaseFile, Change, Commit, Effort, Header};
+use crate::model::op::Op;
+use crate::model::{Durability, Entry, Error, Result, Seq, TableId};
+use crate::shard::footprint;
+use kv_wal::envelope::Fields;
+use kv_wal::{Log, Recovery};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// What a volume keeps in its log's manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Note {
+    /// Compaction moves to the next number.
+    pub base_number: u64,
+    pub salt: u64,
+    /// The tenant whose own volume this is, or empty for the root.
+    pub tenant: String,
+}
+
+impl Note {
+    pub fn encode(&self) -> Vec<u8> {
+        [&self.base_number.to_le_bytes(), &self.salt.to_le_bytes(), self.tenant.as_bytes()].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Note> {
+        let mut fields = Fields(bytes);
+        let (base_number, salt) = (fields.u64()?, fields.u64()?);
+        Some(Note { base_number, salt, tenant: str::from_utf8(fields.0).ok()?.to_owned() })
+    }
+
+    pub fn base_file(&self, directory: &Directory, dir: &Path) -> BaseFile {
+        let path = dir.join(format!("{:08}.base", self.base_number));
+        BaseFile { fs: directory.fs.clone(), path, salt: self.salt }
+    }
+}
+
+/// Makes an empty volume in place of whatever is at `dir`. The manifest comes last.
+pub(super) fn create_volume(directory: &Directory, dir: &Path, tenant: &str) -> Result<()> {
+    if directory.fs.list(dir).is_ok() {
+        directory.remove_dir(dir)?;
+    }
+    directory.create_dir(dir)?;
+    let note = Note { base_number: 1, salt: directory.fs.random(), tenant: tenant.to_owned() };
+    Base::create(note.base_file(directory, dir), 1 << 20)?.close()?;
+    directory.sync(dir)?;
+    Recovery::create(directory.fs.clone(), dir, &note.encode()).map(drop).map_err(Error::log)
+}
+
+pub(super) fn open_log(directory: &Directory, dir: &Path) -> Result<(Recovery, Note)> {
+    let recovery = Recovery::open(directory.fs.clone(), dir).map_err(Error::log)?;
+    let note = Note::decode(recovery.note());
+    Ok((recovery, note.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"))?))
+}
+
+/// Replayed operations that await a commit.
+#[derive(Debug, Default)]
+struct Replayed {
+    /// In the log's order.
+    tables: BTreeMap<TableId, Vec<Entry>>,
+    dropped: Vec<TableId>,
+    bytes: u64,
+}
+
+impl Replayed {
+    /// `None` if the record is malformed.
+    fn add(&mut self, mut record: &[u8]) -> Option<()> {
+        while !record.is_empty() {
+            match Op::decode(&mut record)? {
+                Op::Put(table, row) => {
+                    self.bytes += entry_bytes(row.key.len() + row.value.len());
+                    self.tables.entry(table).or_default().push(Entry::new(row));
+                }
+                Op::DropTable(table) => self.dropped.push(table),
+            }
+        }
+        Some(())
+    }
+
+    /// Sorts, and keeps the last version of each key.
+    fn condense(&mut self) {
+        for entries in self.tables.values_mut() {
+            entries.sort_by(|a, b| a.key().cmp(b.key()));
+            entries.dedup_by(|later, kept| {
+                later.key() == kept.key() && {
+                    std::mem::swap(later, kept);
+                    true
+                }
+            });
+        }
+        self.bytes =
+            self.tables.values().flatten().map(|entry| entry_bytes(entry.bytes.len())).sum();
+    }
+
+    /// It must be condensed.
+    fn commit(self, base: &mut Base, position: Seq, now_us: u64) -> Result<()> {
+        let change = |(table, entries): (TableId, Vec<Entry>)| Change {
+            table,
+            rows: entries.len() as u64,
+            bytes: entries.iter().map(|entry| entry.bytes.len() as u64).sum(),
+            entries: Box::new(entries.into_iter().map(Ok)),
+        };
+        let changes = self.tables.into_iter().map(change).collect();
+        base.commit(Commit {
+            position,
+            changes,
+            dropped: &self.dropped,
+            now_us,
+            effort: Effort::Least,
+        })
+    }
+}
+
+fn entry_bytes(bytes: usize) -> u64 {
+    (footprint(bytes) + 2 * size_of::<Entry>()) as u64
+}
+
+impl Engine {
+    pub(super) fn recover(
+        &self,
+        dir: Option<&Path>,
+        tenant: &str,
+        cache_bytes: usize,
+    ) -> Result<(Log<Order>, Base, Header)> {
+        let Some((directory, dir)) = self.directory.as_ref().zip(dir) else {
+            let base = Base::in_memory(cache_bytes)?;
+            let header = base.header()?;
+            return Ok((Log::null(Order::default()), base, header));
+        };
+        let (mut recovery, note) = open_log(directory, dir)?;
+        if note.tenant != tenant {
+            return Err(Error::corrupt(dir, format!("it belongs to tenant {:?}", note.tenant)));
+        }
+        let file = note.base_file(directory, dir);
+        let mut base = Base::open(file.clone(), cache_bytes, Access::ReadWrite)?;
+        if base.position() < recovery.truncated() {
+            return Err(Error::corrupt(&file.path, "it is older than the start of the log"));
+        }
+        self.replay(&mut recovery, &mut base, dir)?;
+        let mut config = kv_wal::Config::default();
+        config.sizing = self.sizes.segments.clone();
+        if self.durability() == Durability::Buffered {
+            config.mode = kv_wal::Mode::Buffered;
+        }
+        let log = recovery.finish(config, Order::default()).map_err(Error::log)?;
+        let end = log.lock().cut();
+        log.release(end).map_err(Error::log)?;
+        let header = base.header()?;
+        Ok((log, base, header))
+    }
+
+    fn replay(&self, recovery: &mut Recovery, base: &mut Base, dir: &Path) -> Result<()> {
+        let (limit_bytes, start) = (self.sizes.dirty_limit().memory, base.position());
+        let (mut replayed, mut last) = (Replayed::default(), recovery.truncated());
+        while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
+            last = seq;
+            if seq > start && replayed.add(record).is_none() {
+                return Err(Error::corrupt(dir, format!("log record {} is malformed", seq.0)));
+            }
+            if replayed.bytes > limit_bytes {
+                replayed.condense();
+                if replayed.bytes > limit_bytes / 2 {
+                    std::mem::take(&mut replayed).commit(base, seq, self.clock.now_us())?;
+                }
+            }
+        }
+        if last < start {
+            return Err(Error::corrupt(dir, "its log ends before its base does"));
+        }
+        if last > base.position() {
+            replayed.condense();
+            replayed.commit(base, last, self.clock.now_us())?;
+        }
+        if last > start {
+            tracing::info!(dir = %dir.display(), records = last.0 - start.0, "replayed the log");
+        }
+        Ok(())
+    }
+}

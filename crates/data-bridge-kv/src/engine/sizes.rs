@@ -1,0 +1,64 @@
+//! How the one memory budget is divided.
+
+use super::budget::Room;
+use kv_wal::Sizing;
+use std::sync::Arc;
+
+pub(super) const MIN_BUDGET_BYTES: usize = 1 << 20;
+/// Far more than any machine has, and far enough from overflow for the sums here.
+const MAX_BUDGET_BYTES: usize = usize::MAX / 64;
+/// This many volumes get a large redb cache; later ones get only their even share.
+const FAVOURED_VOLUMES: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Sizes {
+    pub budget_bytes: usize,
+    /// Shared by every log of the store.
+    pub segments: Arc<Sizing>,
+}
+
+impl Sizes {
+    pub fn new(budget_bytes: usize) -> Sizes {
+        let sizes =
+            Sizes { budget_bytes: budget_bytes.min(MAX_BUDGET_BYTES), segments: Arc::default() };
+        sizes.share_log_between(1);
+        sizes
+    }
+
+    /// All entries in the shards, clean and dirty.
+    pub fn shard_bytes(&self) -> usize {
+        self.budget_bytes / 3 * 2
+    }
+
+    /// What may await a checkpoint, in memory and in the logs.
+    pub fn dirty_limit(&self) -> Room {
+        let budget_bytes = self.budget_bytes as u64;
+        Room { memory: budget_bytes / 2, log: (budget_bytes * 2).clamp(8 << 20, 2 << 30) }
+    }
+
+    /// The keys that a tenant writes while one of its transactions is open.
+    #[inline]
+    pub fn watch_bytes(&self) -> usize {
+        (self.budget_bytes / 16).max(1 << 20)
+    }
+
+    fn redb_bytes(&self) -> usize {
+        self.budget_bytes / 5
+    }
+
+    /// redb's cache is fixed when a file opens, so a volume's size depends on the pool then.
+    pub fn base_cache_bytes(&self, pool: Option<(usize, usize)>) -> usize {
+        let Some((open, max_open)) = pool else { return self.redb_bytes() };
+        let half = self.redb_bytes() / 2;
+        let favour =
+            if open < FAVOURED_VOLUMES { half / FAVOURED_VOLUMES.min(max_open) } else { 0 };
+        (half / max_open + favour).max(64 << 10)
+    }
+
+    /// Each open log maps up to two segments.
+    pub fn share_log_between(&self, volumes: usize) {
+        let volumes = volumes.max(1) as u64;
+        let segment_bytes = (self.budget_bytes as u64 / 16 / volumes).clamp(256 << 10, 16 << 20);
+        self.segments.set(1 << segment_bytes.ilog2(), self.dirty_limit().log / volumes);
+    }
+}

@@ -1,0 +1,155 @@
+//! Making and dropping tenants. The root volume's catalog lists them.
+//!
+//! A tenant with files of its own has them made first, and is then listed. To drop it, it is
+//! listed as doomed, and then its files go. So a directory that is neither listed nor doomed was
+//! made just before a crash, or lost its listing with the log's last records: it is listed again.
+
+use super::catalog::{Amendment, each_listing, succeed};
+use super::directory::Directory;
+use super::volume::{OpenVolume, Volume};
+use super::{Engine, TenantState, recover};
+use crate::model::catalog::Listing;
+use crate::model::{Error, Layout, Result, Seq, limits};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+impl Engine {
+    /// The store's directory, if each tenant has its own volume there.
+    fn own_volumes(&self) -> Option<&Directory> {
+        self.directory.as_ref().filter(|_| self.layout == Layout::FilePerTenant)
+    }
+
+    pub(super) fn new_tenant(&self, name: &str, id: u64) -> Arc<TenantState> {
+        let own = |directory: &Directory| {
+            Volume::new(Some(directory.tenant_volume(id)), self.new_cache_id())
+        };
+        let volume =
+            self.own_volumes().map_or_else(|| self.root.volume.clone(), |at| Arc::new(own(at)));
+        Arc::new(TenantState::new(name, id, volume))
+    }
+
+    pub fn find_tenant(&self, name: &str) -> Result<Option<Arc<TenantState>>> {
+        limits::check_name("tenant", name)?;
+        let found = self.tenants.read().get(name).cloned();
+        self.check_open().map(|()| found)
+    }
+
+    /// In the order of their names.
+    pub fn all_tenants(&self) -> Result<Vec<Arc<TenantState>>> {
+        let tenants = self.tenants.read().values().cloned().collect();
+        self.check_open().map(|()| tenants)
+    }
+
+    pub fn tenant(&self, name: &str) -> Result<Arc<TenantState>> {
+        if let Some(tenant) = self.find_tenant(name)?.filter(|tenant| tenant.check_alive().is_ok())
+        {
+            return Ok(tenant);
+        }
+        self.with_catalog(&self.root, |id| {
+            if let Some(tenant) = self.find_tenant(name)? {
+                return Ok(tenant);
+            }
+            let Some(directory) = self.own_volumes() else { return self.list_tenant(name, id) };
+            let open = self.pin(&self.root)?;
+            open.check_writable()?;
+            let id = self.spare_tenant_id.fetch_max(id, Ordering::Relaxed).max(id);
+            self.spare_tenant_id.store(id + 1, Ordering::Relaxed);
+            let dir = directory.tenant_volume(id);
+            recover::create_volume(directory, &dir, name)
+                .inspect_err(|_| drop(directory.remove_dir(&dir)))?;
+            self.list_tenant(name, id)
+        })
+    }
+
+    fn list_tenant(&self, name: &str, id: u64) -> Result<Arc<TenantState>> {
+        let listed = vec![Listing::Tenant { name, id }];
+        self.amend(&self.root, &Amendment { listed, ..Amendment::default() })?;
+        if self.own_volumes().is_some() {
+            self.sync_tenant(&self.root)?;
+        }
+        let tenant = self.new_tenant(name, id);
+        self.tenants.write().insert(name.to_owned(), tenant.clone());
+        Ok(tenant)
+    }
+
+    pub fn drop_tenant(&self, name: &str) -> Result<bool> {
+        self.with_catalog(&self.root, |_| {
+            let Some(tenant) = self.find_tenant(name)? else { return Ok(false) };
+            let end_families = |seq| {
+                tenant.dropped.store(true, Ordering::Release);
+                tenant.all_families().iter().for_each(|family| succeed(&tenant, family, seq, None));
+            };
+            let unlisted = vec![Listing::Tenant { name, id: tenant.id }];
+            let mut amendment = Amendment { unlisted, ..Amendment::default() };
+            let Some(directory) = self.own_volumes() else {
+                let families = tenant.all_families();
+                for family in &families {
+                    let table = family.table()?.id;
+                    amendment.unlisted.push(self.listing(&tenant, family, table));
+                    amendment.dropped_tables.push(table);
+                }
+                amendment.on_append = Some(&end_families);
+                self.amend(&self.root, &amendment)?;
+                self.tenants.write().remove(name);
+                return Ok(true);
+            };
+            amendment.listed.push(Listing::Doomed { id: tenant.id });
+            self.amend(&self.root, &amendment)?;
+            self.sync_tenant(&self.root)?;
+            tenant.dropped.store(true, Ordering::Release);
+            self.discard_volume(&tenant);
+            let changing = tenant.volume.changing.lock();
+            end_families(Seq(0));
+            drop(changing);
+            self.tenants.write().remove(name);
+            // The tenant is gone either way, and the next opening tries its files again.
+            if let Err(error) = self.bury(directory, tenant.id) {
+                tracing::warn!(tenant = name, %error, "could not remove a dropped tenant's files");
+            }
+            Ok(true)
+        })
+    }
+
+    fn bury(&self, directory: &Directory, id: u64) -> Result<()> {
+        directory.remove_dir(&directory.tenant_volume(id))?;
+        self.amend(
+            &self.root,
+            &Amendment { unlisted: vec![Listing::Doomed { id }], ..Amendment::default() },
+        )
+    }
+
+    /// Finishes what a crash left half done between the root's catalog and the directories.
+    pub(super) fn reconcile_tenants(&self, root: &OpenVolume) -> Result<()> {
+        let Some(directory) = self.own_volumes() else { return Ok(()) };
+        let (mut listed, mut doomed) = (BTreeSet::new(), Vec::new());
+        each_listing(&self.root.volume, &root.header.load(), |listing| match listing {
+            Listing::Tenant { id, .. } => drop(listed.insert(id)),
+            Listing::Doomed { id } => doomed.push(id),
+            Listing::Family { .. } => {}
+        })?;
+        doomed.iter().try_for_each(|id| self.bury(directory, *id))?;
+        let found = BTreeSet::from_iter(directory.tenant_ids()?);
+        let last_id = found.iter().chain(&listed).chain(&doomed).max().copied().unwrap_or(0);
+        self.spare_tenant_id.store(last_id.saturating_add(1), Ordering::Relaxed);
+        for &id in found.iter().rev().filter(|id| !listed.contains(id)) {
+            self.adopt(directory, id)?;
+        }
+        Ok(())
+    }
+
+    fn adopt(&self, directory: &Directory, id: u64) -> Result<()> {
+        let dir = directory.tenant_volume(id);
+        if !kv_wal::Recovery::exists(&*directory.fs, &dir).map_err(Error::log)? {
+            return directory.remove_dir(&dir);
+        }
+        let (_, note) = recover::open_log(directory, &dir)?;
+        // If the name is taken, listing this directory failed and the caller made another.
+        if self.find_tenant(&note.tenant)?.is_none() {
+            directory.sync(dir.parent().unwrap_or(&dir))?;
+            self.list_tenant(&note.tenant, id)?;
+            return Ok(());
+        }
+        directory.remove_dir(&dir)
+    }
+}

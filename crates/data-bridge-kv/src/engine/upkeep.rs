@@ -1,0 +1,118 @@
+//! What happens in the background, and when.
+
+use super::Engine;
+use super::checkpoint::Scope;
+use super::jobs::Lane;
+use super::volume::{OpenVolume, Task};
+use crate::base::Effort;
+use crate::model::{Error, Result};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+/// Leaves more than half of the promised second for the sync itself.
+pub(super) const TICK: Duration = Duration::from_millis(400);
+/// With no write for this long, a volume is checkpointed and gives up its segments.
+const IDLE: Duration = Duration::from_secs(10);
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub fn tick(&self) {
+        self.pool.clock.fetch_add(1, Relaxed);
+        self.shards.leave_room(self.pins.bytes());
+        let (now, now_us) = (Instant::now(), self.clock.now_us());
+        let simulated = self.settings.simulation_seed.is_some();
+        for open in self.open_volumes(false).filter(|open| open.failure.get().is_none()) {
+            let last = open.log.lock().cut().seq();
+            if self.directory.is_some() && open.log.durable() < last {
+                self.schedule(&open, Task::Sync);
+            }
+            let (header, mut seen) = (open.header.load(), open.seen.lock());
+            if seen.seq < last {
+                (seen.seq, seen.written) = (last, now);
+            }
+            let untidy = header.has_runs || (header.position < last && self.directory.is_some());
+            if untidy && !simulated && now - seen.written >= IDLE {
+                seen.written = now;
+                self.schedule(&open, Task::Tidy);
+            } else if !header.first_expiry.is_live(|| now_us)
+                && (simulated || now - seen.swept >= SWEEP_PERIOD)
+            {
+                seen.swept = now;
+                self.schedule(&open, Task::Sweep);
+            }
+        }
+        if self.pool_is_over_limit() && !self.pool.trim_queued.swap(true, SeqCst) {
+            let me = self.me.clone();
+            let trim = move || {
+                let Some(engine) = me.upgrade() else { return };
+                engine.trim_pool();
+                engine.pool.trim_queued.store(false, SeqCst);
+            };
+            // The next tenant to open trims the pool too.
+            let _ = self.jobs.submit(Lane::Checkpoint, Box::new(trim));
+        }
+    }
+
+    pub(super) fn relieve(&self, volume: &Weak<OpenVolume>) {
+        if let Some(open) = volume.upgrade() {
+            self.schedule(&open, Task::Relieve);
+        }
+    }
+
+    pub(super) fn schedule(&self, open: &Arc<OpenVolume>, task: Task) {
+        if open.queued[task as usize].swap(true, SeqCst) {
+            return;
+        }
+        let (me, volume) = (self.me.clone(), open.clone());
+        let job = move || {
+            volume.queued[task as usize].store(false, SeqCst);
+            if let Some(engine) = me.upgrade() {
+                // Callers learn of an error from the volume, which has kept it.
+                let _ = engine.guarded(&volume, || engine.perform(&volume, task));
+            }
+        };
+        let lane = match task {
+            Task::Sync | Task::PrepareSegment => Lane::Log,
+            Task::Relieve | Task::Tidy | Task::Sweep => Lane::Checkpoint,
+        };
+        if let Err(error) = self.jobs.submit(lane, Box::new(job)) {
+            self.fail(open, &error);
+            // With no thread to sync on, this is the only way to answer the tasks that wait.
+            let _ = open.log.sync();
+        }
+    }
+
+    fn perform(&self, open: &OpenVolume, task: Task) -> Result<()> {
+        match task {
+            Task::Sync => open.log.sync().map_err(Error::log),
+            Task::PrepareSegment => {
+                // The writer that needs the segment tries again, and gets the error.
+                if let Err(error) = open.make_room(0) {
+                    tracing::warn!(tenant = open.name, %error, "could not prepare a log segment");
+                }
+                Ok(())
+            }
+            Task::Relieve => self.checkpoint(open, Scope::Writes, Effort::Steady),
+            Task::Tidy => self.checkpoint(open, Scope::Writes, Effort::Full),
+            Task::Sweep => self.checkpoint(open, Scope::Expired, Effort::Steady),
+        }
+    }
+
+    /// For simulations: runs one queued job here. `false` if there was none.
+    pub fn run_job(&self) -> bool {
+        self.jobs.run_one()
+    }
+
+    /// Makes every write so far survive power loss.
+    pub fn sync(&self) -> Result<()> {
+        self.each_open_volume(|open| self.guarded(open, || open.log.sync().map_err(Error::log)))
+    }
+
+    /// One volume's error does not keep the work from the others.
+    pub(super) fn each_open_volume(&self, work: impl Fn(&OpenVolume) -> Result<()>) -> Result<()> {
+        self.check_open()?;
+        let outcomes = self.open_volumes(true).map(|open| work(&open));
+        outcomes.fold(Ok(()), Result::and).and(self.check_open())
+    }
+}

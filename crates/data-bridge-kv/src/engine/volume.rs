@@ -1,0 +1,216 @@
+//! A volume: one log, one base, and the header through which the base is read.
+
+use super::FamilyState;
+use super::budget::Room;
+use super::delta::Delta;
+use super::family::Table;
+use crate::base::{Base, Header, Tables};
+use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
+use arc_swap::{ArcSwap, ArcSwapOption, Guard};
+use kv_wal::Log;
+use parking_lot::{Mutex, RwLock};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// What a volume has done since the store was opened.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Totals {
+    pub syncs: u64,
+    pub synced_records: u64,
+    pub largest_group: u64,
+    pub checkpoints: u64,
+    pub stalls: u64,
+    pub stalled_us: u64,
+    pub opens: u64,
+    /// As of the last header.
+    pub tables: Arc<Tables>,
+}
+
+impl Totals {
+    pub(super) fn add_syncs(&mut self, counts: kv_wal::SyncCounts) {
+        self.syncs += counts.syncs;
+        self.synced_records += counts.records;
+        self.largest_group = self.largest_group.max(counts.largest_group);
+    }
+}
+
+/// The part that stays while the files are closed.
+#[derive(Debug)]
+pub(super) struct Volume {
+    /// `None` in memory.
+    pub dir: Option<PathBuf>,
+    /// Every reference to the open volume is a pin: the pool closes it only when it has the last.
+    pub open: ArcSwapOption<OpenVolume>,
+    /// Held while the volume opens or closes.
+    pub gate: Mutex<()>,
+    /// Whether its catalog has been read into its tenants.
+    pub listed: AtomicBool,
+    /// The catalog lock: held through each change, until that is durable.
+    pub changing: Mutex<()>,
+    pub catalog: FamilyState,
+    /// The pool's clock when it was last used.
+    pub last_used: AtomicU64,
+    pub totals: Arc<Mutex<Totals>>,
+}
+
+impl Volume {
+    pub fn new(dir: Option<PathBuf>, cache_id: CacheId) -> Volume {
+        let catalog = FamilyState::new("catalog", Kind::Internal);
+        catalog.succeed(Seq(0), Some(Table { id: TableId::CATALOG, cache_id, born: Seq(0) }), None);
+        Volume {
+            dir,
+            open: ArcSwapOption::empty(),
+            gate: Mutex::default(),
+            listed: AtomicBool::new(false),
+            changing: Mutex::default(),
+            catalog,
+            last_used: AtomicU64::new(0),
+            totals: Arc::default(),
+        }
+    }
+}
+
+/// What changes in the order of the log's records. The log's mutex guards it.
+#[derive(Debug, Default)]
+pub(super) struct Order {
+    /// Why the volume takes no more writes.
+    pub refusal: Option<Error>,
+    /// The last record of the last checkpoint to begin.
+    pub cut: Seq,
+    /// The newest snapshot's sequence, whether or not it is still open.
+    pub newest_snapshot: Seq,
+    /// For the records after `cut`.
+    pub active: Arc<Delta>,
+    /// For those up to `cut`, until their checkpoint has marked them all clean.
+    pub frozen: Option<Arc<Delta>>,
+    /// Tables that were dropped after `cut`.
+    pub dropped: Vec<TableId>,
+    /// Room from the budget since `cut`, and the part of it that is unspent.
+    pub granted: Room,
+    pub credit: Room,
+}
+
+impl Order {
+    /// Whether an open snapshot may read the version `seq`, which is after the cut.
+    #[inline]
+    pub fn is_read_by_snapshot(&self, seq: Seq) -> bool {
+        seq <= self.newest_snapshot && Arc::strong_count(&self.active) > 1
+    }
+}
+
+/// The kinds of background job. Each is queued at most once for a volume.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Task {
+    Sync,
+    PrepareSegment,
+    /// The budget wants room back.
+    Relieve,
+    /// The volume is idle, or has work left over.
+    Tidy,
+    /// Keys have expired.
+    Sweep,
+}
+
+/// When the ticker last saw things happen.
+#[derive(Debug)]
+pub(super) struct Seen {
+    pub seq: Seq,
+    pub written: Instant,
+    pub swept: Instant,
+}
+
+#[derive(Debug)]
+pub(super) struct OpenVolume {
+    pub log: Log<Order>,
+    pub header: ArcSwap<Header>,
+    /// The header's position. It is stored before any entry that it covers is marked clean.
+    position: AtomicU64,
+    /// Held through a checkpoint. `None` once closed.
+    pub base: Mutex<Option<Base>>,
+    /// Read-locked to prepare a segment, so that no file appears after closing. `true` while open.
+    pub files: RwLock<bool>,
+    /// The first error that stopped it from taking writes.
+    pub failure: OnceLock<Error>,
+    /// Its account with the budget.
+    pub account: u64,
+    pub queued: [AtomicBool; 5],
+    pub seen: Mutex<Seen>,
+    pub totals: Arc<Mutex<Totals>>,
+    /// For messages: the tenant's name, if the volume is its own.
+    pub name: String,
+}
+
+impl OpenVolume {
+    pub fn new(
+        volume: &Volume,
+        name: &str,
+        (log, base, header): (Log<Order>, Base, Header),
+        account: u64,
+    ) -> OpenVolume {
+        let now = Instant::now();
+        log.lock().cut = header.position;
+        volume.totals.lock().tables = header.states.clone();
+        OpenVolume {
+            log,
+            position: AtomicU64::new(header.position.0),
+            seen: Mutex::new(Seen { seq: header.position, written: now, swept: now }),
+            header: ArcSwap::from_pointee(header),
+            base: Mutex::new(Some(base)),
+            files: RwLock::new(true),
+            failure: OnceLock::new(),
+            account,
+            queued: Default::default(),
+            totals: volume.totals.clone(),
+            name: name.to_owned(),
+        }
+    }
+
+    #[inline]
+    pub fn position(&self) -> Seq {
+        Seq(self.position.load(Ordering::Acquire))
+    }
+
+    /// The caller holds the base's mutex.
+    pub fn publish(&self, header: Header) {
+        let position = header.position;
+        self.totals.lock().tables = header.states.clone();
+        self.header.store(Arc::new(header));
+        self.position.store(position.0, Ordering::Release);
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.log.lock().refusal.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
+        let open = self.files.read();
+        if *open { self.log.make_room(stored_bytes).map_err(Error::log) } else { Ok(()) }
+    }
+}
+
+/// Keeps a volume open, without writing to any cache line that other threads use.
+#[derive(Debug)]
+pub(super) struct Pinned(Guard<Option<Arc<OpenVolume>>>);
+
+impl Pinned {
+    #[inline]
+    pub fn new(open: Guard<Option<Arc<OpenVolume>>>) -> Option<Pinned> {
+        open.is_some().then_some(Pinned(open))
+    }
+
+    pub fn owning(open: Arc<OpenVolume>) -> Pinned {
+        Pinned(Guard::from_inner(Some(open)))
+    }
+}
+
+impl Deref for Pinned {
+    type Target = Arc<OpenVolume>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<OpenVolume> {
+        self.0.as_ref().expect("both constructors check that it is there")
+    }
+}

@@ -1,0 +1,101 @@
+//! One version of a key. A deletion is a version that expired before time began, so everything
+//! that must hide older versions, or treat a key as absent, has one case to handle.
+
+use super::{Ttl, Value};
+use smallvec::SmallVec;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// An owned key. Short ones need no allocation.
+pub(crate) type Key = SmallVec<[u8; 24]>;
+
+/// The first instant at which a key is gone, in microseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Expiry(pub u64);
+
+impl Expiry {
+    pub const DELETED: Expiry = Expiry(0);
+    pub const NEVER: Expiry = Expiry(u64::MAX);
+
+    /// Saturates just short of `NEVER`.
+    pub fn after(now_us: u64, ttl: Duration) -> Expiry {
+        match u64::try_from(ttl.as_micros()).unwrap_or(u64::MAX) {
+            0 => Expiry::DELETED,
+            ttl_us => Expiry(now_us.saturating_add(ttl_us).min(u64::MAX - 1)),
+        }
+    }
+
+    pub fn ttl(self, now_us: u64) -> Ttl {
+        match self {
+            Expiry::NEVER => Ttl::Never,
+            Expiry(at_us) => Ttl::In(Duration::from_micros(at_us.saturating_sub(now_us))),
+        }
+    }
+
+    /// The clock is read only if the answer depends on it.
+    #[inline]
+    pub fn is_live(self, now_us: impl FnOnce() -> u64) -> bool {
+        self == Expiry::NEVER || (self != Expiry::DELETED && now_us() < self.0)
+    }
+}
+
+/// A borrowed version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Row<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    pub expiry: Expiry,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn lasting(key: &'a [u8], value: &'a [u8]) -> Row<'a> {
+        Row { key, value, expiry: Expiry::NEVER }
+    }
+
+    #[inline]
+    pub fn deleted(key: &'a [u8]) -> Row<'a> {
+        Row { key, value: &[], expiry: Expiry::DELETED }
+    }
+}
+
+/// An owned version: the key and the value in one allocation.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub bytes: Arc<[u8]>,
+    pub key_bytes: u16,
+    pub expiry: Expiry,
+}
+
+impl Entry {
+    /// The key must be within its limit.
+    pub fn new(row: Row<'_>) -> Entry {
+        let mut bytes: Arc<[u8]> =
+            std::iter::repeat_n(0, row.key.len() + row.value.len()).collect();
+        let (key, value) = Arc::make_mut(&mut bytes).split_at_mut(row.key.len());
+        key.copy_from_slice(row.key);
+        value.copy_from_slice(row.value);
+        Entry { bytes, key_bytes: row.key.len() as u16, expiry: row.expiry }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.bytes[..self.key_bytes.into()]
+    }
+
+    #[inline]
+    pub fn row(&self) -> Row<'_> {
+        let (key, value) = self.bytes.split_at(self.key_bytes.into());
+        Row { key, value, expiry: self.expiry }
+    }
+
+    #[inline]
+    pub fn to_key(&self) -> Value {
+        Value::part_of(&self.bytes, 0..self.key_bytes.into())
+    }
+
+    #[inline]
+    pub fn to_value(&self) -> Value {
+        Value::part_of(&self.bytes, self.key_bytes.into()..self.bytes.len())
+    }
+}

@@ -1,0 +1,154 @@
+//! The one error type.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// The result of a call on the store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for a program to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The file system refused: a full disk, say, or a failed sync.
+    Io,
+    /// The store is open elsewhere.
+    Locked,
+    /// A file is damaged, short or missing.
+    Corrupt,
+    /// The store was written by a later release.
+    UnsupportedFormat,
+    /// An argument makes no sense. Nothing was changed.
+    InvalidInput,
+    /// An argument is past a limit. Nothing was changed.
+    TooLarge,
+    /// There is no such thing.
+    NotFound,
+    /// There is such a thing already.
+    AlreadyExists,
+    /// What the call had read kept changing. Nothing was changed.
+    Conflict,
+    /// The handle's family or tenant was dropped.
+    Dropped,
+    /// The store was closed.
+    Closed,
+    /// The snapshot or scan can no longer be read; make a new one.
+    SnapshotLost,
+}
+
+/// Errors that the engine answers itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Signal {
+    /// The call would have to wait, on a thread that must not.
+    WouldBlock,
+    /// The base has failed or closed under this reader, through no fault of its own.
+    Stale,
+}
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    signal: Option<Signal>,
+    source: Option<Arc<std::io::Error>>,
+}
+
+/// A failed call. The message says what failed, where, and what to do.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+impl Error {
+    /// An error of your own, with which to abandon a transaction, for example.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error(Arc::new(Details { kind, message: message.into(), signal: None, source: None }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    #[cold]
+    fn signal(kind: ErrorKind, signal: Signal, message: &str) -> Error {
+        let message = message.to_owned();
+        Error(Arc::new(Details { kind, message, signal: Some(signal), source: None }))
+    }
+
+    pub(crate) fn would_block() -> Error {
+        Error::signal(ErrorKind::Io, Signal::WouldBlock, "the call would block an async task")
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_would_block(&self) -> bool {
+        self.0.signal == Some(Signal::WouldBlock)
+    }
+
+    pub(crate) fn stale() -> Error {
+        let message = "the base under this snapshot was reopened after an error; make a new one";
+        Error::signal(ErrorKind::SnapshotLost, Signal::Stale, message)
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.0.signal == Some(Signal::Stale)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn closed() -> Error {
+        Error::new(ErrorKind::Closed, "the store is closed; open it again for new handles")
+    }
+
+    pub(crate) fn dropped(what: &str, name: &str) -> Error {
+        Error::new(ErrorKind::Dropped, format!("{what} {name:?} was dropped; get a new handle"))
+    }
+
+    pub(crate) fn corrupt(path: &Path, reason: impl Into<String>) -> Error {
+        Error::log(kv_wal::Error::corrupt(path, reason))
+    }
+
+    /// For `map_err`: names what was tried, and on which file.
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+        move |source| Error::log(kv_wal::Error::io(action, path)(source))
+    }
+
+    /// Not `From`, which would make the log's error type part of this crate's API.
+    #[cold]
+    pub(crate) fn log(error: kv_wal::Error) -> Error {
+        let (kind, advice) = match &error {
+            kv_wal::Error::Corrupt { .. } => {
+                (ErrorKind::Corrupt, "; open a backup, or repair the store")
+            }
+            kv_wal::Error::UnsupportedFormat { .. } => (ErrorKind::UnsupportedFormat, ""),
+            kv_wal::Error::TooLarge(_) => (ErrorKind::TooLarge, ""),
+            _ => (ErrorKind::Io, "; put that right, then open the store again"),
+        };
+        let message = format!("{error}{advice}");
+        let source = match error {
+            kv_wal::Error::Io { source, .. } => Some(source),
+            _ => None,
+        };
+        Error(Arc::new(Details { kind, message, signal: None, source }))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

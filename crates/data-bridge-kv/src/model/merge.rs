@@ -1,0 +1,61 @@
+//! Merges sorted layers, of which the newest has the last word on a key.
+
+use super::{Entry, Result};
+use std::cmp::Ordering;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Ascending,
+    Descending,
+}
+
+/// The entries of one layer, each key once, in the order of the merge.
+pub(crate) type Source<'a> = Box<dyn Iterator<Item = Result<Entry>> + Send + 'a>;
+
+/// Yields deletions and expired entries too. It reads a layer only when it must, so an error
+/// comes after every row that precedes it.
+pub(crate) struct Merge<'a> {
+    layers: Vec<(Source<'a>, Option<Entry>)>,
+    direction: Direction,
+}
+
+impl<'a> Merge<'a> {
+    /// `sources` are newest first.
+    pub fn new(sources: Vec<Source<'a>>, direction: Direction) -> Merge<'a> {
+        Merge { layers: sources.into_iter().map(|source| (source, None)).collect(), direction }
+    }
+}
+
+impl Iterator for Merge<'_> {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Result<Entry>> {
+        if let [(source, None)] = &mut self.layers[..] {
+            return source.next();
+        }
+        let (mut best, mut at) = (0, 0);
+        while let Some((source, head)) = self.layers.get_mut(at) {
+            if head.is_none() {
+                match source.next() {
+                    Some(Ok(entry)) => *head = Some(entry),
+                    Some(Err(error)) => return Some(Err(error)),
+                    None => {
+                        drop(self.layers.remove(at));
+                        continue;
+                    }
+                }
+            }
+            if at != best {
+                let key = |index: usize| self.layers[index].1.as_ref().map(Entry::key);
+                match (key(at).cmp(&key(best)), self.direction) {
+                    (Ordering::Equal, _) => self.layers[at].1 = None,
+                    (Ordering::Less, Direction::Ascending) => best = at,
+                    (Ordering::Greater, Direction::Descending) => best = at,
+                    _ => {}
+                }
+            }
+            at += 1;
+        }
+        self.layers.get_mut(best)?.1.take().map(Ok)
+    }
+}

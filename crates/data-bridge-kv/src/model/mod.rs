@@ -1,0 +1,40 @@
+//! The words that every other layer speaks: ids, values, operations, limits and errors. No I/O.
+
+pub(crate) mod catalog;
+pub(crate) mod counter;
+mod entry;
+mod error;
+pub(crate) mod limits;
+mod merge;
+pub(crate) mod op;
+mod range;
+mod settings;
+mod value;
+
+pub(crate) use catalog::Kind;
+pub(crate) use entry::{Entry, Expiry, Key, Row};
+pub use error::{Error, ErrorKind, Result};
+pub(crate) use kv_wal::Seq;
+pub(crate) use merge::{Direction, Merge, Source};
+pub(crate) use range::Bounds;
+pub use range::KeyRange;
+pub use settings::{Durability, Layout, Ttl};
+pub use value::Value;
+
+/// Names one generation of a family in its volume's log and base. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct TableId(pub u64);
+
+impl TableId {
+    /// The table that lists a volume's tenants and families.
+    pub const CATALOG: TableId = TableId(0);
+}
+
+/// Names one generation of a family in the shards, which all volumes share. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CacheId(pub u64);
+
+impl CacheId {
+    /// What a dropped family has.
+    pub const NONE: CacheId = CacheId(0);
+}

@@ -1,0 +1,80 @@
+//! The operations in a log record. They hold results and absolute times, so replay is idempotent.
+//!
+//! Each is a tag byte and a table id. A row goes on with the lengths of its key and value, its
+//! expiry if the tag says so, then the key and the value. Numbers are LEB128.
+
+use super::{Expiry, Row, TableId, limits};
+
+const LASTING: u8 = 1;
+const EXPIRING: u8 = 2;
+const DROP_TABLE: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op<'a> {
+    Put(TableId, Row<'a>),
+    DropTable(TableId),
+}
+
+impl<'a> Op<'a> {
+    /// Appends the operation. A row's key and value are its last bytes.
+    #[inline]
+    pub fn encode(self, out: &mut Vec<u8>) {
+        match self {
+            Op::Put(table, row) => {
+                out.push(if row.expiry == Expiry::NEVER { LASTING } else { EXPIRING });
+                put_number(out, table.0);
+                put_number(out, row.key.len() as u64);
+                put_number(out, row.value.len() as u64);
+                if row.expiry != Expiry::NEVER {
+                    put_number(out, row.expiry.0);
+                }
+                out.extend_from_slice(row.key);
+                out.extend_from_slice(row.value);
+            }
+            Op::DropTable(table) => {
+                out.push(DROP_TABLE);
+                put_number(out, table.0);
+            }
+        }
+    }
+
+    /// Takes one operation off the front. `None` if the bytes are not one.
+    pub fn decode(input: &mut &'a [u8]) -> Option<Op<'a>> {
+        let tag = *input.split_off_first()?;
+        let table = TableId(take_number(input)?);
+        if tag == DROP_TABLE {
+            return Some(Op::DropTable(table));
+        }
+        let key_bytes = usize::try_from(take_number(input)?).ok()?;
+        let value_bytes = usize::try_from(take_number(input)?).ok()?;
+        let expiry = match tag {
+            LASTING => Expiry::NEVER,
+            EXPIRING => Expiry(take_number(input)?),
+            _ => return None,
+        };
+        let (key, value) = (input.split_off(..key_bytes)?, input.split_off(..value_bytes)?);
+        limits::check_row(key, value).ok()?;
+        Some(Op::Put(table, Row { key, value, expiry }))
+    }
+}
+
+#[inline]
+fn put_number(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+fn take_number(input: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *input.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}

@@ -1,0 +1,177 @@
+//! One shard: a hash table with CLOCK eviction.
+
+use super::Address;
+use crate::model::{CacheId, Entry, Expiry, Row, Seq, Value};
+use hashbrown::HashTable;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// An odd stride visits every bucket, and spreads the holes that eviction leaves.
+const HAND_STRIDE: usize = 0x9E37_79B1;
+
+/// The heap that an entry of `bytes` takes, with its reference counts and the allocator's share.
+#[inline]
+pub(crate) fn footprint(bytes: usize) -> usize {
+    (bytes + 24).next_multiple_of(16)
+}
+
+/// An entry, and the log record that wrote it.
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    pub entry: Entry,
+    pub seq: Seq,
+}
+
+/// An [`Entry`] and its bookkeeping, flattened to 48 bytes.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    bytes: Arc<[u8]>,
+    table: CacheId,
+    /// The record that wrote it or, if it came from the base, that header's position.
+    pub seq: Seq,
+    pub expiry: Expiry,
+    hash: u32,
+    key_bytes: u16,
+    /// Not yet in a published header.
+    pub dirty: bool,
+    referenced: AtomicBool,
+}
+
+impl Slot {
+    #[inline]
+    pub fn row(&self) -> Row<'_> {
+        let (key, value) = self.bytes.split_at(self.key_bytes.into());
+        Row { key, value, expiry: self.expiry }
+    }
+
+    #[inline]
+    pub fn to_value(&self) -> Value {
+        Value::part_of(&self.bytes, self.key_bytes.into()..self.bytes.len())
+    }
+
+    pub fn to_version(&self) -> Version {
+        let (bytes, key_bytes) = (self.bytes.clone(), self.key_bytes);
+        Version { entry: Entry { bytes, key_bytes, expiry: self.expiry }, seq: self.seq }
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        footprint(self.bytes.len())
+    }
+
+    /// Spares it from the next eviction. It writes only once, so that hits share the cache line.
+    #[inline]
+    pub fn touch(&self) {
+        if !self.referenced.load(Relaxed) {
+            self.referenced.store(true, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn is_at(&self, address: &Address<'_>) -> bool {
+        self.table == address.table && self.bytes[..self.key_bytes.into()] == *address.key
+    }
+}
+
+/// Slots keep half of the hash, so the table can grow without reading keys.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Shard {
+    slots: HashTable<Slot>,
+    entry_bytes: usize,
+    clean_count: usize,
+    hand: usize,
+}
+
+impl Shard {
+    #[inline]
+    pub fn get(&self, address: &Address<'_>) -> Option<&Slot> {
+        self.slots.find(spread(address.hash as u32), |slot| slot.is_at(address))
+    }
+
+    #[inline]
+    fn get_mut(&mut self, address: &Address<'_>) -> Option<&mut Slot> {
+        self.slots.find_mut(spread(address.hash as u32), |slot| slot.is_at(address))
+    }
+
+    /// Installs a write. `bytes` are the key and then the value.
+    #[inline]
+    pub fn put(&mut self, address: &Address<'_>, bytes: &[u8], expiry: Expiry, seq: Seq) {
+        let Some(slot) = self.get_mut(address) else {
+            return self.insert(address, bytes.into(), expiry, seq, true);
+        };
+        let (was_clean, old_bytes) = (!slot.dirty, slot.footprint());
+        match Arc::get_mut(&mut slot.bytes) {
+            Some(unshared) if unshared.len() == bytes.len() => unshared.copy_from_slice(bytes),
+            _ => slot.bytes = bytes.into(),
+        }
+        (slot.seq, slot.expiry, slot.dirty) = (seq, expiry, true);
+        self.clean_count -= usize::from(was_clean);
+        self.entry_bytes = self.entry_bytes - old_bytes + footprint(bytes.len());
+    }
+
+    /// Caches what a header at `position` holds, unless the shard knows the key already.
+    pub fn fill(&mut self, address: &Address<'_>, entry: Entry, position: Seq) {
+        if self.get(address).is_none() {
+            self.insert(address, entry.bytes, entry.expiry, position, false);
+        }
+    }
+
+    fn insert(
+        &mut self,
+        at: &Address<'_>,
+        bytes: Arc<[u8]>,
+        expiry: Expiry,
+        seq: Seq,
+        dirty: bool,
+    ) {
+        self.entry_bytes += footprint(bytes.len());
+        self.clean_count += usize::from(!dirty);
+        let (hash, key_bytes, referenced) = (at.hash as u32, at.key.len() as u16, false.into());
+        let slot = Slot { bytes, table: at.table, seq, expiry, hash, key_bytes, dirty, referenced };
+        self.slots.insert_unique(spread(hash), slot, |slot| spread(slot.hash));
+    }
+
+    /// Lets the key be evicted, if its version is one that a checkpoint up to `cut` wrote.
+    pub fn mark_clean(&mut self, address: &Address<'_>, cut: Seq) -> Option<&Slot> {
+        let slot = self.slots.find_mut(spread(address.hash as u32), |slot| slot.is_at(address));
+        let slot = slot.filter(|slot| slot.dirty && slot.seq <= cut)?;
+        slot.dirty = false;
+        self.clean_count += 1;
+        Some(slot)
+    }
+
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.entry_bytes + self.slots.allocation_size()
+    }
+
+    /// Evicts clean entries until the shard is within `share_bytes`, or has none left.
+    #[inline]
+    pub fn trim(&mut self, share_bytes: usize) {
+        while self.clean_count > 0 && self.used_bytes() > share_bytes {
+            self.evict_one();
+        }
+    }
+
+    fn evict_one(&mut self) {
+        loop {
+            self.hand = self.hand.wrapping_add(HAND_STRIDE);
+            let bucket = self.hand & (self.slots.num_buckets() - 1);
+            let Ok(mut found) = self.slots.get_bucket_entry(bucket) else { continue };
+            let slot = found.get_mut();
+            if !slot.dirty && !std::mem::take(slot.referenced.get_mut()) {
+                self.entry_bytes -= found.remove().0.footprint();
+                self.clean_count -= 1;
+                break;
+            }
+        }
+        if self.slots.len() < self.slots.num_buckets() / 8 {
+            self.slots.shrink_to(self.slots.len() * 2, |slot| spread(slot.hash));
+        }
+    }
+}

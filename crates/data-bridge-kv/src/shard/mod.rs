@@ -1,0 +1,87 @@
+//! The 256 shards: one map for the whole store, write buffer and read cache in one. No I/O.
+//!
+//! A shard holds the newest version of a key. A dirty one stays until a checkpoint has put it in a
+//! published header; a clean one may be evicted at any time. Shards lock in ascending order.
+
+mod map;
+
+use crate::model::CacheId;
+use crossbeam_utils::CachePadded;
+pub(crate) use map::{Shard, Slot, Version, footprint};
+use parking_lot::RwLock;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub(crate) const SHARD_COUNT: usize = 256;
+
+/// A key, with all that is needed to find it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address<'a> {
+    pub table: CacheId,
+    pub key: &'a [u8],
+    pub hash: u64,
+}
+
+impl Address<'_> {
+    #[inline]
+    pub fn shard(&self) -> u8 {
+        (self.hash >> 40) as u8
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Shards {
+    shards: Box<[CachePadded<RwLock<Shard>>; SHARD_COUNT]>,
+    hasher: ahash::RandomState,
+    capacity_bytes: usize,
+    /// The size past which a shard evicts.
+    share_bytes: AtomicUsize,
+}
+
+impl Shards {
+    /// A `seed` makes the placement of keys repeatable, for simulations.
+    pub fn new(capacity_bytes: usize, seed: Option<u64>) -> Shards {
+        let seeded = |seed| ahash::RandomState::with_seeds(seed, 1, 2, 3);
+        Shards {
+            shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
+            hasher: seed.map_or_else(ahash::RandomState::new, seeded),
+            capacity_bytes,
+            share_bytes: AtomicUsize::new(capacity_bytes / SHARD_COUNT),
+        }
+    }
+
+    #[inline]
+    pub fn address<'a>(&self, table: CacheId, key: &'a [u8]) -> Address<'a> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write_u64(table.0);
+        hasher.write(key);
+        Address { table, key, hash: hasher.finish() }
+    }
+
+    #[inline]
+    pub fn get(&self, shard: u8) -> &RwLock<Shard> {
+        &self.shards[usize::from(shard)]
+    }
+
+    #[inline]
+    pub fn share_bytes(&self) -> usize {
+        self.share_bytes.load(Relaxed)
+    }
+
+    /// Shrinks the cache by what snapshots hold outside it.
+    pub fn leave_room(&self, pinned_bytes: usize) {
+        let share_bytes = self.capacity_bytes.saturating_sub(pinned_bytes) / SHARD_COUNT;
+        if share_bytes != self.share_bytes() {
+            self.share_bytes.store(share_bytes, Relaxed);
+        }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.shards.iter().map(|shard| shard.read().used_bytes()).sum()
+    }
+
+    /// Frees everything, once the store has closed.
+    pub fn clear(&self) {
+        self.shards.iter().for_each(|shard| *shard.write() = Shard::default());
+    }
+}
