@@ -32,6 +32,8 @@ mod record;
 mod replay;
 mod segment;
 mod shelf;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod tail;
 
 pub use commit::SyncCounts;

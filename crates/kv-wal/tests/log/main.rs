@@ -1,8 +1,9 @@
-//! The log on a real disk.
+//! The log on a real disk, and the simulated one.
 
 mod damage;
 mod group_commit;
 mod recycling;
+mod simulated_disk;
 
 use kv_wal::fs::OsFs;
 use kv_wal::{Config, Log, Mode, Recovery, Result};

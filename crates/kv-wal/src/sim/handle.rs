@@ -1,0 +1,131 @@
+//! Open files, mappings and locks of the simulated disk.
+
+use super::contents::BLOCK_BYTES;
+use super::tree::Inode;
+use super::{Fault, Luck, Op, SimDisk, State};
+use crate::fs::{File, Mapping};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub(super) struct Handle {
+    disk: SimDisk,
+    inode: Inode,
+    path: PathBuf,
+    /// Whether a write zeroes the rest of its last block, as direct I/O would.
+    pads: bool,
+}
+
+impl Handle {
+    pub fn open(
+        disk: &SimDisk,
+        state: &mut State,
+        inode: Inode,
+        path: &Path,
+        pads: bool,
+    ) -> Arc<Handle> {
+        *state.handles.entry(inode).or_default() += 1;
+        Arc::new(Handle { disk: disk.clone(), inode, path: path.to_owned(), pads })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let handles = &mut self.disk.state().handles;
+        if let Some(count @ 2..) = handles.remove(&self.inode) {
+            handles.insert(self.inode, count - 1);
+        }
+    }
+}
+
+impl File for Handle {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.disk.begin(Op::Size, &self.path)?.file(self.inode)?.size())
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.disk.begin(Op::Read, &self.path)?.file(self.inode)?.read(offset, out)
+    }
+
+    fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {
+        let fault = self.disk.ask(Op::Write, &self.path);
+        let mut state = self.disk.state();
+        let tried = if fault.is_some() { state.rng.usize(..=data.len()) } else { data.len() };
+        let free_blocks = state.free_blocks();
+        let file = state.file(self.inode)?;
+        let written = file.room(offset, tried, free_blocks);
+        let end = offset as usize + written;
+        if self.pads && written == data.len() {
+            let padding = &[0; BLOCK_BYTES][..end.next_multiple_of(BLOCK_BYTES) - end];
+            file.write(offset, &[data, padding].concat());
+        } else {
+            file.write(offset, &data[..written]);
+        }
+        fault.or((written < data.len()).then_some(Fault::Full)).map_or(Ok(()), |f| Err(f.into()))
+    }
+
+    fn resize(&self, bytes: u64) -> io::Result<()> {
+        self.disk.begin(Op::Resize, &self.path)?.file(self.inode)?.resize(bytes);
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let fault = self.disk.ask(Op::Sync, &self.path);
+        let mut state = self.disk.state();
+        let Some(fault) = fault else { return state.file(self.inode).map(|file| file.sync()) };
+        let mut luck = Luck::draw(&mut state.rng);
+        state.file(self.inode)?.fail_sync(&mut luck);
+        Err(fault.into())
+    }
+
+    fn reserve(&self, bytes: u64) -> io::Result<bool> {
+        let mut state = self.disk.begin(Op::Reserve, &self.path)?;
+        if !state.mappable {
+            return Ok(false);
+        }
+        let free_blocks = state.free_blocks();
+        let file = state.file(self.inode)?;
+        let room = file.room(0, bytes as usize, free_blocks) as u64;
+        file.reserve(room);
+        if room < bytes { Err(Fault::Full.into()) } else { Ok(true) }
+    }
+
+    fn map(&self, bytes: usize) -> Option<Box<dyn Mapping>> {
+        let mut state = self.disk.state();
+        if !state.mappable {
+            return None;
+        }
+        let file = Handle::open(&self.disk, &mut state, self.inode, &self.path, false);
+        Some(Box::new(Mapped { file, bytes }))
+    }
+}
+
+#[derive(Debug)]
+struct Mapped {
+    file: Arc<Handle>,
+    bytes: usize,
+}
+
+impl Mapping for Mapped {
+    fn write_at(&mut self, offset: usize, data: &[u8]) {
+        assert!(offset + data.len() <= self.bytes, "a store past the end of a mapping");
+        let Handle { disk, inode, path, .. } = &*self.file;
+        disk.ask(Op::Store, path);
+        if let Ok(file) = disk.state().file(*inode) {
+            file.write(offset as u64, data);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Lock {
+    pub disk: SimDisk,
+    pub inode: Inode,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.disk.state().locks.remove(&self.inode);
+    }
+}
