@@ -21,15 +21,25 @@
 //! | Feature | Default | Gives |
 //! | --- | --- | --- |
 //! | `bincode` | yes | the default codec of [`TypedFamily`] |
+//! | `documents` | yes | `Collection`: JSON documents with indexes and queries |
 //! | `tokio` | no | `AsyncStore` and its kin: the same operations as `async fn` |
 #![forbid(unsafe_code)]
 
 mod api;
 mod base;
+#[cfg(feature = "documents")]
+mod document;
 mod engine;
 mod model;
 mod observe;
 mod shard;
 
 pub use api::*;
+#[cfg(all(feature = "documents", feature = "tokio"))]
+pub use document::{AsyncCollection, AsyncDocuments};
+#[cfg(feature = "documents")]
+pub use document::{
+    Collection, CollectionSnapshot, CollectionTransaction, Document, Documents, Explanation,
+    IndexInfo, Patch, Query, Version,
+};
 pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};

@@ -189,6 +189,17 @@ impl Transaction {
         self.put(family, Row { key: key.as_ref(), value: value.as_ref(), expiry })
     }
 
+    /// Fails unless all of these rows would fit, so that a caller can write all of them or none.
+    #[cfg(feature = "documents")]
+    pub(crate) fn check_room<'a>(
+        &self,
+        rows: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+    ) -> Result<()> {
+        limits::check_batch(
+            rows.fold(self.bytes, |sum, (key, value)| sum + limits::batch_bytes(key, value)),
+        )
+    }
+
     fn put(&mut self, family: &Family, row: Row<'_>) -> Result<()> {
         check_member(&self.pending.view.tenant, family)?;
         limits::check_row(row.key, row.value)?;

@@ -1,0 +1,268 @@
+//! Collections for tokio. Short calls run inline unless they would wait; queries and index builds,
+//! which can be long, always run on the blocking pool.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::collection::Collection;
+use super::patch::Patch;
+use super::query::{Explanation, Query};
+use super::record::{Document, Draft};
+use super::schema::IndexInfo;
+use super::stream::AsyncDocuments;
+use super::version::Version;
+use super::write::Writer;
+use crate::{AsyncSnapshot, AsyncStore, AsyncTenant, Result, Tenant, Ttl};
+
+/// A [`Collection`] whose methods never block the thread that polls them.
+#[derive(Clone, Debug)]
+pub struct AsyncCollection {
+    collection: Collection,
+}
+
+impl Collection {
+    /// The same collection with `async` methods.
+    pub fn to_async(&self) -> AsyncCollection {
+        AsyncCollection { collection: self.clone() }
+    }
+}
+
+impl AsyncStore {
+    /// See [`Store::collection`](crate::Store::collection).
+    pub async fn collection(&self, name: &str) -> Result<AsyncCollection> {
+        self.tenant("default").await?.collection(name).await
+    }
+}
+
+impl AsyncTenant {
+    /// See [`Tenant::collection`].
+    pub async fn collection(&self, name: &str) -> Result<AsyncCollection> {
+        let name = name.to_owned();
+        Ok(self.0.run(move |tenant| tenant.collection(&name)).await?.to_async())
+    }
+
+    /// See [`Tenant::existing_collection`].
+    pub async fn existing_collection(&self, name: &str) -> Result<Option<AsyncCollection>> {
+        let name = name.to_owned();
+        let found = self.0.run(move |tenant| tenant.existing_collection(&name)).await?;
+        Ok(found.map(|collection| AsyncCollection { collection }))
+    }
+
+    /// See [`Tenant::collections`].
+    pub async fn collections(&self) -> Result<Vec<String>> {
+        self.0.run(Tenant::collections).await
+    }
+
+    /// See [`Tenant::drop_collection`].
+    pub async fn drop_collection(&self, name: &str) -> Result<bool> {
+        let name = name.to_owned();
+        self.0.offload(move |tenant| tenant.drop_collection(&name)).await
+    }
+}
+
+impl AsyncSnapshot {
+    /// See [`Collection::document`].
+    pub async fn document(
+        &self,
+        collection: &AsyncCollection,
+        id: &str,
+    ) -> Result<Option<Document>> {
+        let snapshot = self.0.clone();
+        collection
+            .short(id, move |collection, id| snapshot.collection(collection).document(id))
+            .await
+    }
+
+    /// See [`Collection::find`].
+    pub async fn find(
+        &self,
+        collection: &AsyncCollection,
+        query: &Query,
+    ) -> Result<AsyncDocuments> {
+        let (snapshot, query) = (self.0.clone(), query.clone());
+        AsyncDocuments::open(collection, move |collection| {
+            snapshot.collection(collection).find(&query)
+        })
+        .await
+    }
+}
+
+impl AsyncCollection {
+    /// The plain handle, for transactions and snapshots.
+    pub fn blocking(&self) -> &Collection {
+        &self.collection
+    }
+
+    /// See [`Collection::get`].
+    pub async fn get<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
+        self.document(id).await?.map(|document| document.parse()).transpose()
+    }
+
+    /// See [`Collection::document`].
+    pub async fn document(&self, id: &str) -> Result<Option<Document>> {
+        self.short(id, |collection, id| collection.document(id)).await
+    }
+
+    /// See [`Collection::insert`].
+    pub async fn insert<T: Serialize + ?Sized>(&self, id: &str, document: &T) -> Result<Version> {
+        self.store(id, Draft::of(document)?, |writer, id, draft| writer.insert(id, draft, None))
+            .await
+    }
+
+    /// See [`Collection::insert_with_ttl`].
+    pub async fn insert_with_ttl<T: Serialize + ?Sized>(
+        &self,
+        id: &str,
+        document: &T,
+        ttl: Duration,
+    ) -> Result<Version> {
+        self.store(id, Draft::of(document)?, move |writer, id, draft| {
+            writer.insert(id, draft, Some(ttl))
+        })
+        .await
+    }
+
+    /// See [`Collection::add`].
+    pub async fn add<T: Serialize + ?Sized>(&self, document: &T) -> Result<String> {
+        self.store("", Draft::of(document)?, |writer, _, draft| writer.add(draft, None)).await
+    }
+
+    /// See [`Collection::add_with_ttl`].
+    pub async fn add_with_ttl<T: Serialize + ?Sized>(
+        &self,
+        document: &T,
+        ttl: Duration,
+    ) -> Result<String> {
+        self.store("", Draft::of(document)?, move |writer, _, draft| writer.add(draft, Some(ttl)))
+            .await
+    }
+
+    /// See [`Collection::put`].
+    pub async fn put<T: Serialize + ?Sized>(&self, id: &str, document: &T) -> Result<Version> {
+        self.store(id, Draft::of(document)?, |writer, id, draft| writer.put(id, draft, None)).await
+    }
+
+    /// See [`Collection::put_with_ttl`].
+    pub async fn put_with_ttl<T: Serialize + ?Sized>(
+        &self,
+        id: &str,
+        document: &T,
+        ttl: Duration,
+    ) -> Result<Version> {
+        self.store(id, Draft::of(document)?, move |writer, id, draft| {
+            writer.put(id, draft, Some(ttl))
+        })
+        .await
+    }
+
+    /// See [`Collection::replace`].
+    pub async fn replace<T: Serialize + ?Sized>(
+        &self,
+        id: &str,
+        expected: Version,
+        document: &T,
+    ) -> Result<Option<Version>> {
+        self.store(id, Draft::of(document)?, move |writer, id, draft| {
+            writer.replace(id, expected, draft)
+        })
+        .await
+    }
+
+    /// See [`Collection::patch`].
+    pub async fn patch(&self, id: &str, patch: &Patch) -> Result<Document> {
+        let patch = patch.clone();
+        self.short(id, move |collection, id| collection.patch(id, &patch)).await
+    }
+
+    /// See [`Collection::delete`].
+    pub async fn delete(&self, id: &str) -> Result<bool> {
+        self.short(id, |collection, id| collection.delete(id)).await
+    }
+
+    /// See [`Collection::expire`].
+    pub async fn expire(&self, id: &str, ttl: Duration) -> Result<bool> {
+        self.short(id, move |collection, id| collection.expire(id, ttl)).await
+    }
+
+    /// See [`Collection::persist`].
+    pub async fn persist(&self, id: &str) -> Result<bool> {
+        self.short(id, |collection, id| collection.persist(id)).await
+    }
+
+    /// See [`Collection::ttl`].
+    pub async fn ttl(&self, id: &str) -> Result<Option<Ttl>> {
+        self.short(id, |collection, id| collection.ttl(id)).await
+    }
+
+    /// See [`Collection::find`].
+    pub async fn find(&self, query: &Query) -> Result<AsyncDocuments> {
+        let query = query.clone();
+        AsyncDocuments::open(self, move |collection| collection.find(&query)).await
+    }
+
+    /// See [`Collection::count`].
+    pub async fn count(&self, query: &Query) -> Result<usize> {
+        let query = query.clone();
+        self.long(move |collection| collection.count(&query)).await
+    }
+
+    /// See [`Collection::explain`].
+    pub async fn explain(&self, query: &Query) -> Result<Explanation> {
+        let query = query.clone();
+        self.long(move |collection| collection.explain(&query)).await
+    }
+
+    /// See [`Collection::create_index`].
+    pub async fn create_index(&self, field: &str) -> Result<()> {
+        let field = field.to_owned();
+        self.long(move |collection| collection.create_index(&field)).await
+    }
+
+    /// See [`Collection::create_unique_index`].
+    pub async fn create_unique_index(&self, field: &str) -> Result<()> {
+        let field = field.to_owned();
+        self.long(move |collection| collection.create_unique_index(&field)).await
+    }
+
+    /// See [`Collection::drop_index`].
+    pub async fn drop_index(&self, field: &str) -> Result<bool> {
+        let field = field.to_owned();
+        self.long(move |collection| collection.drop_index(&field)).await
+    }
+
+    /// See [`Collection::indexes`].
+    pub async fn indexes(&self) -> Result<Vec<IndexInfo>> {
+        self.short("", |collection, _| collection.indexes()).await
+    }
+
+    async fn store<T: Send + 'static>(
+        &self,
+        id: &str,
+        mut draft: Draft,
+        change: impl Fn(&mut Writer, &str, &mut Draft) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.short(id, move |collection, id| {
+            collection.write(|writer| change(writer, id, &mut draft))
+        })
+        .await
+    }
+
+    async fn short<T: Send + 'static>(
+        &self,
+        id: &str,
+        mut call: impl FnMut(&Collection, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (collection, id) = (self.collection.clone(), id.to_owned());
+        self.collection.family.tenant.run(move |_| call(&collection, &id)).await
+    }
+
+    pub(super) async fn long<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Collection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let collection = self.collection.clone();
+        self.collection.family.tenant.offload(move |_| call(&collection)).await
+    }
+}

@@ -1,0 +1,153 @@
+//! Builds and drops indexes while the collection is in use, a small transaction at a time.
+//!
+//! An index is first listed as building, so that every later write keeps it up. The documents that
+//! were already there are then indexed, and only then do queries use it. Each step can be repeated,
+//! so an interrupted build or drop is finished by running it again.
+
+use std::ops::Bound;
+
+use super::json::invalid;
+use super::record::DOCUMENTS;
+use super::schema::{self, Index, Schema, State};
+use super::write::Writer;
+use super::{entry, path};
+use crate::{Error, ErrorKind, Family, Result, Value};
+
+const STEP_DOCUMENTS: usize = 1024;
+const STEP_BYTES: usize = 256 << 10;
+
+pub(super) fn create(family: &Family, field: &str, unique: bool) -> Result<()> {
+    path::validate(field)?;
+    if field.starts_with('$') {
+        return Err(invalid(format!(
+            "{field:?} cannot be indexed: a filter reads it as an operator"
+        )));
+    }
+    let to_build = edit(family, |schema| {
+        let serving =
+            || schema.live().filter(|index| index.field == field && index.unique >= unique);
+        if serving().any(|index| index.state == State::Ready) {
+            return Ok(None);
+        }
+        let begun = serving().find(|index| index.unique == unique).map(|index| index.id);
+        Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
+    })?;
+    if let Some(id) = to_build {
+        match backfill(family, id) {
+            Ok(()) => publish(family, id)?,
+            // The documents themselves rule this index out, so trying again would not finish it.
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::AlreadyExists | ErrorKind::TooLarge) =>
+            {
+                drop_where(family, |index| index.id == id)?;
+                let message = format!("the index on {field:?} was not made: {cause}");
+                return Err(Error::new(cause.kind(), message));
+            }
+            Err(cause) => return Err(cause),
+        }
+    }
+    purge(family)
+}
+
+/// Drops the indexes that `doomed` picks. Returns whether there were any.
+pub(super) fn drop_where(family: &Family, doomed: impl Fn(&Index) -> bool) -> Result<bool> {
+    let dropped = edit(family, |schema| Ok(mark_dropped(schema, &doomed)))?;
+    purge(family)?;
+    Ok(dropped)
+}
+
+pub(super) fn edit<T>(family: &Family, change: impl Fn(&mut Schema) -> Result<T>) -> Result<T> {
+    family.tenant().transaction(|txn| {
+        let before = Schema::load(txn, family)?;
+        let mut schema = before.clone();
+        let outcome = change(&mut schema)?;
+        if schema != before {
+            schema.save(txn, family)?;
+        }
+        Ok(outcome)
+    })
+}
+
+fn mark_dropped(schema: &mut Schema, doomed: impl Fn(&Index) -> bool) -> bool {
+    let live = schema.indexes.iter_mut().filter(|index| index.state != State::Dropped);
+    live.filter(|index| doomed(index)).map(|index| index.state = State::Dropped).count() > 0
+}
+
+fn backfill(family: &Family, id: u32) -> Result<()> {
+    // Documents beyond today's last one are indexed by their writers, so the build cannot chase them.
+    let last = family.range(DOCUMENTS[0]..DOCUMENTS[1]).next_back().transpose()?;
+    let Some((last, _)) = last else { return Ok(()) };
+    let tenant = family.tenant();
+    let mut from = Bound::Included(DOCUMENTS[0].to_vec());
+    loop {
+        let keys = next_step(family, (from, Bound::Included(last.to_vec())))?;
+        let Some(reached) = keys.last() else { return Ok(()) };
+        tenant.transaction(|txn| {
+            let mut writer = Writer::new(txn, family)?;
+            let position = position_of(&writer.schema, id)?;
+            keys.iter().try_for_each(|key| writer.backfill(position, key))
+        })?;
+        from = Bound::Excluded(reached.to_vec());
+    }
+}
+
+fn next_step(family: &Family, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Result<Vec<Value>> {
+    let (mut keys, mut bytes) = (Vec::new(), 0);
+    for found in family.range(bounds).take(STEP_DOCUMENTS) {
+        let (key, row) = found?;
+        bytes += key.len() + row.len();
+        keys.push(key);
+        if bytes >= STEP_BYTES {
+            break;
+        }
+    }
+    Ok(keys)
+}
+
+/// Makes the index ready. A unique one takes the place of a plain one on its field.
+fn publish(family: &Family, id: u32) -> Result<()> {
+    edit(family, |schema| {
+        let position = position_of(schema, id)?;
+        schema.indexes[position].state = State::Ready;
+        let Index { field, unique, .. } = schema.indexes[position].clone();
+        mark_dropped(schema, |other| unique && !other.unique && other.field == field);
+        Ok(())
+    })
+}
+
+fn position_of(schema: &Schema, id: u32) -> Result<usize> {
+    let live = |index: &Index| index.id == id && index.state != State::Dropped;
+    schema.indexes.iter().position(live).ok_or_else(|| {
+        Error::new(
+            ErrorKind::Conflict,
+            "the index was dropped or replaced while it was being built",
+        )
+    })
+}
+
+/// Deletes the entries of dropped indexes, and then forgets them.
+fn purge(family: &Family) -> Result<()> {
+    let schema = Schema::decode(family.get(schema::KEY)?)?;
+    for dropped in schema.indexes.iter().filter(|index| index.state == State::Dropped) {
+        delete_in_steps(family, entry::bounds(dropped.id))?;
+        edit(family, |schema| {
+            schema.indexes.retain(|index| index.id != dropped.id);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+/// Unlike `delete_range`, which is one atomic write, this takes little memory for any range.
+pub(super) fn delete_in_steps(
+    family: &Family,
+    keys: std::ops::Range<impl AsRef<[u8]>>,
+) -> Result<()> {
+    let mut from = Bound::Included(keys.start.as_ref().to_vec());
+    loop {
+        let step = next_step(family, (from, Bound::Excluded(keys.end.as_ref().to_vec())))?;
+        let Some(reached) = step.last() else { return Ok(()) };
+        family.delete_many(&step)?;
+        from = Bound::Excluded(reached.to_vec());
+    }
+}

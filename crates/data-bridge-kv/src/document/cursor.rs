@@ -1,0 +1,124 @@
+//! Runs a query: finds, counts or explains.
+
+use std::fmt;
+
+use super::path;
+use super::plan::{self, Lookup, Plan};
+use super::query::{Explanation, Query};
+use super::record::{self, Document};
+use super::schema::{self, Schema};
+use super::sort::Sorter;
+use super::source::{Matches, View, Walk};
+use crate::{Family, Result, Snapshot};
+
+/// A query in progress. It holds no view, so it serves snapshots and transactions alike.
+pub(super) struct Cursor {
+    /// Its limit counts down.
+    query: Query,
+    order: Order,
+}
+
+enum Order {
+    AsFound(Matches),
+    Sorted(Sorter),
+}
+
+impl Cursor {
+    pub(super) fn open(view: &mut View, query: &Query) -> Result<Cursor> {
+        let order = match (plan::plan(&schema_for(view, query)?, query), &query.sort) {
+            (Plan::ByIndex(lookup), sort) => {
+                let descending = sort.as_ref().is_some_and(|sort| sort.descending);
+                Order::AsFound(Matches::by_index(lookup, descending))
+            }
+            (Plan::ById(lookup), None) => Order::AsFound(Matches::by_id(view, lookup)?),
+            (Plan::ById(lookup), Some(sort)) => Order::Sorted(Sorter::new(sort.clone(), lookup)),
+        };
+        Ok(Cursor { query: query.clone(), order })
+    }
+
+    /// The next document. An error ends the cursor.
+    pub(super) fn next(&mut self, view: &mut View) -> Option<Result<Document>> {
+        let left = self.query.limit.checked_sub(1)?;
+        let found = match &mut self.order {
+            Order::AsFound(matches) => matches.next(view, &self.query.filter),
+            Order::Sorted(sorter) => sorter.next(view, &self.query),
+        };
+        let document = found.transpose().map(|found| {
+            found.and_then(|found| Document::new(record::id_in(&found.key), &found.row))
+        });
+        self.query.limit = if let Some(Ok(_)) = document { left } else { 0 };
+        document
+    }
+}
+
+pub(super) fn count(view: &mut View, query: &Query) -> Result<usize> {
+    let mut count = 0;
+    match plan::lookup(&schema_for(view, query)?, &query.filter) {
+        Some(Lookup { spans, exact: true, distinct: true, .. }) => {
+            let mut walk = Walk::new(spans);
+            while count < query.limit && walk.next(view)?.is_some() {
+                count += 1;
+            }
+        }
+        lookup => {
+            let mut matches = Matches::by_id(view, lookup)?;
+            while count < query.limit && matches.next(view, &query.filter)?.is_some() {
+                count += 1;
+            }
+        }
+    }
+    Ok(count)
+}
+
+pub(super) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
+    let schema = schema_for(view, query)?;
+    let (index_ids, sorts_in_memory) = match plan::plan(&schema, query) {
+        Plan::ByIndex(lookup) => (lookup.index_ids, false),
+        Plan::ById(lookup) => {
+            let uses_index = Matches::by_id(view, lookup.clone())?.uses_index();
+            let used = lookup.filter(|_| uses_index).map(|lookup| lookup.index_ids);
+            (used.unwrap_or_default(), query.sort.is_some())
+        }
+    };
+    let used = schema.indexes.into_iter().filter(|index| index_ids.contains(&index.id));
+    Ok(Explanation { indexes: used.map(|index| index.field).collect(), sorts_in_memory })
+}
+
+fn schema_for(view: &mut View, query: &Query) -> Result<Schema> {
+    query.sort.iter().try_for_each(|sort| path::validate(&sort.field))?;
+    Schema::decode(view.get(schema::KEY)?)
+}
+
+/// The documents that a query finds, read as they are asked for.
+///
+/// It shows the collection as it was when the query began, holds no lock, and ends after an error.
+pub struct Documents {
+    snapshot: Snapshot,
+    family: Family,
+    cursor: Cursor,
+}
+
+impl Documents {
+    pub(super) fn open(snapshot: Snapshot, family: &Family, query: &Query) -> Result<Documents> {
+        let cursor = Cursor::open(&mut View::Snapshot(&snapshot, family), query)?;
+        Ok(Documents { snapshot, family: family.clone(), cursor })
+    }
+}
+
+impl Iterator for Documents {
+    type Item = Result<Document>;
+
+    fn next(&mut self) -> Option<Result<Document>> {
+        self.cursor.next(&mut View::Snapshot(&self.snapshot, &self.family))
+    }
+}
+
+impl std::iter::FusedIterator for Documents {}
+
+impl fmt::Debug for Documents {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Documents")
+            .field("collection", &self.family.name())
+            .finish_non_exhaustive()
+    }
+}

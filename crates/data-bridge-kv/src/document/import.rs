@@ -1,0 +1,53 @@
+//! Internal: lets `dbkv import` find out what a write would be refused for, without writing.
+
+use super::collection::Collection;
+use super::json::{self, Json, Type};
+use super::schema::{self, Schema};
+use super::{entry, path, record};
+use crate::Result;
+
+/// Internal: a unique value that a document would take.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Claim {
+    /// Equal for two documents exactly if they collide.
+    pub key: Vec<u8>,
+    /// The field and the value, for a message.
+    pub description: String,
+}
+
+/// Internal: checks that `text` may be stored under `id`.
+pub fn check_document(id: &str, text: &str) -> Result<()> {
+    record::checked_key(id)?;
+    json::parse("document", text).map(drop)
+}
+
+/// Internal: the JSON of the value that the dotted path `field` names in the valid JSON `text`.
+pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
+    let found =
+        field.split('.').try_fold(Json::new(text.as_bytes()), |value, part| match value.kind() {
+            Type::Object => value.member(part),
+            Type::Array => value.items().nth(path::position(part)?),
+            _ => None,
+        });
+    str::from_utf8(found?.bytes()).ok()
+}
+
+/// Internal: the unique values in the valid JSON `text`. One that a stored document other than `id`
+/// holds is `AlreadyExists`.
+pub fn claims(collection: &Collection, id: Option<&str>, text: &str) -> Result<Vec<Claim>> {
+    let family = &collection.family;
+    // No id is a lone 0xFF, so a document still without one is the holder of nothing.
+    let id = id.map_or(&[0xFF][..], str::as_bytes);
+    let mut claims = Vec::new();
+    for index in Schema::decode(family.get(schema::KEY)?)?.live().filter(|index| index.unique) {
+        let entries = entry::entries(index, id, Json::new(text.as_bytes()))?;
+        for claim in entries.iter().filter(|entry| entry.is_claim()) {
+            entry::check_claim(index, claim, id, family.get(&claim.key)?.as_deref())?;
+            let description =
+                format!("the value {} of the unique field {:?}", claim.value, index.field);
+            claims.push(Claim { key: claim.key.to_vec(), description });
+        }
+    }
+    Ok(claims)
+}

@@ -1,0 +1,126 @@
+//! The one order of JSON values, as bytes that compare the way the values do.
+//!
+//! Filters, sorts and indexes all compare these keys, so they cannot disagree. Equal values have
+//! equal keys, a key's first byte is its [`Type`], and no key is a prefix of another.
+
+use std::collections::BTreeMap;
+
+use smallvec::SmallVec;
+
+use super::json::{Json, MAX_DEPTH, Type};
+
+pub(super) type Key = SmallVec<[u8; 48]>;
+
+/// Stands for the elements of an empty array, and sorts before null.
+pub(super) const NO_ELEMENTS: u8 = 1;
+
+const END: u8 = 0;
+const MEMBER: u8 = 1;
+
+pub(super) fn key_of(value: Json) -> Key {
+    let mut key = Key::new();
+    push_value(value, MAX_DEPTH, &mut key);
+    key
+}
+
+/// Whether `key` stands for null, a missing field or an empty array.
+pub(super) fn is_vacant(key: &[u8]) -> bool {
+    key.first().is_none_or(|&tag| tag <= Type::Null as u8)
+}
+
+fn push_value(value: Json, depth_left: usize, key: &mut Key) {
+    let kind = value.kind();
+    key.push(kind as u8);
+    match kind {
+        Type::Null => {}
+        Type::Bool => key.push(u8::from(value.bytes() == b"true")),
+        Type::Number => push_number(str::from_utf8(value.bytes()).unwrap_or_default(), key),
+        Type::String => push_string(&value.string(), key),
+        Type::Array | Type::Object if depth_left == 0 => key.push(END),
+        Type::Array => {
+            value.items().for_each(|element| push_value(element, depth_left - 1, key));
+            key.push(END);
+        }
+        Type::Object => {
+            let mut members = BTreeMap::new();
+            members.extend(value.members().map(|(name, member)| (name.string(), member)));
+            for (name, member) in members {
+                key.push(MEMBER);
+                push_string(&name, key);
+                push_value(member, depth_left - 1, key);
+            }
+            key.push(END);
+        }
+    }
+}
+
+/// UTF-8 has no byte above 0xF4, so adding one to each frees zero to end the string.
+fn push_string(bytes: &[u8], key: &mut Key) {
+    key.extend(bytes.iter().map(|byte| byte.wrapping_add(1)));
+    key.push(END);
+}
+
+/// The nearest double, then how far an integer lies from it, so that integers of up to 128 bits
+/// compare exactly with each other and with floats.
+fn push_number(text: &str, key: &mut Key) {
+    let (negative, digits) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+    let (magnitude, excess) = match digits.parse::<u128>() {
+        Ok(exact) if exact < 1 << 53 => (exact as u64 as f64, 0),
+        Ok(exact) => {
+            let nearest = exact as f64;
+            // The largest integers round to 2^128, which is 0 in wrapping arithmetic.
+            let rounded = if nearest == u128::MAX as f64 { 0 } else { nearest as u128 };
+            (nearest, exact.wrapping_sub(rounded).cast_signed())
+        }
+        Err(_) => (digits.parse::<f64>().unwrap_or_default(), 0),
+    };
+    let (bits, excess) = if negative && magnitude != 0.0 {
+        (!(magnitude.to_bits() | 1 << 63), -excess)
+    } else {
+        (magnitude.to_bits() | 1 << 63, excess)
+    };
+    key.extend_from_slice(&bits.to_be_bytes());
+    key.push((excess.signum() + 1) as u8);
+    if excess != 0 {
+        key.extend_from_slice(&excess.to_be_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(text: &str) -> Key {
+        key_of(Json::new(text.as_bytes()))
+    }
+
+    #[test]
+    fn keys_ascend_with_their_values_and_none_is_a_prefix_of_another() {
+        let ascending: Vec<Key> = r#"null -1e999 -1e300 -9007199254740993 -9007199254740992 -1.5
+            -1 -1e-300 0 5e-324 1 1.5 9007199254740992 9007199254740993 9007199254740994.0
+            18446744073709551614 18446744073709551615 18446744073709551616.0
+            340282366920938463463374607431768211454 340282366920938463463374607431768211455 1e39
+            "" "\u0000" "a" "a\u0000" "ab" "é" "\ud800" "😀" {} {"":1} {"a":1} {"a":1,"b":0}
+            {"a":2} [] [null] [1] [1,2] [2] [[]] false true"#
+            .split_whitespace()
+            .map(key)
+            .collect();
+        for (at, pair) in ascending.windows(2).enumerate() {
+            assert!(pair[0] < pair[1] && !pair[1].starts_with(&pair[0]), "value {at}");
+        }
+    }
+
+    #[test]
+    fn every_spelling_of_a_value_has_one_key() {
+        for (one, other) in [
+            ("2", "2.0"),
+            ("200", "2E2"),
+            ("0", "-0.0"),
+            ("0", "-0"),
+            (r#""é/""#, r#""\u00e9\/""#),
+            (r#"{"a":1,"b":[2]}"#, r#"{ "b" : [ 2.0 ], "a":0, "a":1 }"#),
+        ] {
+            assert_eq!(key(one), key(other), "{one} and {other}");
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! JSON Patch (RFC 6902) and JSON Merge Patch (RFC 7386).
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::json::{self, Json, MAX_DEPTH, MAX_DOCUMENT_BYTES, Type, invalid};
+use super::order::key_of;
+use super::path::position;
+use super::tree::{Object, Tree};
+use crate::{Error, ErrorKind, Result};
+
+/// How much one patch may copy, move and test. Each `copy` can double a document.
+const MAX_HANDLED_BYTES: usize = 8 * MAX_DOCUMENT_BYTES;
+
+/// A change to part of a document. What it does not touch keeps its exact text.
+///
+/// ```
+/// use data_bridge_kv::Patch;
+/// use serde_json::json;
+///
+/// let rename = Patch::merge(&json!({"name": "Ada", "nickname": null}))?;
+/// let tag = Patch::operations(&json!([{"op": "add", "path": "/tags/-", "value": "admin"}]))?;
+/// # Ok::<(), data_bridge_kv::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Patch {
+    text: Vec<u8>,
+    /// `None` for a merge patch.
+    operations: Option<Vec<Operation>>,
+}
+
+#[derive(Clone, Debug)]
+struct Operation {
+    action: Action,
+    path: Pointer,
+}
+
+/// A range is where the operation's value stands in the patch's text.
+#[derive(Clone, Debug)]
+enum Action {
+    Add(Range<usize>),
+    Replace(Range<usize>),
+    Test(Range<usize>),
+    Remove,
+    Move(Pointer),
+    Copy(Pointer),
+}
+
+#[derive(Clone, Debug)]
+struct Pointer {
+    text: String,
+    parts: Vec<String>,
+}
+
+impl Patch {
+    /// A JSON Patch (RFC 6902): an array of `add`, `remove`, `replace`, `move`, `copy` and `test`.
+    pub fn operations<T: Serialize + ?Sized>(operations: &T) -> Result<Patch> {
+        let Patch { text, .. } = Patch::merge(operations)?;
+        let list = Json::new(&text);
+        if list.kind() != Type::Array {
+            return Err(invalid(format!("a JSON Patch is an array of operations, not {list}")));
+        }
+        let parse = |(at, item)| Operation::parse(item, &text).map_err(|cause| at_step(at, &cause));
+        let operations = list.items().enumerate().map(parse).collect::<Result<_>>()?;
+        Ok(Patch { text, operations: Some(operations) })
+    }
+
+    /// A JSON Merge Patch (RFC 7386): its members replace the document's, and `null` removes one.
+    pub fn merge<T: Serialize + ?Sized>(changes: &T) -> Result<Patch> {
+        let mut text = Vec::new();
+        json::serialize("patch", changes, &mut text)?;
+        Ok(Patch { text, operations: None })
+    }
+
+    /// Appends the patched `document` to `out`.
+    pub(super) fn apply(&self, document: Json, out: &mut Vec<u8>) -> Result<()> {
+        let mut editor = Editor { root: Tree::of(document), patch: &self.text, handled_bytes: 0 };
+        match &self.operations {
+            None => merge(&mut editor.root, Json::new(&self.text)),
+            Some(operations) => {
+                for (at, operation) in operations.iter().enumerate() {
+                    editor.apply(operation).map_err(|cause| at_step(at, &cause))?;
+                }
+            }
+        }
+        let start = out.len();
+        editor.root.write(out);
+        json::check_limits("patched document", Json::new(&out[start..]))
+    }
+}
+
+impl Operation {
+    fn parse(item: Json, patch: &[u8]) -> Result<Operation> {
+        let member = |name: &str| {
+            let found = item.member(name).filter(|_| item.kind() == Type::Object);
+            found.ok_or_else(|| invalid(format!("{item} has no {name:?}")))
+        };
+        let value = || {
+            let bytes = member("value")?.bytes();
+            let start = bytes.as_ptr().addr() - patch.as_ptr().addr();
+            Ok::<_, Error>(start..start + bytes.len())
+        };
+        let op = member("op")?;
+        let action = match (op.kind(), &*op.string()) {
+            (Type::String, b"add") => Action::Add(value()?),
+            (Type::String, b"replace") => Action::Replace(value()?),
+            (Type::String, b"test") => Action::Test(value()?),
+            (Type::String, b"remove") => Action::Remove,
+            (Type::String, b"move") => Action::Move(Pointer::parse(member("from")?)?),
+            (Type::String, b"copy") => Action::Copy(Pointer::parse(member("from")?)?),
+            _ => {
+                let known = "add, remove, replace, move, copy or test";
+                return Err(invalid(format!("the op {op} is not one of {known}")));
+            }
+        };
+        Ok(Operation { action, path: Pointer::parse(member("path")?)? })
+    }
+}
+
+impl Pointer {
+    fn parse(pointer: Json) -> Result<Pointer> {
+        let text = pointer.string_lossy().into_owned();
+        let rooted = text.is_empty() || text.starts_with('/');
+        let escaped = text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
+        if pointer.kind() != Type::String || !rooted || !escaped {
+            return Err(invalid(format!(
+                r#"{pointer} is not a JSON Pointer; write it like "/a/0/b", with ~0 for ~ and ~1 for /"#
+            )));
+        }
+        let unescape = |part: &str| part.replace("~1", "/").replace("~0", "~");
+        Ok(Pointer { parts: text.split('/').skip(1).map(unescape).collect(), text })
+    }
+
+    fn missing(&self) -> Error {
+        invalid(format!("the document has no place {:?}", self.text))
+    }
+}
+
+struct Editor<'a> {
+    root: Tree<'a>,
+    patch: &'a [u8],
+    handled_bytes: usize,
+}
+
+impl<'a> Editor<'a> {
+    fn apply(&mut self, Operation { action, path }: &Operation) -> Result<()> {
+        let patch = self.patch;
+        let value = |range: &Range<usize>| Json::new(&patch[range.clone()]);
+        match action {
+            Action::Add(range) => self.add(path, fitting(path, value(range)).map(Tree::of)?),
+            Action::Replace(range) => {
+                *self.find(path, &path.parts)? = Tree::of(fitting(path, value(range))?);
+                Ok(())
+            }
+            Action::Remove => self.remove(path),
+            Action::Test(range) => {
+                let (found, expected) = (self.text_at(path)?, value(range));
+                let found = Json::new(&found);
+                if key_of(found) == key_of(expected) {
+                    return Ok(());
+                }
+                let message = format!("the test of {:?} found {found}, not {expected}", path.text);
+                Err(Error::new(ErrorKind::Conflict, message))
+            }
+            Action::Move(from) if from.parts == path.parts => {
+                self.find(from, &from.parts).map(drop)
+            }
+            Action::Move(from) if path.parts.starts_with(&from.parts) => {
+                Err(invalid(format!("{:?} cannot be moved into itself", from.text)))
+            }
+            Action::Move(from) | Action::Copy(from) => {
+                let text = self.text_at(from)?;
+                fitting(path, Json::new(&text))?;
+                if let Action::Move(_) = action {
+                    self.remove(from)?;
+                }
+                self.add(path, Tree::Text(text.into()))
+            }
+        }
+    }
+
+    fn find(&mut self, pointer: &Pointer, parts: &[String]) -> Result<&mut Tree<'a>> {
+        let found = parts.iter().try_fold(&mut self.root, |tree, part| match tree.open() {
+            Tree::Object(object) => object.get(part.as_bytes()),
+            Tree::Array(elements) => elements.get_mut(position(part)?),
+            Tree::Text(_) => None,
+        });
+        found.ok_or_else(|| pointer.missing())
+    }
+
+    fn text_at(&mut self, pointer: &Pointer) -> Result<Vec<u8>> {
+        let text = self.find(pointer, &pointer.parts)?.to_text();
+        self.handled_bytes += text.len();
+        if self.handled_bytes > MAX_HANDLED_BYTES {
+            let message = "the patch copies, moves or tests more than 128 MiB; split it";
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        Ok(text)
+    }
+
+    fn add(&mut self, pointer: &Pointer, value: Tree<'a>) -> Result<()> {
+        let Some((last, parents)) = pointer.parts.split_last() else {
+            self.root = value;
+            return Ok(());
+        };
+        match self.find(pointer, parents)?.open() {
+            Tree::Object(object) => {
+                let quoted = serde_json::Value::from(last.as_str()).to_string();
+                *object.slot(Json::new(quoted.as_bytes())) = value;
+            }
+            Tree::Array(elements) if last == "-" => elements.push_back(value),
+            Tree::Array(elements) => {
+                let at = position(last).filter(|&at| at <= elements.len());
+                elements.insert(at.ok_or_else(|| pointer.missing())?, value);
+            }
+            Tree::Text(_) => return Err(pointer.missing()),
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, pointer: &Pointer) -> Result<()> {
+        let Some((last, parents)) = pointer.parts.split_last() else {
+            return Err(invalid("a patch cannot remove the whole document; delete it instead"));
+        };
+        let removed = match self.find(pointer, parents)?.open() {
+            Tree::Object(object) => object.remove(last.as_bytes()),
+            Tree::Array(elements) => position(last).and_then(|at| elements.remove(at)),
+            Tree::Text(_) => None,
+        };
+        removed.map(drop).ok_or_else(|| pointer.missing())
+    }
+}
+
+/// Holding every step to the depth limit bounds the recursion over the tree.
+fn fitting<'a>(place: &Pointer, value: Json<'a>) -> Result<Json<'a>> {
+    if value.is_deeper_than(MAX_DEPTH.saturating_sub(place.parts.len())) {
+        let message = format!("the document would be nested more than {MAX_DEPTH} deep");
+        return Err(Error::new(ErrorKind::TooLarge, message));
+    }
+    Ok(value)
+}
+
+fn merge<'a>(target: &mut Tree<'a>, changes: Json<'a>) {
+    if changes.kind() != Type::Object {
+        *target = Tree::of(changes);
+        return;
+    }
+    let mut object = match target.open() {
+        Tree::Object(object) => std::mem::take(object),
+        _ => Object::default(),
+    };
+    for (name, change) in changes.members() {
+        if change.kind() == Type::Null {
+            object.remove(&name.string());
+        } else {
+            merge(object.slot(name), change);
+        }
+    }
+    *target = Tree::Object(object);
+}
+
+fn at_step(at: usize, cause: &Error) -> Error {
+    Error::new(cause.kind(), format!("operation {} of the patch: {cause}", at + 1))
+}

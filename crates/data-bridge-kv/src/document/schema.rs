@@ -1,0 +1,159 @@
+//! A collection's one row of metadata: its grant of versions and its indexes.
+//!
+//! Every write reads this row in its transaction, so a change to the indexes conflicts with the
+//! writes in flight and none of them misses an index. Writes change the row only rarely.
+//!
+//! Little-endian: format `u8`, process `u64`, ceiling `u64`, next index id `u32`; then for each
+//! index its id `u32`, state `u8`, flags `u8`, the field's length `u16` and the field.
+
+use serde::Serialize;
+
+use super::version::Grant;
+use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
+
+pub(super) const KEY: &[u8] = b"s";
+const FORMAT: u8 = 1;
+
+const UNIQUE: u8 = 1;
+const HAS_SEVERAL: u8 = 2;
+const HAS_LONG: u8 = 4;
+
+/// One index of a collection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct IndexInfo {
+    /// The dotted path that it covers.
+    pub field: String,
+    /// Whether two documents are refused the same value.
+    pub unique: bool,
+    /// False while it is being built, or if the build was interrupted; creating it again finishes
+    /// it. Queries use only indexes that are ready.
+    pub ready: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    /// Writes keep it up; older documents may still lack their entries.
+    Building,
+    Ready,
+    /// Nothing reads or writes it; its entries may not all be deleted yet.
+    Dropped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Index {
+    /// Never used twice in a collection.
+    pub(super) id: u32,
+    pub(super) field: String,
+    pub(super) state: State,
+    pub(super) unique: bool,
+    /// Some document has had more than one entry.
+    pub(super) has_several: bool,
+    /// Some value has been too long for an entry to hold whole.
+    pub(super) has_long: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Schema {
+    pub(super) grant: Grant,
+    next_index_id: u32,
+    pub(super) indexes: Vec<Index>,
+}
+
+impl Schema {
+    /// `row` is absent until a collection's first write.
+    pub(super) fn decode(row: Option<Value>) -> Result<Schema> {
+        let Some(row) = row else { return Ok(Schema::default()) };
+        match row.split_first() {
+            Some((&format, _)) if format > FORMAT => Err(Error::new(
+                ErrorKind::UnsupportedFormat,
+                format!("the collection has format {format}; open it with a newer data-bridge-kv"),
+            )),
+            found => found.and_then(|(_, fields)| Schema::parse(fields)).ok_or_else(|| {
+                let message = "the collection's list of indexes is damaged; repair the store";
+                Error::new(ErrorKind::Corrupt, message)
+            }),
+        }
+    }
+
+    fn parse(mut rest: &[u8]) -> Option<Schema> {
+        let process = u64::from_le_bytes(take(&mut rest)?);
+        let ceiling = u64::from_le_bytes(take(&mut rest)?);
+        let next_index_id = u32::from_le_bytes(take(&mut rest)?);
+        let mut indexes = Vec::new();
+        while !rest.is_empty() {
+            let id = u32::from_le_bytes(take(&mut rest)?);
+            let [state, flags] = take(&mut rest)?;
+            let field_bytes = usize::from(u16::from_le_bytes(take(&mut rest)?));
+            indexes.push(Index {
+                id,
+                field: str::from_utf8(rest.split_off(..field_bytes)?).ok()?.to_owned(),
+                state: *[State::Building, State::Ready, State::Dropped].get(usize::from(state))?,
+                unique: flags & UNIQUE != 0,
+                has_several: flags & HAS_SEVERAL != 0,
+                has_long: flags & HAS_LONG != 0,
+            });
+        }
+        Some(Schema { grant: Grant { process, ceiling }, next_index_id, indexes })
+    }
+
+    pub(super) fn load(txn: &mut Transaction, family: &Family) -> Result<Schema> {
+        Schema::decode(txn.get(family, KEY)?)
+    }
+
+    pub(super) fn save(&self, txn: &mut Transaction, family: &Family) -> Result<()> {
+        let mut row = vec![FORMAT];
+        row.extend(self.grant.process.to_le_bytes());
+        row.extend(self.grant.ceiling.to_le_bytes());
+        row.extend(self.next_index_id.to_le_bytes());
+        for index in &self.indexes {
+            let flags = (u8::from(index.unique) * UNIQUE)
+                | (u8::from(index.has_several) * HAS_SEVERAL)
+                | (u8::from(index.has_long) * HAS_LONG);
+            row.extend(index.id.to_le_bytes());
+            row.extend([index.state as u8, flags]);
+            row.extend((index.field.len() as u16).to_le_bytes());
+            row.extend(index.field.as_bytes());
+        }
+        txn.set(family, KEY, row)
+    }
+
+    /// Lists a new index, still to be built, and returns its id.
+    pub(super) fn add(&mut self, field: &str, unique: bool) -> u32 {
+        let id = self.next_index_id;
+        self.next_index_id = id.wrapping_add(1);
+        self.indexes.push(Index {
+            id,
+            field: field.to_owned(),
+            state: State::Building,
+            unique,
+            has_several: false,
+            has_long: false,
+        });
+        id
+    }
+
+    /// The indexes that writes keep up.
+    pub(super) fn live(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| index.state != State::Dropped)
+    }
+
+    pub(super) fn ready_on(&self, field: &str) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.state == State::Ready && index.field == field)
+    }
+
+    pub(super) fn describe(&self) -> Vec<IndexInfo> {
+        let describe = |index: &Index| IndexInfo {
+            field: index.field.clone(),
+            unique: index.unique,
+            ready: index.state == State::Ready,
+        };
+        let mut indexes: Vec<IndexInfo> = self.live().map(describe).collect();
+        indexes.sort_by(|a, b| a.field.cmp(&b.field));
+        indexes
+    }
+}
+
+fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
+    rest.split_off(..N)?.try_into().ok()
+}

@@ -1,0 +1,55 @@
+//! A collection as a snapshot sees it.
+
+use serde::de::DeserializeOwned;
+
+use super::collection::Collection;
+use super::cursor::{self, Documents};
+use super::query::{Explanation, Query};
+use super::record::Document;
+use super::source::View;
+use crate::{Family, Result, Snapshot};
+
+/// The reading methods of a [`Collection`], answered from a [`Snapshot`].
+#[derive(Clone, Copy, Debug)]
+pub struct CollectionSnapshot<'a> {
+    snapshot: &'a Snapshot,
+    family: &'a Family,
+}
+
+impl Snapshot {
+    /// `collection` as it was when the snapshot was made.
+    pub fn collection<'a>(&'a self, collection: &'a Collection) -> CollectionSnapshot<'a> {
+        CollectionSnapshot { snapshot: self, family: &collection.family }
+    }
+}
+
+impl CollectionSnapshot<'_> {
+    /// See [`Collection::get`].
+    pub fn get<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
+        self.document(id)?.map(|document| document.parse()).transpose()
+    }
+
+    /// See [`Collection::document`].
+    pub fn document(&self, id: &str) -> Result<Option<Document>> {
+        self.view().document(id)
+    }
+
+    /// See [`Collection::find`].
+    pub fn find(&self, query: &Query) -> Result<Documents> {
+        Documents::open(self.snapshot.clone(), self.family, query)
+    }
+
+    /// See [`Collection::count`].
+    pub fn count(&self, query: &Query) -> Result<usize> {
+        cursor::count(&mut self.view(), query)
+    }
+
+    /// See [`Collection::explain`].
+    pub fn explain(&self, query: &Query) -> Result<Explanation> {
+        cursor::explain(&mut self.view(), query)
+    }
+
+    fn view(&self) -> View<'_> {
+        View::Snapshot(self.snapshot, self.family)
+    }
+}

@@ -1,0 +1,173 @@
+//! Where a query's candidates come from: the documents themselves, or stretches of an index.
+
+use super::entry::{self, GREATEST, LEAST};
+use super::filter::Filter;
+use super::order::Key;
+use super::plan::{Lookup, Span, Spans, Width};
+use super::record::{self, DOCUMENTS, Document};
+use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value};
+
+/// A lookup whose ids outgrow this is so wide that scanning the collection takes its place.
+const MAX_GATHERED_BYTES: usize = 16 << 20;
+
+/// One consistent view of a collection's family.
+pub(super) enum View<'a> {
+    Snapshot(&'a Snapshot, &'a Family),
+    Transaction(&'a mut Transaction, &'a Family),
+}
+
+impl View<'_> {
+    pub(super) fn get(&mut self, key: &[u8]) -> Result<Option<Value>> {
+        match self {
+            View::Snapshot(snapshot, family) => snapshot.get(family, key),
+            View::Transaction(txn, family) => txn.get(family, key),
+        }
+    }
+
+    pub(super) fn range(&mut self, start: &[u8], end: &[u8]) -> Scan {
+        match self {
+            View::Snapshot(snapshot, family) => snapshot.range(family, start..end),
+            View::Transaction(txn, family) => txn.range(family, start..end),
+        }
+    }
+
+    pub(super) fn document(&mut self, id: &str) -> Result<Option<Document>> {
+        let row = self.get(&record::checked_key(id)?)?;
+        row.map(|row| Document::new(id.as_bytes(), &row)).transpose()
+    }
+
+    /// The row of a document that this view is known to hold.
+    pub(super) fn listed(&mut self, key: Key) -> Result<Found> {
+        let Some(row) = self.get(&key)? else {
+            let id = String::from_utf8_lossy(record::id_in(&key));
+            let message = format!("an index lists the absent document {id:?}; repair the store");
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        };
+        Ok(Found { key, row })
+    }
+}
+
+/// A document's key and row.
+pub(super) struct Found {
+    pub(super) key: Key,
+    pub(super) row: Value,
+}
+
+/// Walks the entries of some spans, and gives the keys of their documents.
+pub(super) struct Walk {
+    spans: smallvec::IntoIter<[Span; 1]>,
+    current: Option<Scan>,
+    backwards: bool,
+    /// Entries without these flags are passed over.
+    required_flags: u8,
+}
+
+impl Walk {
+    pub(super) fn new(spans: Spans) -> Walk {
+        Walk { spans: spans.into_iter(), current: None, backwards: false, required_flags: 0 }
+    }
+
+    /// Meets each document once, at the value that it sorts by.
+    fn sorted(spans: Spans, descending: bool) -> Walk {
+        let required_flags = if descending { GREATEST } else { LEAST };
+        Walk { backwards: descending, required_flags, ..Walk::new(spans) }
+    }
+
+    pub(super) fn next(&mut self, view: &mut View) -> Result<Option<Key>> {
+        loop {
+            let scanned = self.current.as_mut().and_then(|scan| step(scan, self.backwards));
+            let (flags, key) = if let Some(found) = scanned {
+                let (key, row) = found?;
+                entry::decode(&key, &row).map(|(flags, id)| (flags, record::key(id)))?
+            } else {
+                self.current = None;
+                let Some(span) = step(&mut self.spans, self.backwards) else { return Ok(None) };
+                if span.width != Width::Claim {
+                    self.current = Some(view.range(&span.start, &span.end));
+                    continue;
+                }
+                let Some(row) = view.get(&span.start)? else { continue };
+                entry::decode(&span.start, &row).map(|(flags, id)| (flags, record::key(id)))?
+            };
+            if flags & self.required_flags == self.required_flags {
+                return Ok(Some(key));
+            }
+        }
+    }
+}
+
+fn step<I: DoubleEndedIterator>(items: &mut I, backwards: bool) -> Option<I::Item> {
+    if backwards { items.next_back() } else { items.next() }
+}
+
+/// The documents that match a filter, one at a time.
+pub(super) struct Matches {
+    candidates: Candidates,
+    exact: bool,
+}
+
+enum Candidates {
+    Everything(Scan),
+    Walked(Walk),
+    Gathered(std::vec::IntoIter<Key>),
+}
+
+impl Matches {
+    pub(super) fn by_id(view: &mut View, lookup: Option<Lookup>) -> Result<Matches> {
+        if let Some(Lookup { spans, exact, .. }) = lookup {
+            if let [Span { width: Width::Claim | Width::Value, .. }] = *spans {
+                return Ok(Matches { candidates: Candidates::Walked(Walk::new(spans)), exact });
+            }
+            if let Some(keys) = gather(view, spans)? {
+                return Ok(Matches { candidates: Candidates::Gathered(keys.into_iter()), exact });
+            }
+        }
+        let everything = view.range(DOCUMENTS[0], DOCUMENTS[1]);
+        Ok(Matches { candidates: Candidates::Everything(everything), exact: false })
+    }
+
+    pub(super) fn by_index(lookup: Lookup, descending: bool) -> Matches {
+        let candidates = Candidates::Walked(Walk::sorted(lookup.spans, descending));
+        Matches { candidates, exact: lookup.exact }
+    }
+
+    pub(super) fn uses_index(&self) -> bool {
+        !matches!(self.candidates, Candidates::Everything(_))
+    }
+
+    pub(super) fn next(&mut self, view: &mut View, filter: &Filter) -> Result<Option<Found>> {
+        while let Some(found) = self.next_candidate(view)? {
+            if self.exact || filter.matches(record::json_in(&found.row)) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_candidate(&mut self, view: &mut View) -> Result<Option<Found>> {
+        let key = match &mut self.candidates {
+            Candidates::Everything(scan) => {
+                let found = scan.next().transpose()?;
+                return Ok(found.map(|(key, row)| Found { key: Key::from_slice(&key), row }));
+            }
+            Candidates::Walked(walk) => walk.next(view)?,
+            Candidates::Gathered(keys) => keys.next(),
+        };
+        key.map(|key| view.listed(key)).transpose()
+    }
+}
+
+/// The distinct document keys in `spans`, in order, unless there are too many to hold.
+fn gather(view: &mut View, spans: Spans) -> Result<Option<Vec<Key>>> {
+    let (mut walk, mut keys, mut bytes) = (Walk::new(spans), Vec::new(), 0);
+    while let Some(key) = walk.next(view)? {
+        bytes += size_of::<Key>() + if key.spilled() { key.len() } else { 0 };
+        if bytes > MAX_GATHERED_BYTES {
+            return Ok(None);
+        }
+        keys.push(key);
+    }
+    keys.sort_unstable();
+    keys.dedup();
+    Ok(Some(keys))
+}

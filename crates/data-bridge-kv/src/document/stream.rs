@@ -1,0 +1,81 @@
+//! A query's results for a task, fetched on the blocking pool a chunk at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::asynchronous::AsyncCollection;
+use super::collection::Collection;
+use super::cursor::Documents;
+use super::record::Document;
+use crate::Result;
+use crate::engine::call;
+
+const CHUNK_DOCUMENTS: usize = 256;
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// The documents that a query finds, read from one snapshot a chunk at a time.
+#[derive(Debug)]
+pub struct AsyncDocuments {
+    /// Shared with the blocking pool, so a chunk is kept even if its caller was cancelled.
+    stream: Arc<Mutex<Stream>>,
+    collection: AsyncCollection,
+}
+
+#[derive(Debug)]
+struct Stream {
+    ready: VecDeque<Result<Document>>,
+    rest: Option<Documents>,
+}
+
+impl Stream {
+    fn refill(&mut self) {
+        let mut bytes = 0;
+        while self.ready.len() < CHUNK_DOCUMENTS && bytes < CHUNK_BYTES {
+            let Some(found) = self.rest.as_mut().and_then(Iterator::next) else {
+                self.rest = None;
+                return;
+            };
+            bytes += found.as_ref().map_or(0, |document| document.json().len());
+            self.ready.push_back(found);
+        }
+    }
+}
+
+impl AsyncDocuments {
+    pub(super) async fn open(
+        collection: &AsyncCollection,
+        find: impl FnOnce(&Collection) -> Result<Documents> + Send + 'static,
+    ) -> Result<AsyncDocuments> {
+        let stream = collection.long(move |collection| {
+            let mut stream = Stream { rest: Some(find(collection)?), ready: VecDeque::new() };
+            stream.refill();
+            Ok(stream)
+        });
+        Ok(AsyncDocuments {
+            stream: Arc::new(Mutex::new(stream.await?)),
+            collection: collection.clone(),
+        })
+    }
+
+    /// The next document, or `None` at the end. Cancelling it loses none.
+    pub async fn next(&mut self) -> Option<Result<Document>> {
+        loop {
+            if let Some(mut stream) = self.stream.try_lock()
+                && (!stream.ready.is_empty() || stream.rest.is_none())
+            {
+                return stream.ready.pop_front();
+            }
+            let stream = Arc::clone(&self.stream);
+            let refilled = self.collection.long(move |_| {
+                // A chunk may outlive its caller, so its waits for syncs cannot be left to that.
+                call::plain(|| stream.lock().refill());
+                Ok(())
+            });
+            if let Err(cause) = refilled.await {
+                return Some(Err(cause));
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What each operator means, with and without an index.
+
+use data_bridge_kv::{ErrorKind, Query};
+
+use crate::{collection, ids, kind, query, raw};
+
+/// `documents` has a line of "id json" each, and `cases` a line of "filter => ids".
+fn check(field: &str, documents: &str, cases: &str) {
+    let things = collection();
+    for (id, json) in documents.lines().filter_map(|line| line.trim().split_once(' ')) {
+        things.put(id, raw(json)).unwrap();
+    }
+    for indexed in [false, true] {
+        for case in cases.trim().lines() {
+            let (filter, expected) = case.split_once("=>").unwrap();
+            let asked = match filter.trim().split_once(' ') {
+                Some(("sort", "up")) => Query::all().sort(field),
+                Some(("sort", "down")) => Query::all().sort_descending(field),
+                _ => query(filter),
+            };
+            assert_eq!(ids(&things, &asked), expected.trim(), "{filter}, indexed: {indexed}");
+            assert_eq!(things.count(&asked).unwrap(), expected.split_whitespace().count());
+        }
+        things.create_index(field).unwrap();
+    }
+}
+
+#[test]
+fn null_matches_missing_and_negations_match_whatever_the_positive_does_not() {
+    check(
+        "v",
+        r#"a {"v":null}
+           b {}
+           c {"v":0}
+           d {"v":[]}
+           e {"v":[null,1]}
+           f {"v":false}
+           g 7"#,
+        r#"{"v":null} => a b e g
+           {"v":{"$ne":null}} => c d f
+           {"v":{"$exists":true}} => a c d e f
+           {"v":{"$exists":false}} => b g
+           {"v":{"$gte":null}} => a b e g
+           {"v":{"$gt":null}} =>
+           {"v":{"$in":[null,false]}} => a b e f g
+           {"v":{"$in":[]}} =>
+           {"v":{"$nin":[0,1]}} => a b d f g
+           {"v":{"$not":{"$gt":0}}} => a b c d f g
+           {"v":[]} => d
+           sort up => d a b e g c f
+           sort down => f e c g b a d"#,
+    );
+}
+
+#[test]
+fn numbers_compare_by_value_and_ranges_stay_within_a_type() {
+    check(
+        "v",
+        r#"a {"v":2}
+           b {"v":2.0}
+           c {"v":"2"}
+           d {"v":9007199254740993}
+           e {"v":9007199254740992.0}
+           f {"v":-0.0}
+           g {"v":true}
+           h {"\u0076":"\u0032"}"#,
+        r#"{"v":2e0} => a b
+           {"v":"2"} => c h
+           {"v":0} => f
+           {"v":9007199254740992} => e
+           {"v":{"$gt":9007199254740992}} => d
+           {"v":{"$lt":3}} => a b f
+           {"v":{"$gte":""}} => c h
+           {"v":{"$gt":false}} => g
+           {"v":{"$gt":0,"$lt":"9"}} =>
+           {"$or":[{"v":0},{"v":{"$lte":2}},{"v":true}]} => a b f g
+           {"$and":[{"v":{"$gte":2}},{"$not":{"v":2}}]} => d e
+           sort up => f a b e d c h g"#,
+    );
+}
+
+#[test]
+fn an_array_matches_as_a_whole_or_by_any_element() {
+    check(
+        "v",
+        r#"a {"v":[1,9]}
+           b {"v":[9,1]}
+           c {"v":[[1,9],3]}
+           d {"v":5}
+           e {"v":{"x":1,"y":2}}"#,
+        r#"{"v":1} => a b
+           {"v":[1,9]} => a c
+           {"v":{"$gt":4,"$lt":6}} => a b d
+           {"v":{"$ne":9}} => c d e
+           {"v":{"$in":[1,9,3]}} => a b c
+           {"v.0":9} => b
+           {"v.0.1":9} => c
+           {"v":{"y":2,"x":1.0}} => e
+           {"v":{"x":1}} =>
+           sort up => a b c d e
+           sort down => c e b a d"#,
+    );
+}
+
+#[test]
+fn a_path_goes_through_the_objects_of_an_array() {
+    check(
+        "v.w",
+        r#"a {"v":[{"w":1},{"w":[2,3]}]}
+           b {"v":[{"w":1},{}]}
+           c {"v":[4]}
+           d {"v":4}
+           e {"v":[[{"w":1}]]}
+           f {"v":{"w":0,"w":3}}"#,
+        r#"{"v.w":1} => a b
+           {"v.w":3} => a f
+           {"v.w":null} => b d
+           {"v.w":{"$exists":false}} => c d e
+           {"v.1.w":2} => a"#,
+    );
+}
+
+#[test]
+fn a_bad_filter_is_refused_by_name() {
+    for (filter, named) in [
+        (r#"{"a":{"$regex":"x"}}"#, "$regex"),
+        (r#"{"$nor":[{}]}"#, "$nor"),
+        (r#"{"$or":[{"a":{"$not":{"$size":1}}}]}"#, "$size"),
+        (r#"{"a":{"$gt":1,"plain":2}}"#, "plain"),
+        (r#"{"a":{"$in":1}}"#, "$in"),
+        (r#"{"a":{"$exists":"no"}}"#, "$exists"),
+        (r#"{"a":{"$not":1}}"#, "$not"),
+        (r#"{"$and":[]}"#, "$and"),
+        (r#"{"a..b":1}"#, "a..b"),
+        ("[]", "object"),
+        ("{a:1}", "not valid JSON"),
+    ] {
+        let error = Query::parse(filter).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.to_string().contains(named), "{error}");
+    }
+    assert_eq!(kind(Query::parse(&r#"{"$not":"#.repeat(100_000))), ErrorKind::TooLarge);
+    assert_eq!(kind(collection().find(&Query::all().sort(""))), ErrorKind::InvalidInput);
+}

@@ -1,0 +1,41 @@
+//! Collections, through the public API.
+
+#![cfg(feature = "documents")]
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod basics;
+mod filters;
+mod index_changes_no_answer;
+mod indexes;
+mod patches;
+mod transactions;
+
+use data_bridge_kv::{Collection, ErrorKind, Query, Result, Store};
+use serde_json::value::RawValue;
+
+fn collection() -> Collection {
+    Store::in_memory().unwrap().collection("things").unwrap()
+}
+
+fn raw(text: &str) -> &RawValue {
+    serde_json::from_str(text).unwrap()
+}
+
+fn query(filter: &str) -> Query {
+    Query::parse(filter).unwrap()
+}
+
+/// The ids found, in order, with a space between them.
+fn ids(collection: &Collection, query: &Query) -> String {
+    let found = collection.find(query).unwrap().map(|found| found.unwrap().id().to_owned());
+    found.collect::<Vec<_>>().join(" ")
+}
+
+fn text(collection: &Collection, id: &str) -> String {
+    collection.document(id).unwrap().unwrap().json().to_owned()
+}
+
+fn kind<T: std::fmt::Debug>(refused: Result<T>) -> ErrorKind {
+    refused.unwrap_err().kind()
+}
