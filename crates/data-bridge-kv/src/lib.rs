@@ -43,3 +43,6 @@ pub use document::{
     IndexInfo, Patch, Query, Version,
 };
 pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};
+pub use observe::{
+    HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,
+};

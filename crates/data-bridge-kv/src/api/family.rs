@@ -45,7 +45,8 @@ impl Family {
         limits::check_key(key)?;
         let found = self.engine().get(&self.tenant.state, &self.state, key, |value, _| value);
         if let Ok(value) = &found {
-            self.observe(Operation::Get, key, value.as_ref().map_or(0, |value| value.len()));
+            let size = value.as_ref().map_or(0, |value| value.len());
+            self.observe(Operation::read(value.is_some()), key, size);
         }
         found
     }
@@ -63,7 +64,7 @@ impl Family {
     fn expiry(&self, key: &[u8]) -> Result<Option<Expiry>> {
         limits::check_key(key)?;
         let found = self.engine().get(&self.tenant.state, &self.state, key, |_, expiry| expiry)?;
-        self.observe(Operation::Get, key, 0);
+        self.observe(Operation::read(found.is_some()), key, 0);
         Ok(found)
     }
 

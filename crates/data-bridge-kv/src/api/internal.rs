@@ -41,3 +41,8 @@ pub fn tick(store: &Store) {
 pub fn run_job(store: &Store) -> bool {
     store.engine().run_job()
 }
+
+/// The shard that holds `key`, until the family is cleared or the store is closed.
+pub fn shard_of(family: &crate::Family, key: &[u8]) -> u8 {
+    family.engine().shards.address(family.state.cache_id(), key).shard()
+}

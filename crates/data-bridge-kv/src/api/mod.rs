@@ -5,6 +5,7 @@ mod family;
 #[doc(hidden)]
 pub mod internal;
 mod lease;
+mod observe;
 mod options;
 mod rows;
 mod scan;

@@ -1,6 +1,6 @@
 //! A family's operations on many keys.
 
-use super::tenant::observe;
+use super::tenant::observe_part;
 use crate::engine::Write;
 use crate::model::{Bounds, Direction, Expiry, Key, Row, limits};
 use crate::observe::Operation;
@@ -130,10 +130,16 @@ impl Tenant {
 
     #[inline]
     pub(crate) fn observe_writes(&self, writes: &[Write<'_>]) {
+        if !self.engine().observer.is_on() {
+            return;
+        }
+        let mut previous = None;
         for Write { family, row } in writes {
             let operation =
                 if row.expiry == Expiry::DELETED { Operation::Delete } else { Operation::Set };
-            observe(self.engine(), (&self.state, family), operation, row.key, row.value.len());
+            let this = Some((operation, std::ptr::from_ref(*family)));
+            let part = (operation, std::mem::replace(&mut previous, this) == this);
+            observe_part(self.engine(), (&self.state, family), part, row.key, row.value.len());
         }
     }
 

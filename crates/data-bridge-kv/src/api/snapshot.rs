@@ -1,6 +1,6 @@
 //! A tenant, held still for reading.
 
-use super::tenant::{check_member, observe};
+use super::tenant::{check_member, observe_part};
 use crate::engine::{Found, View};
 use crate::model::{Bounds, limits};
 use crate::observe::Operation;
@@ -42,7 +42,8 @@ impl Snapshot {
     ) -> Result<Vec<Option<Value>>> {
         check_member(&self.view.tenant, family)?;
         self.view.check_family(&family.state)?;
-        keys.into_iter().map(|key| self.get(family, key)).collect()
+        let get = |(index, key): (usize, K)| self.read(family, key.as_ref(), index > 0);
+        keys.into_iter().enumerate().map(|key| Ok(get(key)?.map(|(value, _)| value))).collect()
     }
 
     /// How long the key had left. `None` if it was absent.
@@ -51,12 +52,18 @@ impl Snapshot {
     }
 
     pub(crate) fn get_row(&self, family: &Family, key: &[u8]) -> Result<Found> {
+        self.read(family, key, false)
+    }
+
+    /// `further` if the same call has just read another key.
+    fn read(&self, family: &Family, key: &[u8], further: bool) -> Result<Found> {
         let view = &*self.view;
         check_member(&view.tenant, family)?;
         limits::check_key(key)?;
         let found = view.get(&family.state, key)?;
         let size = found.as_ref().map_or(0, |(value, _)| value.len());
-        observe(&view.engine, (&view.tenant, &family.state), Operation::Get, key, size);
+        let part = (Operation::read(found.is_some()), further);
+        observe_part(&view.engine, (&view.tenant, &family.state), part, key, size);
         Ok(found)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::engine::{Engine, FamilyState, TenantState};
 use crate::model::Kind;
-use crate::observe::{Operation, Place};
+use crate::observe::{Operation, Use};
 use crate::{Batch, Error, Family, Result, Snapshot, Store};
 use std::fmt;
 use std::sync::Arc;
@@ -109,18 +109,30 @@ pub(crate) fn check_member(tenant: &Arc<TenantState>, family: &Family) -> Result
     )))
 }
 
-/// Tells the profile and the recorder of one operation, if either is on.
+/// Tells the profile and the recorder of a call on one key, if either is on.
 #[inline]
 pub(crate) fn observe(
     engine: &Engine,
-    (tenant, family): (&TenantState, &FamilyState),
+    owner: (&TenantState, &FamilyState),
     operation: Operation,
     key: &[u8],
     size: usize,
 ) {
-    if engine.observer.is_on() {
-        let shard = Some(engine.shards.address(family.cache_id(), key).shard());
-        let place = Place { tenant: &tenant.name, key: Some((&family.name, key)), shard };
-        engine.observer.operation(operation, place, size);
-    }
+    observe_part(engine, owner, (operation, false), key, size);
+}
+
+/// The same for any key of a call; `further` if the call has just done the same to another.
+#[inline]
+pub(crate) fn observe_part(
+    engine: &Engine,
+    (tenant, family): (&TenantState, &FamilyState),
+    (operation, further): (Operation, bool),
+    key: &[u8],
+    size: usize,
+) {
+    engine.observer.operation(move || {
+        let shard = engine.shards.address(family.cache_id(), key).shard();
+        let (tenant, family) = (&*tenant.name, &*family.name);
+        (Use { operation, tenant, family, key, size, further }, Some(shard))
+    });
 }

@@ -89,7 +89,8 @@ impl Transaction {
         }
         let found = self.pending.get(&family.state, key)?;
         let size = found.as_ref().map_or(0, |(value, _)| value.len());
-        observe(family.engine(), (&family.tenant.state, &family.state), Operation::Get, key, size);
+        let operation = Operation::read(found.is_some());
+        observe(family.engine(), (&family.tenant.state, &family.state), operation, key, size);
         Ok(found)
     }
 

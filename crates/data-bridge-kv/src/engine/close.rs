@@ -66,6 +66,7 @@ impl Engine {
             outcome = outcome.and(self.close_volume(&tenant.volume, Error::closed(), keep));
         }
         self.jobs.stop();
+        self.observer.close();
         self.shards.clear();
         *lock = None;
         outcome

@@ -2,7 +2,7 @@
 
 use super::{FamilyState, View, call};
 use crate::model::{Bounds, Direction, Entry, Merge, Result, Source};
-use crate::observe::{Operation, Place, Stage};
+use crate::observe::{Operation, Place, Stage, Use};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -97,18 +97,14 @@ impl Cursor {
 
 impl Drop for Cursor {
     fn drop(&mut self) {
-        let observer = &self.view.engine.observer;
-        if observer.is_on() {
-            let start = match &self.bounds.start {
+        self.view.engine.observer.operation(|| {
+            let key = match &self.bounds.start {
                 Bound::Included(key) | Bound::Excluded(key) => &key[..],
                 Bound::Unbounded => &[],
             };
-            let key = Some((&*self.family.name, start));
-            observer.operation(
-                Operation::Scan,
-                Place { key, ..Place::tenant(&self.view.tenant.name) },
-                self.yielded,
-            );
-        }
+            let (tenant, family, size) =
+                (&*self.view.tenant.name, &*self.family.name, self.yielded);
+            (Use { operation: Operation::Scan, tenant, family, key, size, further: false }, None)
+        });
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-const STRIPES: usize = 16;
+pub(super) const STRIPES: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Counter {
@@ -32,11 +32,17 @@ impl Counters {
 }
 
 #[inline]
-fn stripe() -> usize {
+pub(super) fn stripe() -> usize {
+    thread_number() % STRIPES
+}
+
+/// Numbers the threads from 1, as they first ask.
+#[inline]
+pub(super) fn thread_number() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
     if NUMBER.get() == 0 {
         NUMBER.set(THREADS.fetch_add(1, Relaxed) + 1);
     }
-    NUMBER.get() % STRIPES
+    NUMBER.get()
 }

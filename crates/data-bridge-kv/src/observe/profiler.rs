@@ -1,0 +1,131 @@
+//! Gathers the contention profile, in stripes so that threads seldom meet.
+//!
+//! A stripe's mutex is taken under shard locks and the log's mutex, so nothing else is locked while it is held.
+
+use super::counters::{STRIPES, stripe};
+use super::profile::{HotKey, Profile, ShardProfile, TenantProfile, Wait, Waits};
+use super::sketch::{Name, Sketch};
+use super::{Place, Stage};
+use ahash::AHashMap;
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const SHARDS: usize = u8::MAX as usize + 1;
+const HOT_KEYS: usize = 32;
+/// In each stripe. Further tenants count in the totals only.
+const MAX_TENANTS: usize = 8192;
+
+#[derive(Debug, Default)]
+pub(super) struct Profiler([CachePadded<Mutex<Tally>>; STRIPES]);
+
+#[derive(Debug, Default)]
+struct Tally {
+    samples: u64,
+    all: Part,
+    tenants: AHashMap<Box<str>, Part>,
+    /// Empty until it is first needed.
+    shards: Vec<ShardProfile>,
+    keys: Sketch,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Part {
+    operations: u64,
+    waits: Waits,
+}
+
+impl Part {
+    fn add(&mut self, other: &Part) {
+        self.operations += other.operations;
+        self.waits.add(other.waits);
+    }
+}
+
+impl Tally {
+    fn charge(&mut self, tenant: &str, change: impl Fn(&mut Part)) {
+        change(&mut self.all);
+        if let Some(part) = self.tenants.get_mut(tenant) {
+            change(part);
+        } else if self.tenants.len() < MAX_TENANTS {
+            change(self.tenants.entry(tenant.into()).or_default());
+        }
+    }
+
+    fn shard(&mut self, shard: u8) -> &mut ShardProfile {
+        self.shards.resize(SHARDS, ShardProfile::default());
+        &mut self.shards[usize::from(shard)]
+    }
+}
+
+fn name_of(place: Place<'_>) -> Option<Name<'_>> {
+    place.key.map(|(family, key)| Name { tenant: place.tenant, family, key })
+}
+
+impl Profiler {
+    /// Notes a sample that stands for `operations`.
+    pub fn sampled(&self, place: Place<'_>, operations: u64) {
+        let mut tally = self.0[stripe()].lock();
+        tally.samples += 1;
+        tally.charge(place.tenant, |part| part.operations += operations);
+        if let Some(shard) = place.shard {
+            tally.shard(shard).operations += operations;
+            name_of(place).inspect(|name| tally.keys.add(*name, shard, operations));
+        }
+    }
+
+    pub fn waited(&self, stage: Stage, place: Place<'_>, time: Duration) {
+        let wait = Wait { count: 1, total_ns: time.as_nanos() as u64 };
+        let mut tally = self.0[stripe()].lock();
+        tally.charge(place.tenant, |part| part.waits.of(stage).add(wait));
+        if let (Stage::ShardLock, Some(shard)) = (stage, place.shard) {
+            tally.shard(shard).lock.add(wait);
+        }
+        if let Some(hot) = name_of(place).and_then(|name| tally.keys.get_mut(name)) {
+            hot.waits.of(stage).add(wait);
+        }
+    }
+
+    pub fn clear(&self) {
+        self.0.iter().for_each(|tally| *tally.lock() = Tally::default());
+    }
+
+    pub fn profile(&self) -> Profile {
+        let (mut all, mut samples) = (Part::default(), 0);
+        let mut tenants = BTreeMap::<String, Part>::new();
+        let mut shards = vec![ShardProfile::default(); SHARDS];
+        let mut keys = AHashMap::new();
+        for tally in self.0.iter().map(|tally| tally.lock()) {
+            all.add(&tally.all);
+            samples += tally.samples;
+            tally
+                .tenants
+                .iter()
+                .for_each(|(name, part)| tenants.entry(name.to_string()).or_default().add(part));
+            for (sum, shard) in shards.iter_mut().zip(&tally.shards) {
+                sum.operations += shard.operations;
+                sum.lock.add(shard.lock);
+            }
+            tally.keys.merge_into(&mut keys);
+        }
+        let mut hot_keys: Vec<HotKey> = keys.into_values().collect();
+        hot_keys.sort_unstable_by(|a, b| {
+            b.operations.cmp(&a.operations).then_with(|| a.key.cmp(&b.key))
+        });
+        hot_keys.truncate(HOT_KEYS);
+        let tenants = tenants
+            .into_iter()
+            .map(|(name, Part { operations, waits })| TenantProfile { name, operations, waits })
+            .collect();
+        Profile {
+            operations: all.operations,
+            samples,
+            waits: all.waits,
+            tenants,
+            shards,
+            hot_keys,
+            ..Profile::default()
+        }
+    }
+}
