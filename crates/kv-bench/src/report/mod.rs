@@ -1,0 +1,9 @@
+//! Results as text, CSV and a page.
+
+mod charts;
+mod csv_files;
+mod diagnosis_text;
+mod html;
+mod run_text;
+pub(crate) mod table;
+mod tables;

@@ -1,0 +1,159 @@
+//! Runs a workload on a scratch store: load, start the threads, time, check, and clean up.
+
+pub(crate) mod distribution;
+mod generate;
+mod latency;
+mod loader;
+mod outcome;
+mod progress;
+mod replay;
+mod spool;
+mod step;
+#[cfg(test)]
+mod tests;
+mod timed;
+mod value;
+mod worker;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+pub(crate) use latency::Latency;
+pub use outcome::Run;
+pub(crate) use outcome::TenantRun;
+pub(crate) use timed::Timed;
+
+use crate::scratch::{self, Scratch};
+use crate::target::{self, Schema, Target};
+use crate::text::counted;
+use crate::workload::{Operation, Requests};
+use crate::{Result, Settings, Workload, units};
+use loader::Loader;
+use progress::Progress;
+use replay::Replay;
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(5);
+
+impl Workload {
+    /// Runs the workload once, on a scratch store that is removed afterwards. Failed operations are counted in the
+    /// result; they are not an `Err`.
+    pub fn run(&self, settings: &Settings) -> Result<Run> {
+        let mut runner = Runner::new(settings)?;
+        runner.progress.expect_runs(1);
+        Ok(runner.run(&self.with(settings)?, false)?.run)
+    }
+}
+
+/// A run, with what the diagnostic needs of it.
+pub(crate) struct Measured {
+    pub run: Run,
+    pub timed: Timed,
+    /// The keys and values that it started with.
+    pub loaded_bytes: u64,
+}
+
+/// What the runs of one command share.
+pub(crate) struct Runner {
+    /// The trace as it was last dealt out.
+    replay: Option<Rc<Replay>>,
+    pub scratch: Scratch,
+    pub progress: Progress,
+}
+
+impl Runner {
+    pub(crate) fn new(settings: &Settings) -> Result<Runner> {
+        Ok(Runner {
+            replay: None,
+            scratch: Scratch::new(settings.dir.as_deref())?,
+            progress: Progress::new(settings.progress),
+        })
+    }
+
+    /// Runs on a new store in the scratch directory.
+    pub(crate) fn run(&mut self, workload: &Workload, profiled: bool) -> Result<Measured> {
+        let dir = self.scratch.subdirectory()?;
+        let mut measured =
+            self.run_on(workload, profiled, |schema| target::create(workload, schema, dir.path()))?;
+        measured.run.notes.extend(scratch::warning(Some(dir.path())));
+        Ok(measured)
+    }
+
+    /// Runs on the target that `open` makes for the workload's tenants and families.
+    pub(crate) fn run_on(
+        &mut self,
+        workload: &Workload,
+        profiled: bool,
+        open: impl FnOnce(&Schema) -> Result<Box<dyn Target>>,
+    ) -> Result<Measured> {
+        let default_duration = workload.operation_count.is_none().then_some(DEFAULT_DURATION);
+        let workload =
+            &Workload { duration: workload.duration.or(default_duration), ..workload.clone() };
+        let shape = format!(
+            "{}, {}",
+            counted(workload.tenants, "tenant"),
+            counted(workload.workers(), "worker")
+        );
+        let say = |progress: &Progress, doing| {
+            progress.say(format!("{doing}: {}, {shape}", units::layout(workload.layout)))
+        };
+
+        say(&self.progress, "loading");
+        let (replay, generated_schema) =
+            (self.replay(workload)?, generate::schema(workload.tenants));
+        let schema = replay.as_ref().map_or(&generated_schema, |replay| &replay.schema);
+        self.scratch.require_room(
+            replay.as_ref().map_or(generated_bytes(workload), |replay| replay.preload_bytes),
+        )?;
+        let target = &*open(schema)?;
+        let mut loader = Loader::new(target.client()?);
+        let assignments = match (&workload.requests, &replay) {
+            (Requests::Generated(spec), _) => {
+                generate::prepare(workload, spec, target, &mut loader)?
+            }
+            (_, replay) => {
+                replay.as_ref().map_or(Ok(Vec::new()), |replay| replay.prepare(&mut loader))?
+            }
+        };
+        let loaded_bytes = loader.finish()?;
+        // The run pays for its own writes only.
+        target.store().map(|store| store.checkpoint()).transpose()?;
+
+        say(&self.progress, "running");
+        let before = target.log_bytes()?;
+        let timed = timed::run(
+            workload,
+            schema,
+            target,
+            assignments,
+            target.store().filter(|_| profiled),
+            &self.progress,
+        )?;
+        // After failed operations the store may have no figures to give; the errors are the result then.
+        let after = target.log_bytes().unwrap_or_default();
+        let logged = |name: &str| {
+            after.get(name).map_or(0, |bytes| bytes.saturating_sub(*before.get(name).unwrap_or(&0)))
+        };
+        let mut run = Run::new(workload, schema, &timed.tallies, logged);
+        run.notes.extend(replay.as_ref().map(|replay| replay.note.clone()));
+        say(&self.progress, "closing");
+        self.progress.run_done();
+        Ok(Measured { run, timed, loaded_bytes })
+    }
+
+    fn replay(&mut self, workload: &Workload) -> Result<Option<Rc<Replay>>> {
+        let Requests::Trace(trace) = &workload.requests else { return Ok(None) };
+        let (tenants, workers) = (workload.tenants, workload.workers());
+        self.replay
+            .take_if(|replay| (replay.schema.tenants.len(), replay.workers) != (tenants, workers));
+        if self.replay.is_none() {
+            self.replay = Some(Rc::new(Replay::new(trace, tenants, workers, &self.scratch)?));
+        }
+        Ok(self.replay.clone())
+    }
+}
+
+fn generated_bytes(workload: &Workload) -> u64 {
+    let Requests::Generated(spec) = &workload.requests else { return 0 };
+    let value_bytes = if spec.mix.share(Operation::Incr) < 1.0 { spec.value_bytes } else { 1 };
+    (spec.records as u64 * workload.tenants as u64).saturating_mul(value_bytes as u64 + 16)
+}

@@ -1,0 +1,159 @@
+//! A trace dealt out into streams, one a worker, kept in blocks of one scratch file.
+//!
+//! Each worker reads its own stream, so none waits for a parser, and memory is a block for each.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::{Mutex, PoisonError};
+
+use super::step::{Expect, Step};
+use crate::workload::Operation;
+
+const BLOCK_BYTES: usize = 64 << 10;
+const HEADER_BYTES: usize = 31;
+
+/// A step, and where it stands in the trace.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub step: Step,
+    /// The requests before its own.
+    pub position: u64,
+    pub repeat: u32,
+}
+
+#[derive(Debug, Default)]
+struct Stream {
+    /// The offset and length of each full block.
+    blocks: Vec<(u64, usize)>,
+    tail: Vec<u8>,
+    /// Where the last entry starts in `tail`.
+    last: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Spool {
+    file: Mutex<File>,
+    file_bytes: u64,
+    streams: Vec<Stream>,
+}
+
+impl Spool {
+    pub(super) fn new(file: File, streams: usize) -> Spool {
+        Spool {
+            file: Mutex::new(file),
+            file_bytes: 0,
+            streams: (0..streams).map(|_| Stream::default()).collect(),
+        }
+    }
+
+    /// With `continues`, the entry joins the request of the one before it, if they can be one call.
+    pub(super) fn push(
+        &mut self,
+        stream: usize,
+        entry: Entry,
+        key: &[u8],
+        continues: bool,
+    ) -> io::Result<()> {
+        let stream = &mut self.streams[stream];
+        let Entry { step, position, repeat } = entry;
+        if let Some((last, ..)) = decode(&stream.tail[stream.last..]).filter(|_| continues) {
+            let has_many_form = matches!(
+                step.operation,
+                Operation::Read | Operation::Create | Operation::Update | Operation::Delete
+            );
+            let joins = has_many_form
+                && (last.step.operation, last.step.table, last.repeat, repeat)
+                    == (step.operation, step.table, 1, 1);
+            stream.tail[stream.last + 2] = u8::from(joins);
+        }
+        if stream.tail.len() >= BLOCK_BYTES {
+            self.file.get_mut().unwrap_or_else(PoisonError::into_inner).write_all(&stream.tail)?;
+            stream.blocks.push((self.file_bytes, stream.tail.len()));
+            self.file_bytes += stream.tail.len() as u64;
+            stream.tail.clear();
+        }
+        stream.last = stream.tail.len();
+        stream.tail.extend([step.operation as u8, u8::from(step.expect == Expect::Counter), 0]);
+        stream.tail.extend(
+            [step.table, step.size, step.ttl_s, repeat, key.len() as u32]
+                .map(u32::to_le_bytes)
+                .as_flattened(),
+        );
+        stream.tail.extend(position.to_le_bytes());
+        stream.tail.extend_from_slice(key);
+        Ok(())
+    }
+
+    pub(super) fn cursor(&self, stream: usize) -> Cursor<'_> {
+        Cursor {
+            file: &self.file,
+            stream: &self.streams[stream],
+            next_block: 0,
+            block: Vec::new(),
+            offset: 0,
+        }
+    }
+}
+
+/// The entry at the start of `bytes`, and its key.
+#[inline]
+fn decode(bytes: &[u8]) -> Option<(Entry, &[u8])> {
+    let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
+    let word = |index: usize| u32::from_le_bytes(header.as_slice()[3..].as_chunks().0[index]);
+    let step = Step {
+        operation: *Operation::ALL.get(usize::from(header[0]))?,
+        expect: if header[1] == 0 { Expect::Own } else { Expect::Counter },
+        joined: header[2] != 0,
+        table: word(0),
+        size: word(1),
+        ttl_s: word(2),
+    };
+    let position = u64::from(word(5)) | u64::from(word(6)) << 32;
+    Some((Entry { step, position, repeat: word(3) }, rest.get(..word(4) as usize)?))
+}
+
+pub(super) struct Cursor<'a> {
+    file: &'a Mutex<File>,
+    stream: &'a Stream,
+    /// The tail counts as the block after the last.
+    next_block: usize,
+    block: Vec<u8>,
+    offset: usize,
+}
+
+impl Cursor<'_> {
+    /// The entry that the cursor is at; `None` at the end of the stream.
+    #[inline]
+    pub(super) fn peek(&mut self) -> io::Result<Option<(Entry, &[u8])>> {
+        if self.offset == self.block.len() && self.next_block <= self.stream.blocks.len() {
+            self.read_block()?;
+        }
+        Ok(decode(&self.block[self.offset..]))
+    }
+
+    /// Moves past the entry just seen, whose key has `key_bytes`.
+    pub(super) fn advance(&mut self, key_bytes: usize) {
+        self.offset += HEADER_BYTES + key_bytes;
+    }
+
+    pub(super) fn rewind(&mut self) {
+        if self.stream.blocks.is_empty() {
+            self.offset = 0;
+        } else {
+            (self.next_block, self.offset) = (0, self.block.len());
+        }
+    }
+
+    fn read_block(&mut self) -> io::Result<()> {
+        if let Some(&(offset, bytes)) = self.stream.blocks.get(self.next_block) {
+            self.block.resize(bytes, 0);
+            let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+            file.seek(SeekFrom::Start(offset))?;
+            file.read_exact(&mut self.block)?;
+        } else {
+            self.block.clone_from(&self.stream.tail);
+        }
+        (self.next_block, self.offset) = (self.next_block + 1, 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! The runner against a target that notes what it is asked, and that can be made to fail or to lie.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use data_bridge_kv::Store;
+
+use super::{Run, Runner};
+use crate::target::{Check, Client, Target};
+use crate::workload::Operation;
+use crate::{Error, Result, Settings, Workload};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Fault {
+    #[default]
+    None,
+    Refuses,
+    Forgets,
+    Garbles,
+    SlowWrites,
+}
+
+#[derive(Default)]
+struct State {
+    rows: BTreeMap<(usize, Vec<u8>), Vec<u8>>,
+    /// The keys that each client read, in order. The first client is the loader.
+    reads: Vec<Vec<String>>,
+    loaded: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+struct Fake {
+    state: Arc<Mutex<State>>,
+    fault: Fault,
+    client: usize,
+}
+
+impl Target for Fake {
+    fn client(&self) -> Result<Box<dyn Client + '_>> {
+        let reads = &mut self.state.lock().unwrap().reads;
+        reads.push(Vec::new());
+        Ok(Box::new(Fake { client: reads.len() - 1, ..self.clone() }))
+    }
+
+    fn store(&self) -> Option<&Store> {
+        None
+    }
+}
+
+impl Fake {
+    fn admit(&self) -> Result<std::sync::MutexGuard<'_, State>> {
+        if self.fault == Fault::Refuses && self.client > 0 {
+            Err(Error::new("refused"))
+        } else {
+            Ok(self.state.lock().unwrap())
+        }
+    }
+}
+
+impl Client for Fake {
+    fn get(&mut self, table: usize, key: &[u8], check: Check<'_>) -> Result<()> {
+        let mut state = self.admit()?;
+        state.reads[self.client].push(String::from_utf8_lossy(key).into_owned());
+        match (self.fault, state.rows.get(&(table, key.to_vec()))) {
+            (Fault::Forgets, _) => check(key, None),
+            (Fault::Garbles, value) => {
+                check(key, value.map(|value| value.to_ascii_uppercase()).as_deref())
+            }
+            (_, value) => check(key, value.map(Vec::as_slice)),
+        }
+    }
+
+    fn set(&mut self, table: usize, key: &[u8], value: &[u8], _: Option<Duration>) -> Result<()> {
+        if self.fault == Fault::SlowWrites {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        let mut state = self.admit()?;
+        if self.client == 0 {
+            state.loaded.push(String::from_utf8_lossy(key).into_owned());
+        }
+        state.rows.insert((table, key.to_vec()), value.to_vec());
+        Ok(())
+    }
+
+    fn delete(&mut self, table: usize, key: &[u8]) -> Result<()> {
+        self.admit()?
+            .rows
+            .remove(&(table, key.to_vec()))
+            .map(drop)
+            .ok_or_else(|| Error::new("nothing to delete"))
+    }
+
+    fn incr(&mut self, _: usize, _: &[u8]) -> Result<i64> {
+        self.admit().map(|_| 1)
+    }
+
+    fn scan(&mut self, table: usize, from: &[u8], rows: usize, check: Check<'_>) -> Result<()> {
+        let state = self.admit()?;
+        let found = state.rows.range((table, from.to_vec())..(table + 1, Vec::new()));
+        found
+            .skip(usize::from(self.fault == Fault::Forgets))
+            .take(rows)
+            .try_for_each(|((_, key), value)| check(key, Some(value)))
+    }
+}
+
+/// Runs a generated workload for `operations`, and a trace for a time.
+fn run(text: &str, operations: Option<u64>, fault: Fault) -> (Run, State) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    let duration = operations.is_none().then_some(Duration::from_millis(200));
+    let mut workload =
+        Workload { operation_count: operations, duration, ..Workload::load(file.path()).unwrap() };
+    loop {
+        let fake = Fake { fault, ..Fake::default() };
+        let run = Runner::new(&Settings::default())
+            .unwrap()
+            .run_on(&workload, false, |_| Ok(Box::new(fake.clone())))
+            .unwrap()
+            .run;
+        // On a loaded machine a trace may need longer to get anywhere.
+        if operations.is_some() || run.all.ops + run.errors >= 1000 {
+            return (run, std::mem::take(&mut fake.state.lock().unwrap()));
+        }
+        workload.duration = workload.duration.map(|duration| duration * 2);
+    }
+}
+
+fn share(run: &Run, operation: Operation) -> f64 {
+    run.operations[&operation].ops as f64 / run.all.ops as f64
+}
+
+#[test]
+fn crud_keeps_its_mix_and_every_create_and_delete_changes_a_record() {
+    let (run, state) = run("records = 50\nworkers_per_tenant = [2, 1]", Some(20_000), Fault::None);
+    assert_eq!((run.all.ops, run.errors, run.misses), (20_000, 0, 0));
+    for (operation, expected) in Operation::ALL.into_iter().zip([0.4, 0.3, 0.2, 0.1]) {
+        assert!((share(&run, operation) - expected).abs() < 0.015, "{operation:?}");
+    }
+    let ops = |operation| run.operations[&operation].ops as usize;
+    assert_eq!(state.rows.len(), 100 + ops(Operation::Create) - ops(Operation::Delete));
+    assert_eq!(run.tenants.iter().map(|tenant| tenant.all.ops).collect::<Vec<_>>(), [13_334, 6666]);
+    assert_eq!(run.ops_by_second.iter().sum::<u64>(), 20_000);
+}
+
+#[test]
+fn failed_and_wrong_answers_are_errors_and_never_work() {
+    let cases = [
+        ("", Fault::Refuses),
+        ("[mix]\nread = 1", Fault::Forgets),
+        ("[mix]\nread = 1", Fault::Garbles),
+        ("[mix]\nscan = 1", Fault::Forgets),
+    ];
+    for (mix, fault) in cases {
+        let (run, _) = run(&format!("records = 20\n{mix}"), Some(600), fault);
+        assert_eq!((run.all.ops, run.ops_per_s(), run.errors), (0, 0.0, 600), "{mix}");
+        assert!(run.operations.is_empty() && !run.error_messages.is_empty());
+    }
+}
+
+#[test]
+fn every_ycsb_distribution_reads_only_records_that_exist() {
+    for distribution in ["uniform", "zipfian", "latest", "sequential", "hotspot", "exponential"] {
+        let text = format!(
+            "recordcount=100\nthreadcount=3\ninsertproportion=0.2\nscanproportion=0.1\nmaxscanlength=5\nrequestdistribution={distribution}"
+        );
+        let (run, state) = run(&text, Some(3000), Fault::None);
+        assert_eq!((run.errors, run.misses), (0, 0), "{distribution}: {:?}", run.error_messages);
+        let reads_new_records = state.reads.concat().iter().any(|key| !state.loaded.contains(key));
+        assert_eq!(
+            reads_new_records,
+            matches!(distribution, "latest" | "exponential"),
+            "{distribution}"
+        );
+    }
+}
+
+#[test]
+fn a_replay_keeps_each_clients_order_through_its_blocks_and_laps() {
+    let padding = "x".repeat(600);
+    let trace: String = (0..900)
+        .map(|n| format!("0,{}-{}-{padding},1,10,{},get,0\n", n % 3, n / 3, n % 3))
+        .collect();
+    let (run, state) = run(&trace, None, Fault::None);
+    assert_eq!((run.workers, run.errors, run.misses), (3, 0, 0));
+    for reads in state.reads[1..].iter().filter(|reads| !reads.is_empty()) {
+        let client = &reads[0][..1];
+        assert!(
+            reads
+                .iter()
+                .enumerate()
+                .all(|(n, key)| key.starts_with(&format!("{client}-{}-", n % 300)))
+        );
+    }
+}
+
+#[test]
+fn a_replay_preloads_only_the_keys_that_are_found_before_they_are_written() {
+    let trace = "0,hit,3,10,1,get,0\n0,miss,4,0,1,get,0\n0,new,3,10,1,set,0\n0,new,3,10,1,get,0\n0,n,1,1,1,incr,0\n";
+    assert_eq!(run(trace, None, Fault::None).1.loaded, ["hit", "n"]);
+}
+
+#[test]
+fn a_fast_client_does_not_outrun_a_slow_one() {
+    let (run, _) = run("0,a,1,10,1,get,0\n0,b,1,10,2,set,0\n", None, Fault::SlowWrites);
+    assert!((share(&run, Operation::Read) - 0.5).abs() < 0.03, "{:?}", run.operations);
+}

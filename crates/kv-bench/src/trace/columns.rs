@@ -1,0 +1,290 @@
+//! Traces in rows and columns: Twitter's and Meta's cache traces, and the store's own recordings.
+//!
+//! A header names the columns, in any order and letter case. Only Twitter's traces come without one.
+
+use std::ops::RangeInclusive;
+
+use csv_core::{ReadRecordResult, ReaderBuilder};
+
+use super::monitor::hex_byte;
+use super::{Request, Size};
+use crate::text::excerpt;
+use crate::units::grouped;
+use crate::workload::{Operation, limits};
+
+const MAX_COLUMNS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Column {
+    Key,
+    Operation,
+    Size,
+    Client,
+    Ttl,
+    Repeat,
+    Tenant,
+    Family,
+    Part,
+    Other,
+}
+
+const TWITTER: [Column; 7] = [
+    Column::Other,
+    Column::Key,
+    Column::Other,
+    Column::Size,
+    Column::Client,
+    Column::Operation,
+    Column::Ttl,
+];
+
+impl Column {
+    fn named(name: &[u8]) -> Column {
+        let name: Vec<u8> = name
+            .iter()
+            .filter(|byte| byte.is_ascii_alphanumeric())
+            .map(u8::to_ascii_lowercase)
+            .collect();
+        match name.as_slice() {
+            b"key" | b"anonymizedkey" | b"anonymisedkey" => Column::Key,
+            b"op" | b"operation" => Column::Operation,
+            b"size" | b"valuesize" => Column::Size,
+            b"client" | b"clientid" | b"thread" => Column::Client,
+            b"ttl" => Column::Ttl,
+            b"opcount" => Column::Repeat,
+            b"tenant" => Column::Tenant,
+            b"family" => Column::Family,
+            b"part" => Column::Part,
+            _ => Column::Other,
+        }
+    }
+}
+
+fn operation_named(name: &[u8]) -> Option<Operation> {
+    Some(match name {
+        b"GET" | b"GETS" | b"GET_LEASE" | b"READ" => Operation::Read,
+        b"ADD" | b"CREATE" => Operation::Create,
+        b"SET" | b"SET_LEASE" | b"REPLACE" | b"UPDATE" => Operation::Update,
+        b"DELETE" => Operation::Delete,
+        b"INCR" | b"DECR" => Operation::Incr,
+        b"SCAN" => Operation::Scan,
+        b"CAS" | b"APPEND" | b"PREPEND" | b"READ_MODIFY_WRITE" => Operation::ReadModifyWrite,
+        _ => return None,
+    })
+}
+
+/// The fields of one line.
+#[derive(Debug)]
+struct Fields {
+    reader: csv_core::Reader,
+    delimiter: u8,
+    bytes: Vec<u8>,
+    ends: [usize; MAX_COLUMNS],
+    count: usize,
+}
+
+impl Fields {
+    fn new(delimiter: u8) -> Fields {
+        let reader = ReaderBuilder::new().delimiter(delimiter).build();
+        Fields { reader, delimiter, bytes: Vec::new(), ends: [0; MAX_COLUMNS], count: 0 }
+    }
+
+    fn split(&mut self, line: &[u8]) -> Result<(), String> {
+        self.reader.reset();
+        self.bytes.resize(line.len() + 1, 0);
+        let (_, _, written, ended) = self.reader.read_record(line, &mut self.bytes, &mut self.ends);
+        let (result, _, _, last) =
+            self.reader.read_record(&[], &mut self.bytes[written..], &mut self.ends[ended..]);
+        self.count = ended + last;
+        if result == ReadRecordResult::Record {
+            Ok(())
+        } else {
+            Err(format!("more than {MAX_COLUMNS} columns"))
+        }
+    }
+
+    fn get(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        self.bytes[start..self.ends[index]].trim_ascii()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.count).map(|index| self.get(index))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Columns {
+    fields: Fields,
+    columns: Vec<Column>,
+    /// Skipped wherever it comes, so that files joined end to end can be read.
+    header: Option<Vec<u8>>,
+    key: Vec<u8>,
+}
+
+impl Columns {
+    /// Recognises a header, or a row of Twitter's.
+    pub(super) fn recognise(line: &[u8]) -> Result<Option<Columns>, String> {
+        for delimiter in [b',', b';', b'\t', b'|'] {
+            let mut fields = Fields::new(delimiter);
+            if fields.split(line).is_err() || fields.count < 2 {
+                continue;
+            }
+            let columns: Vec<Column> = fields.iter().map(Column::named).collect();
+            let has = |column| columns.contains(&column);
+            if has(Column::Key) && has(Column::Operation) {
+                let twice = (1..columns.len())
+                    .find(|&i| columns[i] != Column::Other && columns[..i].contains(&columns[i]));
+                if let Some(index) = twice {
+                    return Err(format!(
+                        "the column {} repeats an earlier one",
+                        excerpt(fields.get(index))
+                    ));
+                }
+                return Ok(Some(Columns {
+                    fields,
+                    columns,
+                    header: Some(line.to_vec()),
+                    key: Vec::new(),
+                }));
+            }
+            if fields.count < TWITTER.len() {
+                continue;
+            }
+            let is_operation =
+                |field: &[u8]| operation_named(&field.to_ascii_uppercase()).is_some();
+            let last = fields.count - 1 - usize::from(fields.get(fields.count - 1).is_empty());
+            if is_operation(fields.get(last - 1)) {
+                return Ok(Some(Columns {
+                    fields,
+                    columns: TWITTER.to_vec(),
+                    header: None,
+                    key: Vec::new(),
+                }));
+            }
+            if fields.iter().any(is_operation) {
+                return Err("the columns are not in Twitter's order, and no header above them names both key and op".to_owned());
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn format(&self) -> &'static str {
+        match (self.columns.contains(&Column::Family), self.columns.contains(&Column::Client)) {
+            (true, _) => "recorded",
+            (_, true) => "twitter",
+            _ => "meta",
+        }
+    }
+
+    /// False for the header.
+    pub(super) fn parse(&mut self, line: &[u8], request: &mut Request) -> Result<bool, String> {
+        if self.header.as_deref() == Some(line.trim_ascii()) {
+            return Ok(false);
+        }
+        self.fields.split(line)?;
+        let (fields, expected) = (&self.fields, self.columns.len());
+        let found = (expected..fields.count)
+            .rfind(|&i| !fields.get(i).is_empty())
+            .map_or(fields.count.min(expected), |i| i + 1);
+        // Twitter's keys may hold commas, unquoted.
+        let in_key = if self.header.is_none() { found.saturating_sub(expected) } else { 0 };
+        if found - in_key != expected {
+            return Err(format!("expected {expected} columns, found {found}"));
+        }
+        let recorded = self.format() == "recorded";
+        let decode = |field: &[u8], into: &mut Vec<u8>| {
+            if recorded { unescape(field, into) } else { into.extend_from_slice(field) }
+        };
+        let mut size = Size::Unknown;
+        self.key.clear();
+        for (index, column) in self.columns.iter().enumerate() {
+            let field = fields.get(if index > 1 { index + in_key } else { index });
+            match column {
+                Column::Key => {
+                    decode(field, &mut self.key);
+                    for further in 1..=in_key {
+                        self.key
+                            .extend([fields.delimiter].iter().chain(fields.get(index + further)));
+                    }
+                }
+                Column::Operation if field.first().is_some_and(u8::is_ascii_alphabetic) => {
+                    request.command.extend(field.iter().take(32).map(u8::to_ascii_uppercase));
+                }
+                Column::Operation => {
+                    return Err(format!(
+                        "operation: \"{}\" is not the name of one",
+                        excerpt(field)
+                    ));
+                }
+                Column::Client => request.client.extend_from_slice(field),
+                Column::Tenant => decode(field, &mut request.tenant),
+                Column::Family => decode(field, &mut request.family),
+                Column::Size if recorded && field == b"absent" => size = Size::Absent,
+                _ if field.is_empty() => {}
+                Column::Size => {
+                    size = Size::Known(number(field, "size", limits::VALUE_BYTES)? as u32)
+                }
+                Column::Ttl => {
+                    request.ttl_s =
+                        number(field, "ttl", 0..=usize::MAX)?.try_into().unwrap_or(u32::MAX)
+                }
+                Column::Repeat => {
+                    request.repeat = number(field, "op_count", limits::REPEATS)? as u32
+                }
+                Column::Part => request.continues = number(field, "part", 0..=usize::MAX)? > 0,
+                Column::Other => {}
+            }
+        }
+        request.operation = operation_named(&request.command);
+        // The cache traces show a miss as a value of no bytes.
+        if !recorded && request.operation == Some(Operation::Read) && size == Size::Known(0) {
+            size = Size::Absent;
+        }
+        request.push_key(&self.key, size);
+        Ok(true)
+    }
+}
+
+/// A whole number, which a spreadsheet may have saved as `87.0`.
+fn number(field: &[u8], name: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+    let text = str::from_utf8(field).unwrap_or_default();
+    let digits = text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(text);
+    match digits.parse::<i128>() {
+        Ok(count)
+            if count >= 0 && usize::try_from(count).is_ok_and(|count| range.contains(&count)) =>
+        {
+            Ok(count as usize)
+        }
+        Ok(count) => limits::within(count, range).map_err(|cause| format!("{name}: {cause}")),
+        Err(_) => Err(format!("{name}: \"{}\" is not a whole number", excerpt(field))),
+    }
+}
+
+/// Undoes the recorder's `%XX` escapes.
+fn unescape(mut field: &[u8], into: &mut Vec<u8>) {
+    while let Some((&byte, rest)) = field.split_first() {
+        let escaped = if let [b'%', high, low, ..] = *field { hex_byte(high, low) } else { None };
+        into.push(escaped.unwrap_or(byte));
+        field = if escaped.is_some() { &field[3..] } else { rest };
+    }
+}
+
+/// The number after `prefix` in one of the recorder's comments.
+fn comment_number(comment: &[u8], prefix: &str) -> Option<u64> {
+    str::from_utf8(comment).ok()?.strip_prefix(prefix)?.trim_end_matches([',', ';']).parse().ok()
+}
+
+pub(super) fn check_version(comment: &[u8]) -> Result<(), String> {
+    match comment_number(comment, "# data-bridge-kv trace ") {
+        Some(version @ 2..) => {
+            Err(format!("the trace has format {version}, which needs a newer kv-bench"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn dropped_note(comment: &[u8]) -> Option<String> {
+    let dropped = comment_number(comment, "# dropped ").filter(|dropped| *dropped > 0)?;
+    Some(format!("The recorder dropped {} operations.", grouped(dropped as f64)))
+}

@@ -1,0 +1,238 @@
+//! Traces of real requests. They are streamed: once for a summary, and again for each way of replaying them.
+
+mod columns;
+mod key_counts;
+mod monitor;
+mod summary;
+
+use std::fs::File;
+use std::io::Seek;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+pub(crate) use summary::{HotKey, Summary};
+
+use crate::lines::{Line, Lines};
+use crate::text::counted;
+use crate::units::grouped;
+use crate::workload::Operation;
+use crate::{Error, Result, interrupt};
+
+/// How far down a file its first request or its header may be, past titles and banners.
+const RECOGNISE_WITHIN_LINES: usize = 8;
+const DEFAULT_WORKERS: usize = 8;
+const MOST_DEFAULT_WORKERS: usize = 64;
+
+/// One line of a trace. Its buffers are reused for the next.
+#[derive(Debug, Default)]
+pub(crate) struct Request {
+    pub command: Vec<u8>,
+    /// `None` for a command that cannot be replayed.
+    pub operation: Option<Operation>,
+    /// Empty where the trace does not say.
+    pub client: Vec<u8>,
+    pub tenant: Vec<u8>,
+    pub family: Vec<u8>,
+    pub ttl_s: u32,
+    /// How many requests the line stands for.
+    pub repeat: u32,
+    /// The line holds a further key of its client's previous request.
+    pub continues: bool,
+    key_bytes: Vec<u8>,
+    keys: Vec<(Range<usize>, Size)>,
+}
+
+/// The bytes of the value written or read, or the rows of a scan.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Size {
+    Known(u32),
+    Unknown,
+    /// A read that found nothing.
+    Absent,
+}
+
+impl Request {
+    fn clear(&mut self) {
+        for buffer in [
+            &mut self.command,
+            &mut self.client,
+            &mut self.tenant,
+            &mut self.family,
+            &mut self.key_bytes,
+        ] {
+            buffer.clear();
+        }
+        self.keys.clear();
+        (self.operation, self.ttl_s, self.repeat, self.continues) = (None, 0, 1, false);
+    }
+
+    fn push_key(&mut self, key: &[u8], size: Size) {
+        let start = self.key_bytes.len();
+        self.key_bytes.extend_from_slice(key);
+        self.keys.push((start..self.key_bytes.len(), size));
+    }
+
+    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = (&[u8], Size)> {
+        self.keys.iter().map(|(range, size)| (&self.key_bytes[range.clone()], *size))
+    }
+}
+
+#[derive(Debug)]
+enum Parser {
+    Monitor(monitor::Monitor),
+    Columns(Box<columns::Columns>),
+}
+
+/// Turns the lines of one trace into requests.
+#[derive(Debug)]
+pub(crate) struct Reader {
+    parser: Parser,
+    notes: Vec<String>,
+}
+
+impl Reader {
+    /// Looks for a trace at the start of `lines`. If there is one, whatever comes before it is consumed.
+    pub(crate) fn recognise(lines: &mut Lines<'_>) -> Result<Option<Reader>> {
+        let name = lines.name().to_owned();
+        let mut notes = Vec::new();
+        for ahead in 0..RECOGNISE_WITHIN_LINES {
+            let Some(line) = lines.peek(ahead)? else { break };
+            let fail = |cause| Error::at_line(&name, line.number, cause);
+            let parser = if line.text().starts_with(b"#") {
+                columns::check_version(line.text()).map_err(fail)?;
+                continue;
+            } else if monitor::is_monitor(line.text()) {
+                Parser::Monitor(monitor::Monitor::default())
+            } else if let Some(columns) = columns::Columns::recognise(line.text()).map_err(fail)? {
+                Parser::Columns(Box::new(columns))
+            } else {
+                if !monitor::is_reply(line.text()) {
+                    notes.push(format!(
+                        "Line {} comes before the trace and was left out.",
+                        line.number
+                    ));
+                }
+                continue;
+            };
+            for _ in 0..ahead {
+                lines.read(&mut Line::default())?;
+            }
+            return Ok(Some(Reader { parser, notes }));
+        }
+        Ok(None)
+    }
+
+    fn format(&self) -> &'static str {
+        match &self.parser {
+            Parser::Monitor(_) => "redis-monitor",
+            Parser::Columns(columns) => columns.format(),
+        }
+    }
+
+    fn read_all(
+        &mut self,
+        mut lines: Lines<'_>,
+        mut visit: impl FnMut(&Request) -> Result<(), String>,
+    ) -> Result<()> {
+        let (mut line, mut request) = (Line::default(), Request::default());
+        while lines.read(&mut line)? {
+            interrupt::check()?;
+            request.clear();
+            let parsed = match &mut self.parser {
+                _ if line.text().starts_with(b"# ") => {
+                    self.notes.extend(
+                        columns::dropped_note(line.text()).filter(|_| self.notes.len() < 20),
+                    );
+                    Ok(false)
+                }
+                Parser::Monitor(monitor) => monitor.parse(line.text(), &mut request),
+                Parser::Columns(columns) => columns.parse(&line.bytes, &mut request),
+            };
+            match parsed {
+                Ok(true) => visit(&request)
+                    .map_err(|cause| Error::at_line(lines.name(), line.number, cause))?,
+                Ok(false) => {}
+                Err(cause) if line.ended => {
+                    return Err(Error::at_line(lines.name(), line.number, cause));
+                }
+                Err(cause) => self.notes.push(format!(
+                    "The last line, {}, looks cut short and was left out: {cause}.",
+                    line.number
+                )),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Trace {
+    name: String,
+    file: Mutex<File>,
+    notes: Vec<String>,
+    pub format: &'static str,
+    pub summary: Summary,
+}
+
+impl Trace {
+    /// Reads `lines` to their end. `file` then holds the same bytes, for reading them again.
+    pub(crate) fn summarise(mut reader: Reader, lines: Lines<'_>, file: &File) -> Result<Trace> {
+        let name = lines.name().to_owned();
+        let mut builder = summary::Builder::default();
+        reader.read_all(lines, |request| builder.add(request))?;
+        let file = file
+            .try_clone()
+            .map_err(|cause| Error::new(format!("cannot keep {name} open: {cause}")))?;
+        let format = reader.format();
+        let trace = Trace {
+            name,
+            file: Mutex::new(file),
+            notes: reader.notes,
+            format,
+            summary: builder.finish(),
+        };
+        if trace.summary.requests == 0 {
+            let message = format!(
+                "{} holds no request that can be replayed. {}",
+                trace.name,
+                trace.notes().join(" ")
+            );
+            return Err(Error::new(message.trim_end()));
+        }
+        Ok(trace)
+    }
+
+    /// Streams the trace again. `visit` sees the requests that cannot be replayed too.
+    pub(crate) fn read(&self, visit: impl FnMut(&Request) -> Result<(), String>) -> Result<()> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.rewind()
+            .map_err(|cause| Error::new(format!("cannot read {} again: {cause}", self.name)))?;
+        let mut lines = Lines::new(&self.name, &*file)?;
+        let reader = Reader::recognise(&mut lines)?;
+        reader
+            .ok_or_else(|| Error::new(format!("{} changed while it was in use", self.name)))?
+            .read_all(lines, visit)
+    }
+
+    /// The workers that replay the trace when `asked` are asked for (0 for no wish). A client is never split.
+    pub(crate) fn workers(&self, asked: usize) -> usize {
+        let most = match self.summary.clients.len() {
+            clients if clients > 0 && !self.summary.has_nameless_clients => clients,
+            _ if asked == 0 => DEFAULT_WORKERS,
+            _ => asked,
+        };
+        most.min(if asked == 0 { MOST_DEFAULT_WORKERS } else { asked })
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let mut notes = self.notes.clone();
+        let skipped = &self.summary.skipped;
+        if !skipped.is_empty() {
+            let named: Vec<String> =
+                skipped.iter().map(|(name, n)| format!("{name} {}", grouped(*n as f64))).collect();
+            let total = counted(skipped.values().sum::<u64>() as usize, "command");
+            notes.push(format!("{total} cannot be replayed: {}.", named.join(", ")));
+        }
+        notes
+    }
+}

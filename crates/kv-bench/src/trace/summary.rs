@@ -1,0 +1,195 @@
+//! What one pass over a trace finds, in bounded memory.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::key_counts::KeyCounts;
+use super::{Request, Size};
+use crate::text::{excerpt, printable};
+use crate::workload::{Mix, Operation, limits};
+
+const HOT_KEYS: usize = 10;
+const MAX_COMMAND_NAMES: usize = 100;
+const MAX_CLIENTS: usize = 1 << 20;
+const MAX_FAMILIES: usize = 100_000;
+const COUNTER_BITS: usize = 1 << 26;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct HotKey {
+    pub key: String,
+    pub tenant: String,
+    pub requests: u64,
+}
+
+/// Numbers names in the order in which they first appear.
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    numbers: HashMap<Box<[u8]>, usize>,
+    names: Vec<String>,
+}
+
+impl Names {
+    fn number(&mut self, name: &[u8], what: &str, limit: usize) -> Result<usize, String> {
+        if let Some(number) = self.find(name) {
+            return Ok(number);
+        }
+        let text = str::from_utf8(name).ok().filter(|text| text.len() <= 255);
+        let text = text.ok_or_else(|| {
+            format!("{what}: \"{}\" is not a name of at most 255 bytes of UTF-8", excerpt(name))
+        })?;
+        if self.len() == limit {
+            return Err(format!("{what}: more names than the limit of {limit}"));
+        }
+        self.numbers.insert(or_default(name).into(), self.len());
+        self.names.push(if text.is_empty() { "default" } else { text }.to_owned());
+        Ok(self.len() - 1)
+    }
+
+    pub(crate) fn find(&self, name: &[u8]) -> Option<usize> {
+        self.numbers.get(or_default(name)).copied()
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.names.len()
+    }
+}
+
+fn or_default(name: &[u8]) -> &[u8] {
+    if name.is_empty() { b"default" } else { name }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Summary {
+    /// Those that can be replayed. A command on several keys counts once.
+    pub requests: u64,
+    pub key_uses: u64,
+    pub keys: u64,
+    pub approximate: bool,
+    pub hot_keys: Vec<HotKey>,
+    pub commands: BTreeMap<String, u64>,
+    pub skipped: BTreeMap<String, u64>,
+    pub tenants: Names,
+    pub families: Names,
+    /// The hash of each client's name, and the order in which it appeared.
+    pub clients: HashMap<u64, usize>,
+    pub has_nameless_clients: bool,
+    pub largest_value_bytes: usize,
+    by_operation: [u64; Operation::COUNT],
+    sized_values: u64,
+    sized_bytes: u64,
+    /// A bit for the hash of each key that is incremented. A key that shares one is just given a number as its value.
+    counters: Vec<u64>,
+}
+
+impl Summary {
+    pub(crate) fn mix(&self) -> BTreeMap<Operation, f64> {
+        let weights =
+            Operation::ALL.into_iter().zip(self.by_operation.map(|requests| requests as f64));
+        Mix::new(weights).map(|mix| mix.shares()).unwrap_or_default()
+    }
+
+    /// For the values whose size the trace does not show.
+    pub(crate) fn mean_value_bytes(&self) -> u32 {
+        self.sized_bytes.checked_div(self.sized_values).unwrap_or(100) as u32
+    }
+
+    pub(crate) fn is_counter(&self, key: &[u8]) -> bool {
+        let (word, bit) = counter_bit(key);
+        self.counters.get(word).is_some_and(|word| word & bit != 0)
+    }
+
+    /// A number for the request's client, if the trace names it.
+    pub(crate) fn client_of(&self, request: &Request) -> Option<usize> {
+        let hash = xxh3_64(&request.client);
+        (!request.client.is_empty())
+            .then(|| self.clients.get(&hash).copied().unwrap_or(hash as usize))
+    }
+}
+
+fn counter_bit(key: &[u8]) -> (usize, u64) {
+    let bit = xxh3_64(key) as usize % COUNTER_BITS;
+    (bit / 64, 1 << (bit % 64))
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Builder {
+    summary: Summary,
+    /// Keyed by the tenant's number, the family's and the key.
+    counts: KeyCounts,
+    counted_key: Vec<u8>,
+}
+
+impl Builder {
+    pub(super) fn add(&mut self, request: &Request) -> Result<(), String> {
+        let summary = &mut self.summary;
+        let repeat = u64::from(request.repeat);
+        let requests = if request.continues { 0 } else { repeat };
+        let Some(operation) = request.operation else {
+            count_command(&mut summary.skipped, &request.command, requests);
+            return Ok(());
+        };
+        count_command(&mut summary.commands, &request.command, requests);
+        summary.requests += requests;
+        summary.by_operation[operation as usize] += requests;
+        let tenant =
+            summary.tenants.number(&request.tenant, "tenant", *limits::TENANTS.end())? as u32;
+        let family = summary.families.number(&request.family, "family", MAX_FAMILIES)? as u32;
+        let clients = summary.clients.len();
+        if request.client.is_empty() {
+            summary.has_nameless_clients = true;
+        } else if clients < MAX_CLIENTS {
+            summary.clients.entry(xxh3_64(&request.client)).or_insert(clients);
+        } else {
+            summary.approximate = true;
+        }
+        if operation == Operation::Scan {
+            return Ok(());
+        }
+        for (key, size) in request.keys() {
+            summary.key_uses += repeat;
+            self.counted_key.clear();
+            self.counted_key
+                .extend(tenant.to_be_bytes().iter().chain(&family.to_be_bytes()).chain(key));
+            self.counts.add(&self.counted_key, repeat);
+            if operation == Operation::Incr {
+                summary.counters.resize(COUNTER_BITS / 64, 0);
+                let (word, bit) = counter_bit(key);
+                summary.counters[word] |= bit;
+            } else if let (Size::Known(bytes), false) = (size, operation == Operation::Delete) {
+                summary.sized_values += 1;
+                summary.sized_bytes += u64::from(bytes);
+                summary.largest_value_bytes = summary.largest_value_bytes.max(bytes as usize);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Summary {
+        let Builder { mut summary, counts, .. } = self;
+        summary.keys = counts.distinct();
+        summary.approximate |= counts.is_approximate();
+        for (counted_key, requests) in counts.hottest(HOT_KEYS) {
+            let Some((&tenant, rest)) = counted_key.split_first_chunk() else { continue };
+            let tenant =
+                printable(summary.tenants.names[u32::from_be_bytes(tenant) as usize].as_bytes());
+            summary.hot_keys.push(HotKey { key: printable(&rest[4..]), tenant, requests });
+        }
+        summary
+    }
+}
+
+fn count_command(counts: &mut BTreeMap<String, u64>, command: &[u8], requests: u64) {
+    if let Some(count) = str::from_utf8(command).ok().and_then(|name| counts.get_mut(name)) {
+        *count += requests;
+    } else if requests > 0 {
+        let name =
+            if counts.len() < MAX_COMMAND_NAMES { printable(command) } else { "others".to_owned() };
+        *counts.entry(name).or_default() += requests;
+    }
+}

@@ -1,0 +1,145 @@
+//! What a workload holds, without running it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Keys, Operation, Requests, Workload};
+use crate::report::table::{Table, write_notes};
+use crate::text::{counted, excerpt};
+use crate::trace::HotKey;
+use crate::units::{self, grouped, percent};
+
+/// What a workload holds. It prints as text and serializes as the JSON of `kv-bench inspect`.
+#[derive(Debug, Serialize)]
+pub struct Inspection {
+    workload: String,
+    format: &'static str,
+    mix: BTreeMap<Operation, f64>,
+    tenants: usize,
+    #[serde(flatten)]
+    detail: Detail,
+    notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Detail {
+    Generated {
+        workers: usize,
+        records: usize,
+        value_bytes: usize,
+        distribution: &'static str,
+        durability: &'static str,
+        operation_count: Option<u64>,
+    },
+    Trace {
+        requests: u64,
+        key_uses: u64,
+        keys: u64,
+        /// True when there were too many keys or clients to count one by one.
+        approximate: bool,
+        clients: usize,
+        hot_keys: Vec<HotKey>,
+        commands: BTreeMap<String, u64>,
+        skipped: BTreeMap<String, u64>,
+    },
+}
+
+impl Workload {
+    /// Describes the workload: its mix and, for a trace, its requests, keys and hottest keys.
+    pub fn inspect(&self) -> Inspection {
+        let (mix, detail) = match &self.requests {
+            Requests::Generated(generated) => (
+                generated.mix.shares(),
+                Detail::Generated {
+                    workers: self.workers(),
+                    records: generated.records,
+                    value_bytes: generated.value_bytes,
+                    distribution: distribution(generated.keys),
+                    durability: units::durability(self.durability),
+                    operation_count: self.operation_count,
+                },
+            ),
+            Requests::Trace(trace) => {
+                let summary = &trace.summary;
+                let detail = Detail::Trace {
+                    requests: summary.requests,
+                    key_uses: summary.key_uses,
+                    keys: summary.keys,
+                    approximate: summary.approximate,
+                    clients: summary.clients.len(),
+                    hot_keys: summary.hot_keys.clone(),
+                    commands: summary.commands.clone(),
+                    skipped: summary.skipped.clone(),
+                };
+                (summary.mix(), detail)
+            }
+        };
+        let (workload, notes) = (self.name.clone(), self.notes.clone());
+        Inspection { workload, format: self.format, mix, tenants: self.tenants, detail, notes }
+    }
+}
+
+fn distribution(keys: Keys) -> &'static str {
+    match keys {
+        Keys::Uniform => "uniform",
+        Keys::Zipfian => "zipfian",
+        Keys::Latest => "latest",
+        Keys::Sequential => "sequential",
+        Keys::Hotspot { .. } => "hotspot",
+        Keys::Exponential { .. } => "exponential",
+        Keys::OneShard => "one-shard",
+    }
+}
+
+impl fmt::Display for Inspection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}): {}, ", self.workload, self.format, counted(self.tenants, "tenant"))?;
+        let mut mix = Table::new(["operation", "share"]);
+        for (operation, share) in &self.mix {
+            mix.row([operation.name().to_owned(), percent(*share)]);
+        }
+        match &self.detail {
+            Detail::Generated {
+                workers, records, value_bytes, distribution, durability, ..
+            } => {
+                let (workers, records) = (counted(*workers, "worker"), counted(*records, "record"));
+                let bytes = counted(*value_bytes, "byte");
+                write!(
+                    f,
+                    "{workers}, {records} of {bytes} a tenant, {distribution} keys, {durability}\n\n{mix}"
+                )?;
+            }
+            Detail::Trace { requests, keys, approximate, clients, hot_keys, commands, .. } => {
+                let about = if *approximate { "about " } else { "" };
+                let clients = if *clients == 0 {
+                    "no client ids".to_owned()
+                } else {
+                    counted(*clients, "client")
+                };
+                writeln!(
+                    f,
+                    "{}, {about}{}, {clients}",
+                    counted(*requests as usize, "request"),
+                    counted(*keys as usize, "key")
+                )?;
+                let mut by_command = Table::new(["command", "requests"]);
+                for (command, requests) in commands {
+                    by_command.row([command.clone(), grouped(*requests as f64)]);
+                }
+                let mut hottest = Table::new(["hottest keys", "tenant", "requests"]);
+                for hot in hot_keys {
+                    hottest.row([
+                        excerpt(&hot.key),
+                        excerpt(&hot.tenant),
+                        grouped(hot.requests as f64),
+                    ]);
+                }
+                write!(f, "\n{mix}\n{by_command}\n{hottest}")?;
+            }
+        }
+        write_notes(f, &self.notes)
+    }
+}

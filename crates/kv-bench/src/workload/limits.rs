@@ -1,0 +1,35 @@
+//! The bounds on a workload. Past them it is refused before anything is allocated.
+
+use std::ops::RangeInclusive;
+
+use crate::units::grouped;
+
+pub(crate) const TENANTS: RangeInclusive<usize> = 1..=10_000;
+/// In all tenants together: each is a thread.
+pub(crate) const WORKERS: RangeInclusive<usize> = 1..=10_000;
+pub(crate) const RECORDS: RangeInclusive<usize> = 0..=1_000_000_000;
+pub(crate) const ONE_SHARD_RECORDS: RangeInclusive<usize> = 1..=10_000;
+pub(crate) const VALUE_BYTES: RangeInclusive<usize> = 0..=64 << 20;
+pub(crate) const KEY_BYTES: usize = 65_535;
+pub(crate) const SCAN_ROWS: RangeInclusive<usize> = 1..=1_000_000;
+pub(crate) const OPEN_TENANTS: RangeInclusive<usize> = 1..=1_000_000;
+pub(crate) const MEMORY_BUDGET: RangeInclusive<usize> = 1 << 20..=usize::MAX / 16;
+pub(crate) const OPERATIONS: RangeInclusive<usize> = 0..=u32::MAX as usize;
+/// The requests that one row of a trace stands for.
+pub(crate) const REPEATS: RangeInclusive<usize> = 1..=1_000_000;
+/// Each worker holds a value to write.
+pub(crate) const BUFFER_BYTES: u64 = 4 << 30;
+
+pub(crate) fn within(
+    count: impl TryInto<usize> + ToString,
+    range: RangeInclusive<usize>,
+) -> Result<usize, String> {
+    let written = count.to_string();
+    count.try_into().ok().filter(|count| range.contains(count)).ok_or_else(|| {
+        format!(
+            "{written} is outside the limits of {} to {}",
+            grouped(*range.start() as f64),
+            grouped(*range.end() as f64)
+        )
+    })
+}

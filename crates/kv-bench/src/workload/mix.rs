@@ -1,0 +1,78 @@
+//! The operations of a workload, and their shares.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Operation {
+    #[default]
+    Read,
+    Create,
+    Update,
+    Delete,
+    Incr,
+    Scan,
+    ReadModifyWrite,
+}
+
+impl Operation {
+    pub(crate) const COUNT: usize = 7;
+    pub(crate) const ALL: [Operation; Self::COUNT] = [
+        Self::Read,
+        Self::Create,
+        Self::Update,
+        Self::Delete,
+        Self::Incr,
+        Self::Scan,
+        Self::ReadModifyWrite,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["read", "create", "update", "delete", "incr", "scan", "read_modify_write"][self as usize]
+    }
+
+    pub(crate) fn reads(self) -> bool {
+        matches!(self, Self::Read | Self::Incr | Self::Scan | Self::ReadModifyWrite)
+    }
+}
+
+/// Shares of 1, by operation.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mix([f64; Operation::COUNT]);
+
+impl Mix {
+    pub(crate) fn new(weights: impl IntoIterator<Item = (Operation, f64)>) -> Result<Mix, String> {
+        let mut all = [0.0; Operation::COUNT];
+        for (operation, weight) in weights {
+            all[operation as usize] = weight;
+        }
+        let sum: f64 = all.iter().sum();
+        if sum <= 0.0 || !sum.is_finite() {
+            return Err("no operation has a weight above 0".to_owned());
+        }
+        Ok(Mix(all.map(|weight| weight / sum)))
+    }
+
+    pub(crate) fn crud() -> Mix {
+        Mix([0.4, 0.3, 0.2, 0.1, 0.0, 0.0, 0.0])
+    }
+
+    pub(crate) fn share(&self, operation: Operation) -> f64 {
+        self.0[operation as usize]
+    }
+
+    /// The operations that occur.
+    pub(crate) fn shares(&self) -> BTreeMap<Operation, f64> {
+        Operation::ALL.into_iter().zip(self.0).filter(|(_, share)| *share > 0.0).collect()
+    }
+}
+
+pub(crate) fn checked_weight(weight: f64) -> Result<f64, String> {
+    if (0.0..=1e15).contains(&weight) {
+        Ok(weight)
+    } else {
+        Err(format!("{weight:?} is not a weight from 0 to 1e15"))
+    }
+}

@@ -1,0 +1,84 @@
+use serde_json::{Value, json};
+
+use crate::{Desk, list, number, shared};
+
+fn assert_complete(diagnosis: &Value) {
+    assert_eq!(diagnosis["errors"], 0, "{}", diagnosis["notes"]);
+    let layouts = list(&diagnosis["layouts"]);
+    assert_eq!(
+        json!([layouts[0]["layout"], layouts[1]["layout"]]),
+        json!(["single-file", "file-per-tenant"])
+    );
+    for layout in layouts {
+        let waits: Vec<f64> = layout["waits"].as_object().unwrap().values().map(number).collect();
+        assert!(waits.len() == 7 && waits.iter().sum::<f64>() <= 1.001, "{waits:?}");
+        assert_eq!(
+            (list(&layout["shard_uses"]).len(), list(&layout["rounds_ops_per_s"]).len()),
+            (256, 3)
+        );
+    }
+    assert!(
+        list(&diagnosis["findings"]).iter().map(|finding| -number(&finding["share"])).is_sorted()
+    );
+    assert!(
+        list(&diagnosis["worker_scaling"]).len() > 1
+            && list(&diagnosis["tenant_scaling"]).len() == 3
+    );
+    assert!(number(&diagnosis["file_system"]["syncs"]["one_file_per_s"]) > 0.0);
+}
+
+#[test]
+fn every_shared_trace_can_be_diagnosed() {
+    for name in [
+        "cache-traces/twitter_sample.csv",
+        "cache-traces/meta_kvcache.csv",
+        "redis-monitor/redis_benchmark.monitor.txt",
+    ] {
+        let Some(desk) = shared(name) else { return };
+        let diagnosis = desk.json("diagnose w --duration 10ms --workers-per-tenant 4");
+        assert_complete(&diagnosis);
+        assert_eq!(diagnosis["recommended_layout"], "either");
+        assert!(diagnosis["verdict"].as_str().unwrap().contains("one tenant"));
+        assert!(diagnosis["notes"].to_string().contains("4 workers"));
+    }
+}
+
+#[test]
+fn a_slow_client_is_found_and_more_workers_are_tried() {
+    let desk = Desk::with(
+        "w",
+        "records = 10\nworkers_per_tenant = [3, 1]\nthink_time = \"1s\"\n[mix]\nread = 1\n",
+    );
+    let text = desk.text("diagnose w --duration 100ms --json d.json");
+    assert!(text.starts_with("Verdict: "), "{text}");
+    let diagnosis: Value = serde_json::from_str(&desk.read("d.json")).unwrap();
+    assert_complete(&diagnosis);
+    let finding = list(&diagnosis["findings"])
+        .iter()
+        .find(|finding| finding["cause"] == "client-bound")
+        .expect(&text);
+    assert_eq!(finding["trial"]["setting"], "16 workers");
+    assert!(finding["advice"].as_str().unwrap().contains("Tried 16 workers: "));
+    let fairness = &diagnosis["layouts"][0]["fairness"];
+    assert_eq!(
+        json!([fairness["busy"]["name"], fairness["quiet"]["name"]]),
+        json!(["tenant-0", "tenant-1"])
+    );
+}
+
+#[test]
+fn the_page_is_self_contained_and_keeps_names_text() {
+    let desk = Desk::with(
+        "w",
+        "thread,tenant,family,operation,key\n1,<script>a,f,read,<img src=x>\n2,<script>b,f,read,<img src=x>\n",
+    );
+    desk.text("diagnose w --duration 20ms --html page.html");
+    let page = desk.read("page.html");
+    assert!(page.contains("<title>") && page.matches("<svg").count() == 6);
+    assert_eq!(page.matches("<rect class=\"shard").count(), 512);
+    assert!(
+        !["<script", "<img", "<link", "http://", "https://", "NaN"]
+            .iter()
+            .any(|text| page.contains(text))
+    );
+}
