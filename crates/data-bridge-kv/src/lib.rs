@@ -32,6 +32,7 @@ mod document;
 mod engine;
 mod model;
 mod observe;
+mod operations;
 mod shard;
 
 pub use api::*;

@@ -157,6 +157,11 @@ impl<T> Log<T> {
         shelf.lock().amend(self.durable(), |_| {})
     }
 
+    /// The owner's bytes in the manifest.
+    pub fn note(&self) -> Vec<u8> {
+        self.shelf.as_ref().map_or_else(Vec::new, |shelf| shelf.lock().manifest().note.clone())
+    }
+
     /// Durably replaces the owner's bytes in the manifest.
     pub fn set_note(&self, note: &[u8]) -> Result<()> {
         let Some(shelf) = &self.shelf else { return Ok(()) };

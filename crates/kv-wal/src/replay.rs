@@ -36,6 +36,11 @@ pub struct Recovery {
 impl Recovery {
     /// Starts an empty log in the existing directory `dir`. `note` is kept for the owner.
     pub fn create(fs: Arc<dyn Fs>, dir: &Path, note: &[u8]) -> Result<Recovery> {
+        Recovery::create_after(fs, dir, note, Seq(0))
+    }
+
+    /// As [`Recovery::create`], and the first record will be the one after `last`.
+    pub fn create_after(fs: Arc<dyn Fs>, dir: &Path, note: &[u8], last: Seq) -> Result<Recovery> {
         if Recovery::exists(&*fs, dir)? {
             return Err(Error::io("create a log in", dir)(
                 std::io::ErrorKind::AlreadyExists.into(),
@@ -43,9 +48,9 @@ impl Recovery {
         }
         let manifest = Manifest {
             log_id: fs.random(),
-            truncated: Seq(0),
+            truncated: last,
             start_offset: FIRST_OFFSET,
-            durable: Seq(0),
+            durable: last,
             next_number: 1,
             segments: Vec::new(),
             note: note.to_vec(),

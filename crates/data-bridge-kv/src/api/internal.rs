@@ -37,6 +37,12 @@ pub fn tick(store: &Store) {
     store.engine().tick();
 }
 
+/// Copies about `bytes` more of the tenant's volume, as [`Store::compact`] does between
+/// checkpoints. `true` if the volume has now switched to the copy.
+pub fn compact_step(tenant: &crate::Tenant, bytes: u64) -> crate::Result<bool> {
+    tenant.engine().compact_step(&tenant.state, bytes)
+}
+
 /// Runs one queued job on this thread. `false` if there was none.
 pub fn run_job(store: &Store) -> bool {
     store.engine().run_job()

@@ -96,7 +96,11 @@ impl Base {
     }
 }
 
-fn drop_table(transaction: &WriteTransaction, id: TableId, state: &TableState) -> Raw<()> {
+pub(super) fn drop_table(
+    transaction: &WriteTransaction,
+    id: TableId,
+    state: &TableState,
+) -> Raw<()> {
     let runs = state.runs.iter().map(|run| rows::run_name(id, run.number));
     for name in runs.chain([rows::main_name(id), rows::expiry_name(id)]) {
         transaction.delete_table(rows::table(&name))?;

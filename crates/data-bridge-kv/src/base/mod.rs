@@ -8,11 +8,13 @@
 mod commit;
 mod filter;
 mod header;
+mod load;
 mod overlay;
 mod pages;
 mod rows;
 mod runs;
 mod state;
+mod successor;
 mod sums;
 mod table;
 
@@ -20,6 +22,7 @@ use crate::model::{Error, Result, Seq};
 pub(crate) use commit::{Change, Commit, Effort};
 pub(crate) use header::Header;
 use kv_wal::fs::{File, Fs};
+pub(crate) use load::Loader;
 use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
@@ -61,6 +64,8 @@ pub(crate) struct Base {
     cache_bytes: usize,
     position: Seq,
     tables: Arc<Tables>,
+    /// The copy that a compaction is making, or why that failed.
+    successor: Option<Result<Box<successor::Successor>>>,
 }
 
 impl Base {
@@ -110,7 +115,8 @@ impl Base {
         builder.set_cache_size(cache_bytes - cache_bytes / sums::SHARE_OF_CACHE);
         let database = Mutex::new(Some(builder.create_with_backend(backend).at(&path)?));
         let handle = Arc::new(Handle { database, broken, path });
-        Ok(Base { handle, file, cache_bytes, position: Seq(0), tables: Arc::default() })
+        let (position, tables) = (Seq(0), Arc::default());
+        Ok(Base { handle, file, cache_bytes, position, tables, successor: None })
     }
 
     /// Starts over after an error. Every older header becomes stale.
@@ -143,6 +149,7 @@ impl Base {
 
     /// Closes the file, whatever headers remain.
     pub fn close(&mut self) -> Result<()> {
+        self.successor = None;
         let database = self.handle.database.lock().take();
         database.map_or(Ok(()), |database| database.close().at(&self.handle.path))
     }

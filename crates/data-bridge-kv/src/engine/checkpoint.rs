@@ -142,6 +142,9 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
+        if let Some((delta, cut, dropped)) = writes {
+            base.forward(|| self.changes(delta, cut), dropped, now_us);
+        }
         Ok(())
     }
 

@@ -6,7 +6,7 @@
 use crate::model::{Error, ErrorKind, Layout, Result};
 use kv_wal::envelope::Envelope;
 use kv_wal::fs::Fs;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,8 @@ const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 1 };
 const STORE: &str = "STORE";
 const CREATING: &str = "CREATING";
 const CREATING_DRAFT: &str = "CREATING.new";
+/// What `STORE` is called in a backup, until that is whole.
+pub(super) const UNFINISHED: &str = "UNFINISHED";
 const LOCK: &str = "LOCK";
 const ROOT: &str = "root";
 const TENANTS: &str = "tenants";
@@ -36,6 +38,12 @@ pub(super) enum Contents {
     Vacant,
 }
 
+/// Whether a directory that holds only such names counts as empty.
+pub(super) fn is_harmless(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
+        || [LOCK, CREATING_DRAFT, "lost+found"].iter().any(|known| name == *known)
+}
+
 impl Directory {
     pub(super) fn new(fs: Arc<dyn Fs>, path: &Path) -> Result<Directory> {
         // The process may change its working directory while the store is open.
@@ -47,6 +55,14 @@ impl Directory {
 
     pub(super) fn root_volume(&self) -> PathBuf {
         self.path.join(ROOT)
+    }
+
+    pub(super) fn tenants(&self) -> PathBuf {
+        self.path.join(TENANTS)
+    }
+
+    pub(super) fn is_among_volumes(&self, path: &Path) -> bool {
+        path.starts_with(self.root_volume()) || path.starts_with(self.tenants())
     }
 
     /// Named by id, as a name may be anything.
@@ -80,17 +96,18 @@ impl Directory {
         if has(STORE) {
             return Ok(Contents::Store);
         }
+        if has(UNFINISHED) {
+            let path = self.path.display();
+            let message = format!("{path} is a backup that was never finished; make it again");
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        }
         if has(CREATING) {
             return Ok(Contents::Vacant);
         }
         if has(ROOT) && kv_wal::Recovery::exists(&*self.fs, &self.root_volume()).unwrap_or(false) {
             return Err(Error::corrupt(&self.path.join(STORE), "the file is missing"));
         }
-        let harmless = |name: &OsString| {
-            name.as_encoded_bytes().starts_with(b".")
-                || [LOCK, CREATING_DRAFT, "lost+found"].iter().any(|known| name == known)
-        };
-        match names.iter().find(|name| !harmless(name)) {
+        match names.iter().find(|name| !is_harmless(name)) {
             None => Ok(Contents::Vacant),
             Some(name) => Err(Error::invalid(format!(
                 "{} is not a store, and holds other things, such as {name:?}; use an empty directory",
@@ -159,6 +176,16 @@ impl Directory {
         layout: Layout,
         create_root: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        self.create_under(CREATING, layout, create_root)
+    }
+
+    /// As [`Directory::create`], with `marker` as the name of `STORE` until the store is whole.
+    pub(super) fn create_under(
+        &self,
+        marker: &str,
+        layout: Layout,
+        create_root: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         // Whoever made the directory may not have synced it. Its parent may be unreadable.
         if let Some(Err(cause)) = self.path.parent().map(|parent| self.fs.sync_dir(parent))
             && cause.kind() != io::ErrorKind::PermissionDenied
@@ -166,12 +193,12 @@ impl Directory {
             return Err(Error::io("sync the parent of", &self.path)(cause));
         }
         let code = u8::from(layout == LAYOUTS[1]);
-        ENVELOPE.write(&*self.fs, &self.path, CREATING, &[code]).map_err(Error::log)?;
+        ENVELOPE.write(&*self.fs, &self.path, marker, &[code]).map_err(Error::log)?;
         if layout == Layout::FilePerTenant {
             self.create_dir(&self.path.join(TENANTS))?;
         }
         create_root()?;
-        let marker = self.path.join(CREATING);
+        let marker = self.path.join(marker);
         self.fs.rename(&marker, &self.path.join(STORE)).map_err(Error::io("rename", &marker))?;
         self.sync(&self.path)
     }

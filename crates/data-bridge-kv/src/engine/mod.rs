@@ -16,6 +16,7 @@ mod dirty;
 mod family;
 mod jobs;
 mod open;
+mod ops;
 mod pool;
 mod read;
 mod recover;

@@ -143,6 +143,7 @@ impl Engine {
         if base.position() < recovery.truncated() {
             return Err(Error::corrupt(&file.path, "it is older than the start of the log"));
         }
+        super::ops::remove_stray_bases(directory, dir, &note)?;
         self.replay(&mut recovery, &mut base, dir)?;
         let mut config = kv_wal::Config::default();
         config.sizing = self.sizes.segments.clone();

@@ -1,0 +1,158 @@
+//! A backup writes a snapshot of each tenant into a new store.
+//!
+//! The new store's `STORE` file is written first, under another name, which no opening accepts.
+//! Renaming it is the last step, so whatever stops a backup leaves nothing that opens.
+
+use super::draft::Draft;
+use super::unless_dropped;
+use crate::engine::directory::{self, Directory, StoreLock, UNFINISHED};
+use crate::engine::{Cursor, Engine, TenantState};
+use crate::model::catalog::Listing;
+use crate::model::{Bounds, Direction, Error, ErrorKind, Layout, Result, TableId};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// A tenant whose snapshot is lost is copied again from a new one.
+const MAX_ATTEMPTS: usize = 3;
+
+struct Backup<'a> {
+    engine: &'a Arc<Engine>,
+    target: &'a Directory,
+    last_id: u64,
+}
+
+impl Engine {
+    pub fn backup(self: &Arc<Engine>, dir: &Path, layout: Layout) -> Result<()> {
+        self.check_open()?;
+        let target = Directory::new(self.settings.fs.clone(), dir)?;
+        if self.directory.as_ref().is_some_and(|own| own.is_among_volumes(&target.path)) {
+            let path = target.path.display();
+            return Err(Error::invalid(format!("{path} is among the store's own files")));
+        }
+        let _lock = claim(&target)?;
+        let fill = || {
+            remove_volumes(&target)?;
+            if layout == Layout::FilePerTenant {
+                target.create_dir(&target.tenants())?;
+            }
+            let filled = Backup { engine: self, target: &target, last_id: 0 }.fill(layout);
+            // The likeliest cause is a full disk, so the room goes back.
+            filled.inspect_err(|_| drop(remove_volumes(&target)))
+        };
+        target.create_under(UNFINISHED, layout, fill)
+    }
+}
+
+/// Locks a directory that is vacant, or holds only a backup that was never finished.
+fn claim(target: &Directory) -> Result<StoreLock> {
+    check_vacant(target)?;
+    let lock = target.lock().map_err(|error| match error.kind() {
+        ErrorKind::Locked => occupied(target),
+        _ => error,
+    })?;
+    check_vacant(target).map(|()| lock)
+}
+
+fn check_vacant(target: &Directory) -> Result<()> {
+    let mut names = match target.fs.list(&target.path) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => return Err(occupied(target)),
+        names => names.map_err(Error::io("list", &target.path))?,
+    };
+    if names.iter().any(|name| name == UNFINISHED) {
+        names.retain(|name| !target.is_among_volumes(&target.path.join(name)));
+    }
+    let is_marker = |name: &Path| name == UNFINISHED || *name == *format!("{UNFINISHED}.new");
+    let vacant = names.iter().all(|name| directory::is_harmless(name) || is_marker(name.as_ref()));
+    if vacant { Ok(()) } else { Err(occupied(target)) }
+}
+
+fn occupied(target: &Directory) -> Error {
+    let path = target.path.display();
+    let message = format!("{path} is occupied; back up into a new or an empty directory");
+    Error::new(ErrorKind::AlreadyExists, message)
+}
+
+fn remove_volumes(target: &Directory) -> Result<()> {
+    target.remove_dir(&target.root_volume())?;
+    target.remove_dir(&target.tenants())
+}
+
+impl Backup<'_> {
+    fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn fill(&mut self, layout: Layout) -> Result<()> {
+        let (target, cache_bytes) = (self.target, self.engine.sizes.base_cache_bytes(None) / 4);
+        let mut root = Draft::create(target, target.root_volume(), "", cache_bytes)?;
+        for tenant in self.engine.all_tenants()? {
+            let id = self.new_id();
+            if layout == Layout::SingleFile {
+                if self.copy_tenant(&tenant, id, &mut root)?.is_none() {
+                    continue;
+                }
+            } else {
+                let dir = target.tenant_volume(id);
+                let mut own = Draft::create(target, dir.clone(), &tenant.name, cache_bytes)?;
+                if self.copy_tenant(&tenant, 0, &mut own)?.is_none() {
+                    drop(own);
+                    target.remove_dir(&dir)?;
+                    continue;
+                }
+                own.finish()?;
+            }
+            root.list(Listing::Tenant { name: &tenant.name, id });
+        }
+        root.finish()
+    }
+
+    /// `None` if the tenant was dropped meanwhile. `owner` is its id in the draft's catalog.
+    fn copy_tenant(
+        &mut self,
+        tenant: &Arc<TenantState>,
+        owner: u64,
+        draft: &mut Draft<'_>,
+    ) -> Result<Option<()>> {
+        let mut attempts = 1;
+        loop {
+            let first_id = self.last_id + 1;
+            let error = match unless_dropped(self.copy_snapshot(tenant, owner, draft)) {
+                Ok(Some(())) => return Ok(Some(())),
+                Ok(None) => None,
+                Err(error) if error.kind() == ErrorKind::SnapshotLost => Some(error),
+                Err(error) => return Err(error),
+            };
+            (first_id..=self.last_id).try_for_each(|id| draft.loader.drop_table(TableId(id)))?;
+            match error {
+                Some(_) if attempts < MAX_ATTEMPTS => attempts += 1,
+                error => return error.map_or(Ok(None), Err),
+            }
+        }
+    }
+
+    /// Lists the families only once all of them are copied.
+    fn copy_snapshot(
+        &mut self,
+        tenant: &Arc<TenantState>,
+        owner: u64,
+        draft: &mut Draft<'_>,
+    ) -> Result<()> {
+        let changing = tenant.volume.changing.lock();
+        let (view, families) = (Arc::new(self.engine.view(tenant)?), tenant.all_families());
+        drop(changing);
+        let mut listings = Vec::new();
+        for family in &families {
+            let table = TableId(self.new_id());
+            let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, Vec::new())?;
+            let rows = std::iter::from_fn(|| cursor.step(Direction::Ascending).transpose());
+            draft.loader.copy(table, rows, view.now_us)?;
+            let (name, kind) = (&*family.name, family.kind);
+            listings.push(Listing::Family { tenant: owner, name, kind, table });
+        }
+        listings.into_iter().for_each(|listing| draft.list(listing));
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! What an operator does to a store: back it up, compact it, verify it and repair it.
+
+mod backup;
+mod compact;
+mod draft;
+
+pub(super) use compact::remove_stray_bases;
+
+use super::{Engine, TenantState};
+use crate::model::{ErrorKind, Layout, Result};
+use std::sync::Arc;
+
+impl Engine {
+    /// One tenant for each volume, through which to reach it. The root comes first.
+    fn volume_owners(&self) -> Result<Vec<Arc<TenantState>>> {
+        let mut owners = self.all_tenants()?;
+        owners.retain(|_| self.layout == Layout::FilePerTenant);
+        owners.insert(0, self.root.clone());
+        Ok(owners)
+    }
+}
+
+/// `None` if the tenant was dropped meanwhile, which is no failure of a pass over all tenants.
+fn unless_dropped<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Dropped => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
