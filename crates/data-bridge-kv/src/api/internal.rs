@@ -32,6 +32,11 @@ pub fn simulated(mut options: Options, seed: u64) -> Options {
     options
 }
 
+/// [`Store::in_memory`], with these options.
+pub fn in_memory(options: Options) -> crate::Result<Store> {
+    crate::engine::Engine::open(options.settings, None).map(Store::new)
+}
+
 /// Queues the background work that is due.
 pub fn tick(store: &Store) {
     store.engine().tick();

@@ -1,0 +1,20 @@
+//! The engine and its data API, as a program that depends on the crate sees them.
+
+mod bounds;
+mod child;
+mod closures;
+mod expiry;
+mod group_commit;
+mod killed;
+mod leases;
+mod limits;
+mod model;
+mod opening;
+mod snapshots;
+mod stats;
+mod support;
+#[cfg(feature = "tokio")]
+mod tasks;
+mod transactions;
+#[cfg(feature = "bincode")]
+mod typed;

@@ -1,0 +1,100 @@
+//! What the tests share.
+
+use data_bridge_kv::{Durability, Value};
+use data_bridge_kv::{ErrorKind, Family, Layout, Options, Result, Scan, Store, internal};
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+pub const MIB: usize = 1 << 20;
+pub const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];
+
+/// A wall clock that moves only when it is told to.
+#[derive(Clone)]
+pub struct Clock(Arc<AtomicU64>);
+
+impl Clock {
+    pub fn new() -> Clock {
+        Clock(Arc::new(AtomicU64::new(1_800_000_000_000)))
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.0.load(Ordering::SeqCst)
+    }
+
+    pub fn step_ms(&self, ms: i64) {
+        self.0.store(self.now_ms().strict_add_signed(ms), Ordering::SeqCst);
+    }
+
+    pub fn drive(&self, options: Options) -> Options {
+        let clock = self.clone();
+        internal::with_clock(options, move || Duration::from_millis(clock.now_ms()))
+    }
+}
+
+/// A directory for a store, and how to open it.
+pub struct Site {
+    pub dir: tempfile::TempDir,
+    pub layout: Layout,
+}
+
+impl Site {
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn options(&self) -> Options {
+        Options::new().layout(self.layout).durability(Durability::Buffered)
+    }
+
+    pub fn open(&self) -> Store {
+        self.open_with(|options| options)
+    }
+
+    pub fn open_with(&self, adjust: impl FnOnce(Options) -> Options) -> Store {
+        adjust(self.options()).open(self.path()).unwrap()
+    }
+
+    /// Every file in the store, with its size.
+    pub fn files(&self) -> Vec<(PathBuf, u64)> {
+        let (mut dirs, mut files) = (vec![self.path().to_owned()], Vec::new());
+        while let Some(dir) = dirs.pop() {
+            for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    Ok(about) if about.is_dir() => dirs.push(entry.path()),
+                    Ok(about) => files.push((entry.path(), about.len())),
+                    Err(_) => {}
+                }
+            }
+        }
+        files.sort();
+        files
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        self.files().iter().map(|(_, bytes)| bytes).sum()
+    }
+}
+
+/// A fresh directory for each layout.
+pub fn sites() -> [Site; 2] {
+    LAYOUTS.map(|layout| Site { dir: tempfile::tempdir().unwrap(), layout })
+}
+
+pub fn kind<T: Debug>(outcome: Result<T>) -> ErrorKind {
+    outcome.unwrap_err().kind()
+}
+
+pub fn text(value: Value) -> String {
+    String::from_utf8(value.to_vec()).unwrap()
+}
+
+pub fn get(family: &Family, key: &str) -> Option<String> {
+    family.get(key).unwrap().map(text)
+}
+
+pub fn keys(scan: Scan) -> Vec<String> {
+    scan.map(|row| text(row.unwrap().0)).collect()
+}
