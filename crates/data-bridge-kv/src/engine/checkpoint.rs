@@ -82,6 +82,7 @@ impl Engine {
         let began = Instant::now();
         let mut order = open.log.lock();
         let cut = order.cut();
+        open.watch_up_to(cut.seq());
         let written = mem::replace(&mut order.cut, cut.seq()) < cut.seq();
         let delta = written.then(|| mem::take(&mut order.active));
         order.frozen.clone_from(&delta);

@@ -48,6 +48,7 @@ impl View {
         tenant.check_alive()?;
         let (seq, header) = (order.cut().seq(), open.header.load_full());
         order.newest_snapshot = seq;
+        open.watch_up_to(seq);
         let frozen = order.frozen.as_ref().filter(|_| header.position < order.cut);
         let deltas = [&order.active].into_iter().chain(frozen).cloned().collect();
         tenant.add_snapshot(seq);

@@ -128,6 +128,8 @@ pub(super) struct OpenVolume {
     pub header: ArcSwap<Header>,
     /// The header's position. It is stored before any entry that it covers is marked clean.
     position: AtomicU64,
+    /// The newest cut or snapshot. It is stored under the log's mutex.
+    watched: AtomicU64,
     /// Held through a checkpoint. `None` once closed.
     pub base: Mutex<Option<Base>>,
     /// Read-locked to prepare a segment, so that no file appears after closing. `true` while open.
@@ -156,6 +158,7 @@ impl OpenVolume {
         OpenVolume {
             log,
             position: AtomicU64::new(header.position.0),
+            watched: AtomicU64::new(header.position.0),
             seen: Mutex::new(Seen { seq: header.position, written: now, swept: now }),
             header: ArcSwap::from_pointee(header),
             base: Mutex::new(Some(base)),
@@ -171,6 +174,20 @@ impl OpenVolume {
     #[inline]
     pub fn position(&self) -> Seq {
         Seq(self.position.load(Ordering::Acquire))
+    }
+
+    /// Notes, under the log's mutex, that a snapshot or a checkpoint reads as of `seq`.
+    pub fn watch_up_to(&self, seq: Seq) {
+        if self.is_unwatched(seq) {
+            self.watched.store(seq.0, Ordering::SeqCst);
+        }
+    }
+
+    /// Whether the record `seq` is later than every snapshot and cut. One that is being made now
+    /// takes a key's shard lock before it reads the key, so under that lock the answer holds.
+    #[inline]
+    pub fn is_unwatched(&self, seq: Seq) -> bool {
+        seq.0 > self.watched.load(Ordering::SeqCst)
     }
 
     /// The caller holds the base's mutex.

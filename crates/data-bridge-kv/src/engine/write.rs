@@ -37,6 +37,9 @@ pub(crate) enum Outcome<'a> {
 
 /// What transactions and the catalog add to a write. Both calls are made under the log's mutex.
 pub(super) trait Rider {
+    /// Whether it adds nothing.
+    const ABSENT: bool = false;
+
     fn dropped_tables(&self) -> &[TableId] {
         &[]
     }
@@ -47,7 +50,9 @@ pub(super) trait Rider {
     fn appended(&mut self, _seq: Seq) {}
 }
 
-impl Rider for () {}
+impl Rider for () {
+    const ABSENT: bool = true;
+}
 
 impl Engine {
     /// Writes the rows atomically. Of two for one key, the later wins.

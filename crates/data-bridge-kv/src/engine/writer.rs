@@ -147,18 +147,23 @@ impl<'a> Writer<'a> {
 
     /// The step that every mutation takes. `locked` gives a shard's place in `shards`.
     #[inline]
-    pub fn append(
+    pub fn append<R: Rider>(
         &mut self,
         rows: &mut [Staged<'_>],
         shards: &mut [RwLockWriteGuard<'_, Shard>],
         locked: impl Fn(u8) -> usize,
-        rider: &mut impl Rider,
+        rider: &mut R,
     ) -> Result<Attempt> {
         for row in rows.iter_mut() {
             let old = shards[locked(row.address.shard())].get(&row.address);
             row.replaces = old.filter(|old| old.dirty).map(|old| (old.seq, old.footprint()));
         }
-        let (seq, keeper, wants_spare) = match self.sequence(rows, rider)? {
+        let amended = if R::ABSENT { self.amendable(rows) } else { None };
+        let sequenced = match amended {
+            Some(seq) => Ok((seq, Keeper::default(), false)),
+            None => self.sequence(rows, rider)?,
+        };
+        let (seq, keeper, wants_spare) = match sequenced {
             Ok(appended) => appended,
             Err(lacking) => return Ok(lacking),
         };
@@ -176,6 +181,22 @@ impl<'a> Writer<'a> {
         }
         self.wants_spare |= wants_spare;
         Ok(Attempt::Written(seq))
+    }
+
+    /// With no log to append to, a lone row may take over the record of the version that it
+    /// replaces, if nothing reads as of that record: open transactions know the key as written,
+    /// it is in the dirty index, and its room is paid for. That spares it the log's mutex.
+    #[inline]
+    fn amendable(&self, rows: &[Staged<'_>]) -> Option<Seq> {
+        let ([row], None) = (rows, &self.engine.directory) else { return None };
+        let (seq, old_bytes) = row.replaces?;
+        let unseen = self.open.is_unwatched(seq) && footprint(row.bytes.len()) <= old_bytes;
+        let allowed = || {
+            let checks =
+                [self.engine.check_open(), self.tenant.check_alive(), call::check_wanted()];
+            checks.iter().all(Result::is_ok) && self.open.failure.get().is_none()
+        };
+        (unseen && allowed()).then_some(seq)
     }
 
     /// The part under the log's mutex. It also tells whether the log wants a spare segment.

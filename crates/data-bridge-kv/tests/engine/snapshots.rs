@@ -49,8 +49,7 @@ fn of_snapshots_that_pin_more_than_the_budget_the_oldest_are_lost() {
 
 #[test]
 fn readers_never_see_half_a_batch_nor_time_run_backwards() {
-    for site in sites() {
-        let store = site.open_with(|options| options.memory_budget(MIB).max_open_tenants(1));
+    in_each_small_store(|store| {
         let (family, done) = (store.family("f").unwrap(), AtomicBool::new(false));
         let keys = Vec::from_iter((0..40).map(|n| format!("key {n}")));
         let write = |round: u32| {
@@ -79,5 +78,28 @@ fn readers_never_see_half_a_batch_nor_time_run_backwards() {
             }
             done.store(true, Ordering::SeqCst);
         });
-    }
+    });
+}
+
+#[test]
+fn a_snapshot_holds_still_between_single_writes_and_keeps_their_order() {
+    in_each_small_store(|store| {
+        let family = store.family("f").unwrap();
+        let write = |n: u32| {
+            ["first", "second"].iter().for_each(|key| family.set(key, n.to_be_bytes()).unwrap())
+        };
+        write(0);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| (1..50_000).for_each(write));
+            while !writer.is_finished() {
+                let snapshot = family.tenant().snapshot().unwrap();
+                let read = |key| {
+                    let value = snapshot.get(&family, key).unwrap().unwrap();
+                    u32::from_be_bytes(value[..].try_into().unwrap())
+                };
+                let [first, second, first_again] = ["first", "second", "first"].map(read);
+                assert!(first == first_again && (first == second || first == second + 1));
+            }
+        });
+    });
 }

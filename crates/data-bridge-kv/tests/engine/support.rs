@@ -83,6 +83,13 @@ pub fn sites() -> [Site; 2] {
     LAYOUTS.map(|layout| Site { dir: tempfile::tempdir().unwrap(), layout })
 }
 
+/// Runs `test` on a store of each layout and on one in memory, with a tiny budget and pool.
+pub fn in_each_small_store(test: impl Fn(Store)) {
+    let small = |options: Options| options.memory_budget(MIB).max_open_tenants(1);
+    sites().iter().for_each(|site| test(site.open_with(small)));
+    test(internal::in_memory(small(Options::new())).unwrap());
+}
+
 pub fn kind<T: Debug>(outcome: Result<T>) -> ErrorKind {
     outcome.unwrap_err().kind()
 }

@@ -10,8 +10,7 @@ fn sum(scan: Scan) -> i64 {
 
 #[test]
 fn concurrent_transfers_keep_their_sum_for_every_snapshot() {
-    for site in sites() {
-        let store = site.open_with(|options| options.memory_budget(MIB));
+    in_each_small_store(|store| {
         let [checking, savings, noise] = ["c", "s", "n"].map(|name| store.family(name).unwrap());
         let bank = checking.tenant();
         checking.set_many((0..8_u8).map(|account| ([account], "100"))).unwrap();
@@ -39,7 +38,7 @@ fn concurrent_transfers_keep_their_sum_for_every_snapshot() {
             }
         });
         assert_eq!(sum(checking.iter()) + sum(savings.iter()), 800);
-    }
+    });
 }
 
 /// How often a transaction that does `read` runs, if `rival` acts during its first run.
@@ -85,13 +84,13 @@ fn a_transaction_runs_again_exactly_when_what_it_read_has_changed() {
 
 #[test]
 fn slow_closures_on_a_hot_key_all_commit() {
-    for site in sites() {
-        let (family, done) = (site.open().family("f").unwrap(), AtomicBool::new(false));
+    in_each_small_store(|store| {
+        let (family, done) = (store.family("f").unwrap(), AtomicBool::new(false));
         std::thread::scope(|scope| {
             let rivals = [(); 2].map(|()| {
                 scope.spawn(|| {
                     let busy = (0..).take_while(|_| !done.load(Ordering::SeqCst));
-                    busy.map(|_| family.incr("n", 1).unwrap()).count() as i64
+                    busy.inspect(|_| assert!(family.incr("n", 1).unwrap() > 0)).count() as i64
                 })
             });
             let outcome = (0..20).try_for_each(|_| {
@@ -112,7 +111,7 @@ fn slow_closures_on_a_hot_key_all_commit() {
             let added: i64 = rivals.map(|rival| rival.join().unwrap()).iter().sum();
             assert_eq!(family.incr("n", 0).unwrap(), added + 40);
         });
-    }
+    });
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The seam under all I/O, so that a test can put a failing or forgetful disk in its place.
 
+#[cfg(target_os = "linux")]
+mod direct;
 mod mapping;
 mod os;
 

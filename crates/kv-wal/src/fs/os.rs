@@ -28,6 +28,11 @@ impl Fs for OsFs {
         Ok(Arc::new(OsFile(read_write().open(path)?)))
     }
 
+    #[cfg(target_os = "linux")]
+    fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        super::direct::open(path)
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         fs::create_dir(path)
     }
