@@ -1,0 +1,101 @@
+//! The commands and their help. Each command's own arguments stand beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use data_bridge_kv::Layout;
+
+use crate::{documents, import, rows, upkeep};
+
+const EXAMPLES: &str = r#"Examples:
+  dbkv import data airports airports.csv --key iata
+  dbkv index  data airports state
+  dbkv find   data airports '{"state": "AK"}' --sort -latitude --limit 3
+  dbkv set    data settings theme dark
+
+Exit status: 0 for success, 1 for a negative answer (absent key, damage found), 2 for any error."#;
+
+/// Load, query and look after a data-bridge-kv store.
+#[derive(Debug, Parser)]
+#[command(name = "dbkv", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Memory for the store's cache and write buffer, such as 64MiB [default: 256MiB]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 900)]
+    pub memory_budget: Option<usize>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Set a key in a family
+    Set(rows::Set),
+    /// Print a value or a document
+    Get(rows::Get),
+    /// Delete a key or a document
+    Delete(rows::Keyed),
+    /// Print rows in key order: the key, a tab, and the value or document
+    Scan(rows::Scan),
+    /// Store a JSON document, in place of any other with its id
+    Put(documents::Put),
+    /// Change part of a document, and print the result
+    Patch(documents::Edit),
+    /// Index a field of a collection
+    Index(documents::Index),
+    /// Print the documents that match a filter, one a line
+    Find(documents::Find),
+    /// Load a JSON, JSON Lines, CSV or TSV file into a collection
+    Import(import::Import),
+    /// Print every document of a collection as JSON Lines
+    Export(Place),
+    /// Print what a store holds, as JSON
+    Stats(upkeep::Whole),
+    /// Print a completion script, as in: source <(dbkv completions bash)
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A family or collection in a store.
+#[derive(Debug, Args)]
+pub struct Place {
+    /// The store's directory
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    pub dir: PathBuf,
+    /// The family or collection
+    pub name: String,
+    /// The tenant that holds it
+    #[arg(long, default_value = "default", value_name = "T")]
+    pub tenant: String,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LayoutName {
+    /// All tenants share one file and one log
+    SingleFile,
+    /// Each tenant has its own
+    FilePerTenant,
+}
+
+impl From<LayoutName> for Layout {
+    fn from(name: LayoutName) -> Layout {
+        match name {
+            LayoutName::SingleFile => Layout::SingleFile,
+            LayoutName::FilePerTenant => Layout::FilePerTenant,
+        }
+    }
+}
+
+/// For the commands that create a store where there is none.
+#[derive(Debug, Args)]
+pub struct Creation {
+    /// The layout of a new store [default: single-file]
+    #[arg(long, value_name = "L")]
+    pub layout: Option<LayoutName>,
+}
+
+fn parse_size(text: &str) -> Result<usize, String> {
+    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.ok_or_else(|| "write a size such as 64MiB".to_owned())
+}

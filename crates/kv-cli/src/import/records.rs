@@ -1,0 +1,124 @@
+//! Any supported file as a series of documents, each with its id and its place in the file.
+
+use std::fmt;
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
+use data_bridge_kv::internal::import::value_at;
+
+use super::input::Input;
+use super::table::Table;
+use super::{Import, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// One array of documents
+    Json,
+    /// One document after another, usually a line each
+    Jsonl,
+    /// A header, then rows; separated by commas, semicolons, tabs or bars
+    Csv,
+    /// The same, separated by tabs
+    Tsv,
+}
+
+pub struct Record<'a> {
+    pub at: Position,
+    pub id: Option<&'a str>,
+    pub json: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub line: usize,
+    /// Counted from 1 in a JSON array, where one line may hold every document.
+    pub element: Option<usize>,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "line {}", self.line)?;
+        self.element.map_or(Ok(()), |element| write!(out, " (element {element})"))
+    }
+}
+
+pub struct Records<'a> {
+    input: Input,
+    shape: Shape<'a>,
+}
+
+enum Shape<'a> {
+    Empty,
+    Json { in_array: bool, key: Option<&'a str> },
+    Table(Table<'a>),
+}
+
+impl<'a> Records<'a> {
+    pub fn new(input: Input, args: &'a Import) -> Result<Records<'a>> {
+        const SAMPLE_BYTES: u64 = 1 << 20;
+        let mut sample = Vec::new();
+        input.read("reading")?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
+        let sample = String::from_utf8_lossy(&sample);
+        let key = args.key.as_deref();
+        let shape =
+            match args.format.unwrap_or_else(|| recognise(&input.extension, sample.trim_start())) {
+                _ if is_whole && sample.trim().is_empty() => Shape::Empty,
+                Format::Json => Shape::Json { in_array: sample.trim_start().starts_with('['), key },
+                Format::Jsonl => Shape::Json { in_array: false, key },
+                Format::Tsv => Shape::Table(Table::survey(&input, &args.table, key, Some('\t'))?),
+                Format::Csv => Shape::Table(Table::survey(&input, &args.table, key, None)?),
+            };
+        Ok(Records { input, shape })
+    }
+
+    /// Visits every record from the start of the file. An error is told where it arose.
+    pub fn each(
+        &self,
+        activity: &'static str,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
+        let text = self.input.read(activity)?;
+        let mut visit = |record: &Record| visit(record).with_context(|| record.at.to_string());
+        match &self.shape {
+            Shape::Empty => Ok(()),
+            Shape::Table(table) => table.each(text, visit),
+            Shape::Json { in_array, key } => json::each(text, *in_array, |at, json| {
+                let id = key
+                    .map(|field| id_in(json, field))
+                    .transpose()
+                    .with_context(|| at.to_string())?;
+                visit(&Record { at, id: id.as_deref(), json })
+            }),
+        }
+    }
+}
+
+fn recognise(extension: &str, start: &str) -> Format {
+    let is_json = |line: &str| serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+    let mut lines = start.lines().filter(|line| !line.trim().is_empty());
+    let first_is_whole = lines.next().is_some_and(is_json);
+    let has_more = lines.next().is_some();
+    match extension {
+        "jsonl" | "ndjson" => Format::Jsonl,
+        "csv" | "tsv" | "tab" if !(first_is_whole && start.starts_with(['{', '['])) => Format::Csv,
+        _ if start.starts_with('[') && !(first_is_whole && has_more) => Format::Json,
+        "json" => Format::Jsonl,
+        _ if start.starts_with(['{', '[']) || start.lines().all(is_json) => Format::Jsonl,
+        _ => Format::Csv,
+    }
+}
+
+/// A string is the id, and a number's own digits are.
+fn id_in(json: &str, field: &str) -> Result<String> {
+    let value = value_at(json, field)
+        .with_context(|| format!("the document has no key field {field:?}"))?;
+    let id = match value.as_bytes() {
+        [b'"', ..] => serde_json::from_str(value).context("the key is not valid text")?,
+        [b'-' | b'0'..=b'9', ..] => value.to_owned(),
+        _ => bail!("the key {field:?} is {value:.40}, and must be a string or a number"),
+    };
+    ensure!(!id.is_empty(), "the key {field:?} is empty");
+    Ok(id)
+}

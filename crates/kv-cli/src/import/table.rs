@@ -1,0 +1,230 @@
+//! CSV and TSV: each row becomes an object with a field for each column.
+
+use std::io::BufRead;
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+
+use super::cells::{Row, Rows};
+use super::columns::Tally;
+use super::header::{self, Header};
+use super::input::Input;
+use super::records::{Position, Record};
+use crate::open::listing;
+use crate::output::counted;
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "CSV and TSV")]
+pub struct Flags {
+    /// The character between columns, or the word tab
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
+    pub delimiter: Option<char>,
+    /// The line that holds the column names; lines above it are left out
+    #[arg(long, value_name = "N")]
+    pub header_line: Option<NonZeroUsize>,
+    /// Take only the rows that start on these lines, both included: 3.., ..90 or 3..90
+    #[arg(long, value_name = "FROM..TO", value_parser = parse_lines)]
+    lines: Option<RangeInclusive<usize>>,
+    /// Keep this column as text, even if it is all numbers; may be repeated
+    #[arg(long, value_name = "COLUMN")]
+    text: Vec<String>,
+    /// Numbers are written like 12,5
+    #[arg(long)]
+    pub decimal_comma: bool,
+    /// Keep the spaces around cells that are not in quotes
+    #[arg(long)]
+    pub keep_spaces: bool,
+    /// Treat quotes as ordinary text
+    #[arg(long)]
+    pub no_quotes: bool,
+}
+
+pub struct Table<'a> {
+    flags: &'a Flags,
+    header: Header,
+    key_column: Option<usize>,
+    /// By column.
+    is_numeric: Vec<bool>,
+}
+
+impl<'a> Table<'a> {
+    /// Reads the whole table once, to learn its columns' types.
+    pub fn survey(
+        input: &Input,
+        flags: &'a Flags,
+        key: Option<&str>,
+        delimiter: Option<char>,
+    ) -> Result<Table<'a>> {
+        let header = header::find(input, flags, delimiter)?;
+        let key_column = key.map(|name| column_named(&header, name)).transpose()?;
+        let text_columns =
+            flags.text.iter().map(|name| column_named(&header, name)).chain(key_column.map(Ok));
+        let text_columns: Vec<usize> = text_columns.collect::<Result<_>>()?;
+        let mut table = Table { flags, header, key_column, is_numeric: Vec::new() };
+
+        let mut tallies = vec![Tally::default(); table.header.names.len()];
+        let (mut first, mut last) = (None, Row::default());
+        table.rows(input.read("surveying")?, |row| {
+            tallies
+                .iter_mut()
+                .zip(row.cells())
+                .for_each(|(tally, cell)| tally.add(cell, row.line, flags));
+            first.get_or_insert_with(|| row.clone());
+            std::mem::swap(&mut last, row);
+            Ok(())
+        })?;
+        if let Some(first) = first.filter(|_| flags.lines.is_none()) {
+            refuse_units_and_totals(&first, &last, &tallies)?;
+        }
+        for (column, (tally, name)) in tallies.iter().zip(&table.header.names).enumerate() {
+            let delimiter = table.header.dialect.delimiter;
+            table
+                .is_numeric
+                .push(!text_columns.contains(&column) && tally.is_numeric(name, delimiter)?);
+        }
+        Ok(table)
+    }
+
+    pub fn each(
+        &self,
+        text: impl BufRead,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
+        let mut json = Vec::new();
+        self.rows(text, |row| {
+            let id = self.key_column.map(|column| row.cell(column));
+            ensure!(id != Some(""), "line {}: the key is empty", row.line);
+            json.clear();
+            self.write_object(row, &mut json)?;
+            visit(&Record {
+                at: Position { line: row.line, element: None },
+                id,
+                json: str::from_utf8(&json)?,
+            })
+        })
+    }
+
+    /// A number keeps its own digits, so nothing is rounded.
+    fn write_object(&self, row: &Row, json: &mut Vec<u8>) -> Result<()> {
+        let columns = self.header.names.iter().zip(&self.is_numeric).zip(row.cells());
+        for ((name, &is_numeric), cell) in columns.filter(|((name, _), _)| !name.is_empty()) {
+            json.push(if json.is_empty() { b'{' } else { b',' });
+            serde_json::to_writer(&mut *json, name)?;
+            json.push(b':');
+            match cell {
+                "" if is_numeric => json.extend(b"null"),
+                _ if is_numeric => {
+                    json.extend(cell.bytes().map(|byte| if byte == b',' { b'.' } else { byte }))
+                }
+                _ => serde_json::to_writer(&mut *json, cell)?,
+            }
+        }
+        json.push(b'}');
+        Ok(())
+    }
+
+    /// Visits the rows of data, each of which fits the header.
+    fn rows(
+        &self,
+        text: impl BufRead,
+        mut visit: impl FnMut(&mut Row) -> Result<()>,
+    ) -> Result<()> {
+        let Header { dialect, row: header, names } = &self.header;
+        let wanted = self.flags.lines.clone().unwrap_or(0..=usize::MAX);
+        let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let (mut rows, mut row) = (Rows::new(text, *dialect, header.line)?, Row::default());
+        rows.read(&mut row)?;
+        while rows.read(&mut row)? && row.line <= *wanted.end() {
+            let line = row.line;
+            if line < *wanted.start() {
+                continue;
+            }
+            let is_stray = |(column, cell): (usize, &str)| {
+                !cell.is_empty() && names.get(column).is_none_or(String::is_empty)
+            };
+            if row.width() < width || row.cells().enumerate().any(is_stray) {
+                bail!(
+                    "line {line}: it has {}, which do not fit the {} named on line {}; mend the row, \
+                     or leave it out with --lines",
+                    counted(row.width() as u64, "cell"),
+                    counted(header.filled().count() as u64, "column"),
+                    header.line
+                );
+            }
+            let repeats_header = width > 1
+                && row.cells().map(|cell| cell.trim_start_matches('\u{FEFF}')).eq(header.cells());
+            ensure!(
+                !repeats_header,
+                "line {line}: it repeats the header; remove it, or import each part with --lines"
+            );
+            visit(&mut row)?;
+        }
+        Ok(())
+    }
+}
+
+/// The column called `name` or, failing that, the only one that differs from it just in case.
+fn column_named(header: &Header, name: &str) -> Result<usize> {
+    let names = &header.names;
+    let mut alike = (0..names.len()).filter(|&column| names[column].eq_ignore_ascii_case(name));
+    match (names.iter().position(|other| other == name), alike.next(), alike.next()) {
+        (Some(column), ..) | (None, Some(column), None) => Ok(column),
+        _ => bail!(
+            "line {}: there is no column {name:?}; the header has {}",
+            header.row.line,
+            listing(names.clone())
+        ),
+    }
+}
+
+/// Such rows fit the table but are not data, and only the user can be sure.
+fn refuse_units_and_totals(first: &Row, last: &Row, tallies: &[Tally]) -> Result<()> {
+    let is_unit = |cell: &str| {
+        !cell.starts_with(char::is_numeric)
+            && !["NA", "N/A", "NAN", "NULL"].contains(&&*cell.to_uppercase())
+    };
+    let fits_units = |(tally, cell): (&Tally, &str)| {
+        cell.is_empty() || (is_unit(cell) && tally.is_numeric_but_for(first.line))
+    };
+    let columns_in_use = tallies.iter().filter(|tally| !tally.is_empty()).count();
+    if columns_in_use > 1 && tallies.iter().zip(first.cells()).all(fits_units) {
+        let (line, next) = (first.line, first.line + 1);
+        bail!(
+            "line {line} looks like a row of units; pass --lines {next}.. to leave it out, or --lines {line}.. to keep it"
+        );
+    }
+    let label = last.filled().next().unwrap_or_default().trim_end_matches(':').to_lowercase();
+    let rest_is_figures = last.filled().skip(1).all(|cell| !cell.contains(char::is_alphabetic));
+    if ["total", "totals", "grand total", "sum"].contains(&&*label)
+        && rest_is_figures
+        && last.line > first.line
+    {
+        let (line, before) = (last.line, last.line - 1);
+        bail!(
+            "line {line} looks like a row of totals; pass --lines ..{before} to leave it out, or --lines ..{line} to keep it"
+        );
+    }
+    Ok(())
+}
+
+fn parse_delimiter(text: &str) -> Result<char, String> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text
+            .parse()
+            .ok()
+            .filter(|it| !matches!(it, '"' | '\n' | '\r'))
+            .ok_or_else(|| "give one character, or the word tab".to_owned()),
+    }
+}
+
+fn parse_lines(text: &str) -> Result<RangeInclusive<usize>, String> {
+    let number =
+        |text: &str, open: usize| if text.is_empty() { Some(open) } else { text.parse().ok() };
+    let range = text
+        .split_once("..")
+        .and_then(|(from, to)| Some(number(from, 0)?..=number(to, usize::MAX)?));
+    range.filter(|range| !range.is_empty()).ok_or_else(|| "write 3.., ..90 or 3..90".to_owned())
+}

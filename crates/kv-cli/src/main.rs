@@ -1,0 +1,51 @@
+//! `dbkv`: load, query and look after a data-bridge-kv store from the command line.
+
+#![forbid(unsafe_code)]
+
+mod cli;
+mod documents;
+mod import;
+mod open;
+mod output;
+mod printed;
+mod rows;
+mod upkeep;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use cli::{Cli, Command};
+use output::{Negative, Output, note};
+
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    if error.is::<output::ClosedPipe>() {
+        return ExitCode::SUCCESS;
+    }
+    note(format!("dbkv: {error:#}"));
+    ExitCode::from(if error.is::<Negative>() { 1 } else { 2 })
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let options = open::options(cli.memory_budget);
+    match cli.command {
+        Command::Set(args) => rows::set(options, args),
+        Command::Get(args) => rows::get(options, args),
+        Command::Delete(args) => rows::delete(options, args),
+        Command::Scan(args) => rows::scan(options, args),
+        Command::Put(args) => documents::put(options, args),
+        Command::Patch(args) => documents::patch(options, args),
+        Command::Index(args) => documents::index(options, args),
+        Command::Find(args) => documents::find(options, args),
+        Command::Import(args) => import::run(options, args),
+        Command::Export(place) => documents::export(options, place),
+        Command::Stats(args) => upkeep::stats(options, args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "dbkv", &mut script);
+            Output::print(script.trim_ascii_end())
+        }
+    }
+}
