@@ -8,7 +8,7 @@ use std::time::Duration;
 #[cfg(feature = "tokio")]
 pub use super::task::Pipeline;
 #[cfg(feature = "documents")]
-pub use crate::document::{check, import};
+pub use crate::document::{check, ids::ids_from, import};
 
 /// Puts another file system under the store.
 pub fn with_fs(mut options: Options, fs: Arc<dyn kv_wal::fs::Fs>) -> Options {

@@ -12,6 +12,7 @@ mod collection;
 mod cursor;
 mod entry;
 mod filter;
+pub(crate) mod ids;
 pub mod import;
 mod json;
 mod order;
