@@ -50,6 +50,10 @@ pub enum Command {
     Export(Place),
     /// Print what a store holds, as JSON
     Stats(upkeep::Whole),
+    /// Give free space back to the file system
+    Compact(upkeep::Whole),
+    /// Copy a store into a new directory, in another layout if asked
+    Backup(upkeep::Backup),
     /// Print a completion script, as in: source <(dbkv completions bash)
     Completions {
         /// The shell that will read it

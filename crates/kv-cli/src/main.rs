@@ -42,6 +42,8 @@ fn run(cli: Cli) -> Result<()> {
         Command::Import(args) => import::run(options, args),
         Command::Export(place) => documents::export(options, place),
         Command::Stats(args) => upkeep::stats(options, args),
+        Command::Compact(args) => upkeep::compact(options, args),
+        Command::Backup(args) => upkeep::backup(options, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbkv", &mut script);

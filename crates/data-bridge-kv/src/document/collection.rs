@@ -1,5 +1,6 @@
 //! The handle on a collection, and the ways to get one.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -190,7 +191,7 @@ impl Collection {
     pub fn prefix(
         &self,
         prefix: &str,
-    ) -> impl DoubleEndedIterator<Item = Result<Document>> + Send + use<> {
+    ) -> impl DoubleEndedIterator<Item = Result<Document>> + Debug + Send + use<> {
         let rows = self.family.prefix(record::key(prefix.as_bytes()));
         rows.map(|found| found.and_then(|(key, row)| Document::new(record::id_in(&key), &row)))
     }

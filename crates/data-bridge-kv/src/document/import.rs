@@ -1,9 +1,12 @@
-//! Internal: lets `dbkv import` find out what a write would be refused for, without writing.
+//! Internal: lets `dbkv import` find out what a write would be refused for, and then write in bulk.
+//!
+//! Every `text` here is JSON that the caller has already validated.
 
 use super::collection::Collection;
 use super::json::{self, Json, Type};
+use super::record::{self, Draft};
 use super::schema::{self, Schema};
-use super::{entry, path, record};
+use super::{entry, path};
 use crate::Result;
 
 /// Internal: a unique value that a document would take.
@@ -16,13 +19,38 @@ pub struct Claim {
     pub description: String,
 }
 
+/// Internal: documents that are written together, to a collection that nobody else is writing to.
+#[derive(Debug, Default)]
+pub struct Load {
+    documents: Vec<(Option<String>, Draft)>,
+}
+
+impl Load {
+    /// Adds a document, which will get a generated id if it has none.
+    pub fn push(&mut self, id: Option<&str>, text: &str) -> Result<()> {
+        self.documents.push((id.map(str::to_owned), Draft::of_valid(text)?));
+        Ok(())
+    }
+
+    /// Writes the documents in place of any with their ids, and returns how many there were.
+    pub fn commit(&mut self, collection: &Collection) -> Result<usize> {
+        collection.write(|writer| {
+            self.documents.iter_mut().try_for_each(|(id, draft)| match id {
+                Some(id) => writer.overwrite(id, draft),
+                None => writer.add(draft, None).map(drop),
+            })
+        })?;
+        Ok(self.documents.drain(..).count())
+    }
+}
+
 /// Internal: checks that `text` may be stored under `id`.
 pub fn check_document(id: &str, text: &str) -> Result<()> {
     record::checked_key(id)?;
-    json::parse("document", text).map(drop)
+    json::check_limits("document", Json::new(text.as_bytes()))
 }
 
-/// Internal: the JSON of the value that the dotted path `field` names in the valid JSON `text`.
+/// Internal: the JSON of the value that the dotted path `field` names in `text`.
 pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
     let found =
         field.split('.').try_fold(Json::new(text.as_bytes()), |value, part| match value.kind() {
@@ -33,7 +61,7 @@ pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
     str::from_utf8(found?.bytes()).ok()
 }
 
-/// Internal: the unique values in the valid JSON `text`. One that a stored document other than `id`
+/// Internal: the unique values in `text`. One that a stored document other than `id`
 /// holds is `AlreadyExists`.
 pub fn claims(collection: &Collection, id: Option<&str>, text: &str) -> Result<Vec<Claim>> {
     let family = &collection.family;

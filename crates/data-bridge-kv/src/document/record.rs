@@ -63,12 +63,18 @@ fn damaged(id: &[u8]) -> Error {
 }
 
 /// A row on its way in: valid JSON within the limits, behind room for its version.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(super) struct Draft(Vec<u8>);
 
 impl Draft {
     pub(super) fn of<T: Serialize + ?Sized>(document: &T) -> Result<Draft> {
         Draft::written_by(|row| json::serialize("document", document, row))
+    }
+
+    pub(super) fn of_valid(text: &str) -> Result<Draft> {
+        let json = Json::new(text.as_bytes());
+        json::check_limits("document", json)?;
+        Ok(Draft([&[0; VERSION_BYTES], json.bytes()].concat()))
     }
 
     pub(super) fn patched(row: &[u8], patch: &Patch) -> Result<Draft> {

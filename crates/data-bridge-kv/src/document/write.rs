@@ -45,6 +45,15 @@ impl<'a> Writer<'a> {
         self.store(&key, old.as_ref(), draft, self.expiry(ttl))
     }
 
+    /// A `put` that spares the read if no index needs the old document. It then cannot conflict
+    /// with a rival write, whose version might be the greater, so there must be none.
+    pub(super) fn overwrite(&mut self, id: &str, draft: &mut Draft) -> Result<()> {
+        if self.schema.live().next().is_some() {
+            return self.put(id, draft, None).map(drop);
+        }
+        self.store(&record::checked_key(id)?, None, draft, Expiry::NEVER).map(drop)
+    }
+
     pub(super) fn insert(
         &mut self,
         id: &str,

@@ -28,6 +28,13 @@ fn is_number(cell: &str, point: char) -> bool {
         })
 }
 
+fn is_formatted_number(cell: &str) -> bool {
+    let bare = cell.trim_matches(|it: char| it.is_whitespace() || "()+-−–%$€£¥".contains(it));
+    let is_grouping = |it: char| matches!(it, ',' | '\'' | '\u{A0}' | '\u{202F}');
+    is_plain_number(bare)
+        || bare.contains(is_grouping) && is_plain_number(&bare.replace(is_grouping, ""))
+}
+
 fn split<'a>(text: &'a str, marks: &[char]) -> (&'a str, Option<&'a str>) {
     text.split_once(marks).map_or((text, None), |(before, after)| (before, Some(after)))
 }
@@ -39,7 +46,9 @@ pub struct Tally {
     numbers: usize,
     /// Cells that are numbers only if a comma is their decimal point.
     with_comma: usize,
-    /// Other cells of digits and signs alone, such as `(5)` or `12%`.
+    /// Numbers as a spreadsheet formats them, such as `(5)`, `−5`, `$5` or `12%`.
+    formatted: usize,
+    /// Other cells of digits and signs alone.
     figures: usize,
     /// The first cell that is not a number, and its line.
     first_other: Option<(usize, String)>,
@@ -57,6 +66,8 @@ impl Tally {
         }
         if is_number(cell, ',') {
             self.with_comma += 1;
+        } else if is_formatted_number(cell) {
+            self.formatted += 1;
         } else if !cell.contains(char::is_alphabetic) && cell.contains(char::is_numeric) {
             self.figures += 1;
         }
@@ -84,8 +95,8 @@ impl Tally {
                  --decimal-comma to read numbers that way, or --text {name:?} to keep it as text"
             );
         }
-        let numberlike = self.numbers + self.with_comma + self.figures;
-        if self.numbers + self.with_comma > 0 && numberlike * 2 >= self.filled {
+        let amounts = self.numbers + self.with_comma + self.formatted;
+        if amounts > 0 && (amounts + self.figures) * 2 >= self.filled {
             let hint = if has_only_commas { "; --decimal-comma reads it as one" } else { "" };
             note(format!(
                 "the column {name:?} stays text, since {cell:?} on line {line} is not a plain number{hint}"

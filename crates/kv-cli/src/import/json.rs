@@ -10,6 +10,8 @@ use super::MAX_RECORD_BYTES;
 use super::records::Position;
 use crate::output::on_one_line;
 
+const TOO_LARGE: &str = "the document is larger than the limit of 16 MiB";
+
 pub fn each(
     text: impl BufRead,
     in_array: bool,
@@ -78,30 +80,21 @@ impl<R: BufRead> Cutter<R> {
     ) -> Result<()> {
         let at = Position { line: self.line, element };
         self.cut()?;
+        let Ok(json) = str::from_utf8(&self.value) else {
+            // The text was decoded, so only the cut at the limit can have split a character.
+            bail!("{at}: {TOO_LARGE}");
+        };
         // Files that were joined keep the byte-order mark of each.
-        let json = String::from_utf8_lossy(&self.value);
         if json == "\u{FEFF}" {
             return Ok(());
         }
-        match serde_json::from_str::<serde::de::IgnoredAny>(&json) {
-            Ok(_) => visit(at, &on_one_line(&json)),
+        match serde_json::from_str::<serde::de::IgnoredAny>(json) {
+            Ok(_) if self.line == at.line => visit(at, json),
+            Ok(_) => visit(at, &on_one_line(json)),
             Err(cause) if cause.is_eof() && json.len() > MAX_RECORD_BYTES => {
-                bail!("{at}: the document is larger than the limit of 16 MiB")
+                bail!("{at}: {TOO_LARGE}")
             }
-            Err(cause) => {
-                let message = cause.to_string();
-                let reason =
-                    message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
-                let (line, start) = (
-                    at.line + cause.line().saturating_sub(1),
-                    json.lines().next().unwrap_or_default(),
-                );
-                let noticed =
-                    if line == at.line { String::new() } else { format!(" by line {line}") };
-                bail!(
-                    "{at}: not valid JSON: {reason}{noticed}, in the document that starts {start:.40}"
-                )
-            }
+            Err(cause) => bail!("{at}: not valid JSON: {}", fault_in(json, at.line, &cause)),
         }
     }
 
@@ -121,6 +114,23 @@ impl<R: BufRead> Cutter<R> {
         }
         self.line += extent.line_ends;
         Ok(())
+    }
+}
+
+/// What is wrong with the document that starts on `first_line`, and the text around that place.
+fn fault_in(json: &str, first_line: usize, cause: &serde_json::Error) -> String {
+    const AROUND_BYTES: usize = 24;
+    let message = cause.to_string();
+    let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
+    let lines_in = cause.line().saturating_sub(1);
+    let line = json.lines().nth(lines_in).unwrap_or_default();
+    let start = line.floor_char_boundary(cause.column().saturating_sub(AROUND_BYTES));
+    let end = line.floor_char_boundary(cause.column() + AROUND_BYTES);
+    let noticed =
+        if lines_in == 0 { String::new() } else { format!(" on line {}", first_line + lines_in) };
+    match line[start..end].trim() {
+        "" => format!("{reason}{noticed}"),
+        around => format!("{reason}{noticed}, near {around}"),
     }
 }
 

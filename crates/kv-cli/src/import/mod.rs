@@ -15,10 +15,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use data_bridge_kv::internal::import::{check_document, claims};
+use data_bridge_kv::internal::import::{Load, check_document, claims};
 use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Store};
 use encoding_rs::Encoding;
-use serde_json::value::RawValue;
 
 use crate::cli::{Creation, Place};
 use crate::output::{counted, note};
@@ -26,8 +25,9 @@ use input::Input;
 use records::{Format, Record, Records};
 use repeats::Repeats;
 
-const BATCH_DOCUMENTS: usize = 256;
-const BATCH_BYTES: usize = 256 << 10;
+/// How much is written in one transaction.
+const LOAD_BYTES: usize = 128 << 10;
+const DOCUMENT_OVERHEAD_BYTES: usize = 256;
 
 /// The library's limit on a document, and so on what is read in search of the end of one.
 const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -149,28 +149,16 @@ fn distinct_parts(
 }
 
 fn write(records: &Records, collection: &Collection, written: &mut u64) -> Result<()> {
-    let tenant = collection.tenant();
-    let mut commit = |batch: &mut Vec<(Option<String>, Box<RawValue>)>| -> Result<()> {
-        tenant.transaction(|txn| {
-            let mut documents = txn.collection(collection);
-            batch.iter().try_for_each(|(id, json)| match id {
-                Some(id) => documents.put(id, json).map(drop),
-                None => documents.add(json).map(drop),
-            })
-        })?;
-        *written += batch.len() as u64;
-        batch.clear();
-        Ok(())
-    };
-    let (mut batch, mut batch_bytes) = (Vec::new(), 0);
+    let (mut load, mut load_bytes) = (Load::default(), 0);
     records.each("writing", |record| {
-        batch.push((record.id.map(str::to_owned), serde_json::from_str(record.json)?));
-        batch_bytes += record.json.len();
-        if batch.len() == BATCH_DOCUMENTS || batch_bytes >= BATCH_BYTES {
-            batch_bytes = 0;
-            commit(&mut batch)?;
+        load.push(record.id, record.json)?;
+        load_bytes += record.json.len() + record.id.map_or(0, str::len) + DOCUMENT_OVERHEAD_BYTES;
+        if load_bytes >= LOAD_BYTES {
+            load_bytes = 0;
+            *written += load.commit(collection)? as u64;
         }
         Ok(())
     })?;
-    commit(&mut batch)
+    *written += load.commit(collection)? as u64;
+    Ok(())
 }

@@ -10,6 +10,7 @@ use data_bridge_kv::internal::import::value_at;
 use super::input::Input;
 use super::table::Table;
 use super::{Import, json};
+use crate::output::note;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -100,10 +101,17 @@ fn recognise(extension: &str, start: &str) -> Format {
     let mut lines = start.lines().filter(|line| !line.trim().is_empty());
     let first_is_whole = lines.next().is_some_and(is_json);
     let has_more = lines.next().is_some();
+    let is_one_array = start.starts_with('[') && !(first_is_whole && has_more);
     match extension {
+        "jsonl" | "ndjson" if is_one_array && start[1..].trim_start().starts_with('{') => {
+            note(
+                "the file is one array, so each element is a document; --format jsonl keeps it whole",
+            );
+            Format::Json
+        }
         "jsonl" | "ndjson" => Format::Jsonl,
         "csv" | "tsv" | "tab" if !(first_is_whole && start.starts_with(['{', '['])) => Format::Csv,
-        _ if start.starts_with('[') && !(first_is_whole && has_more) => Format::Json,
+        _ if is_one_array => Format::Json,
         "json" => Format::Jsonl,
         _ if start.starts_with(['{', '[']) || start.lines().all(is_json) => Format::Jsonl,
         _ => Format::Csv,

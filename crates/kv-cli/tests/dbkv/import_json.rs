@@ -9,7 +9,9 @@ fn json_as_people_save_it_gives_the_same_documents() {
     for content in resaved(LINES) {
         assert_eq!(imported("f.txt", content, ""), LINES);
     }
-    assert_eq!(imported("f.json", format!("[{}]", LINES.trim().replace('\n', ",\n")), ""), LINES);
+    for name in ["f.json", "f.jsonl"] {
+        assert_eq!(imported(name, format!("[{}]", LINES.trim().replace('\n', ",\n")), ""), LINES);
+    }
     assert_eq!(
         imported("f.json", "[\n {\n  \"a\": \"x y\"\n },\n 2\n]", ""),
         "{\"a\":\"x y\"}\n2\n"
@@ -38,7 +40,7 @@ fn bad_json_names_its_line() {
     for (content, flags, mentions) in [
         ("{\"a\":1}\n\n{\"a\":\n{\"a\":3}\n", "", ["line 3", "not valid JSON"]),
         ("{\"a\":1}\n{\"a\":\"x}\n{\"a\":3}\n", "", ["line 2", "not valid JSON"]),
-        ("{\"a\":1}\n{\"a\":NaN}\n", "", ["line 2", "not valid JSON"]),
+        ("{\"a\":1}\n{\"a\":NaN}\n", "", ["line 2", "near {\"a\":NaN}"]),
         ("[1,\n2", "", ["line 2", "cut short"]),
         ("[1,\n2,]", "", ["line 2", "comma"]),
         ("[1,\n2 3]", "", ["line 2", "comma"]),

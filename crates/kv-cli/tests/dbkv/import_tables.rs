@@ -45,6 +45,15 @@ fn a_column_is_numeric_only_if_all_of_it_plainly_is() {
 }
 
 #[test]
+fn a_column_of_formatted_numbers_stays_text_with_a_note_and_one_of_codes_without() {
+    for cell in ["−1.5", "(1.5)", "1.5-", "$2", "12%", "1,234.50", "007", "2031-05-01"] {
+        let ran = Shell::new().import("f.tsv", format!("a\tb\nx\t{cell}\ny\t{cell}\n"), "");
+        let is_code = matches!(cell, "007" | "2031-05-01");
+        assert_eq!(ran.err.contains(&format!("stays text, since {cell:?}")), !is_code, "{ran:?}");
+    }
+}
+
+#[test]
 fn an_ambiguous_table_names_the_flag_and_the_flag_settles_it() {
     for (table, flag, expected) in [
         ("a;b\nx;1,5\n", "--decimal-comma", r#"{"a":"x","b":1.5}"#),

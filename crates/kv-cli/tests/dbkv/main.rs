@@ -4,6 +4,7 @@ mod commands;
 mod import_json;
 mod import_tables;
 mod real_files;
+mod upkeep;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
