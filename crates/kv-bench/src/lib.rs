@@ -18,6 +18,8 @@
 mod cli;
 mod diagnose;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 mod interrupt;
 mod lines;
 mod machine;

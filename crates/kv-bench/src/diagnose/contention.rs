@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::run::Measured;
+use crate::target::describe_row;
 use crate::text::printable;
 use crate::units::ratio;
 use crate::{Workload, machine};
@@ -75,6 +76,9 @@ pub(crate) struct Load {
     pub core_queue: Option<f64>,
     pub sampled_uses: u64,
     pub mean_sync_wait_us: f64,
+    /// Of all the logs together.
+    pub syncs_per_s: f64,
+    pub records_per_sync: f64,
     pub base_reads_per_op: f64,
     pub tenant_waits_per_s: f64,
     pub loaded_bytes: u64,
@@ -83,7 +87,7 @@ pub(crate) struct Load {
 
 impl Contention {
     pub(crate) fn new(workload: &Workload, measured: &Measured) -> Contention {
-        let Measured { run, timed, loaded_bytes } = measured;
+        let Measured { run, timed, loaded_bytes, syncs } = measured;
         let Some(profile) = &timed.profile else { return Contention::default() };
         let tallies = || timed.tallies.iter();
         let worker_ns: u64 =
@@ -119,6 +123,8 @@ impl Contention {
                     waits.sync.total_ns as f64 / 1e3,
                     waits.sync.count as f64,
                 )),
+                syncs_per_s: ratio(syncs.count as f64, run.duration_s).round(),
+                records_per_sync: rounded(ratio(syncs.records as f64, syncs.count as f64)),
                 base_reads_per_op: rounded(ratio(waits.base_read.count as f64, run.all.ops as f64)),
                 tenant_waits_per_s: ratio(waits.tenant_open.count as f64, run.duration_s).round(),
                 loaded_bytes: *loaded_bytes,
@@ -130,7 +136,11 @@ impl Contention {
                 .map(|hot| HotKey {
                     tenant: printable(hot.tenant.as_bytes()),
                     family: printable(hot.family.as_bytes()),
-                    key: printable(&hot.key),
+                    key: printable(if workload.documents {
+                        describe_row(&hot.key)
+                    } else {
+                        &hot.key
+                    }),
                     shard: hot.shard,
                     share: of_uses(hot.operations),
                 })

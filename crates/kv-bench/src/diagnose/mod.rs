@@ -22,6 +22,7 @@ pub(crate) use probe::Probe;
 use rules::{Cause, Symptom};
 
 use crate::run::{Run, Runner};
+use crate::scratch::Scratch;
 use crate::units::{self, grouped, percent};
 use crate::{Result, Settings, Workload};
 
@@ -94,7 +95,7 @@ impl Workload {
         let mut workload = self.with(settings)?;
         let duration = *workload.duration.get_or_insert(DEFAULT_DURATION);
         let (by_workers, by_tenants) = (worker_variants(&workload), tenant_variants(&workload));
-        let mut lab = Lab { runner: Runner::new(settings)?, errors: 0, first_error: None };
+        let mut lab = Lab::new(settings)?;
         lab.runner
             .progress
             .expect_runs(LAYOUTS.len() * (ROUNDS + by_workers.len() + by_tenants.len()));
@@ -149,6 +150,26 @@ impl Diagnosis {
     }
 }
 
+/// The first step of a diagnosis alone: its `layouts`, `recommended_layout` and `errors`, and the
+/// `comparison` behind them.
+pub fn compare_layouts(workload: &Workload, settings: &Settings) -> Result<serde_json::Value> {
+    let (workload, mut lab) = (workload.with(settings)?, Lab::new(settings)?);
+    let layouts = lab.both_layouts(&workload)?;
+    let [single, per_tenant] = layouts.each_ref().map(|layout| &layout.rounds_ops_per_s);
+    Ok(serde_json::json!({
+        "recommended_layout": verdict::verdict(workload.tenants, single, per_tenant).0,
+        "comparison": Comparison::new(single, per_tenant),
+        "layouts": layouts,
+        "errors": lab.errors,
+    }))
+}
+
+/// The last step alone, as its table.
+pub fn probe_file_system(settings: &Settings) -> Result<String> {
+    let scratch = Scratch::new(settings.dir.as_deref())?;
+    Ok(probe::probe(&scratch, settings.duration.unwrap_or(DEFAULT_DURATION))?.table().to_string())
+}
+
 fn worker_variants(workload: &Workload) -> Vec<Workload> {
     let factors: &[f64] =
         if workload.workers() > workload.tenants { &[0.0, 0.5, 2.0] } else { &[2.0, 4.0] };
@@ -179,6 +200,10 @@ struct Lab {
 }
 
 impl Lab {
+    fn new(settings: &Settings) -> Result<Lab> {
+        Ok(Lab { runner: Runner::new(settings)?, errors: 0, first_error: None })
+    }
+
     fn run(&mut self, workload: &Workload, layout: Layout) -> Result<(Run, Contention)> {
         let measured = self.runner.run(&Workload { layout, ..workload.clone() }, true)?;
         self.errors += measured.run.errors;
@@ -200,19 +225,7 @@ impl Lab {
     }
 
     fn findings(&mut self, workload: &Workload, layouts: &[LayoutRun; 2]) -> Result<Vec<Finding>> {
-        let mut symptoms: Vec<(usize, Symptom)> = Vec::new();
-        for (index, layout) in layouts.iter().enumerate() {
-            for symptom in rules::symptoms(&layout.contention) {
-                // A cause in both layouts is shown for the default one, unless it is much worse in the other.
-                match symptoms.iter_mut().find(|(_, known)| known.cause == symptom.cause) {
-                    Some(known) if symptom.share > 1.5 * known.1.share => *known = (index, symptom),
-                    Some(_) => {}
-                    None => symptoms.push((index, symptom)),
-                }
-            }
-        }
-        symptoms.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
-        symptoms
+        rules::in_either_layout(layouts.each_ref().map(|layout| &layout.contention))
             .into_iter()
             .map(|(index, symptom)| self.finding(symptom, workload, layouts, index))
             .collect()

@@ -59,6 +59,23 @@ pub(crate) struct Symptom {
     pub evidence: String,
 }
 
+/// Each cause once, weightiest first, with the index of the layout that its evidence is from.
+pub(crate) fn in_either_layout(layouts: [&Contention; 2]) -> Vec<(usize, Symptom)> {
+    let mut found: Vec<(usize, Symptom)> = Vec::new();
+    for (index, contention) in layouts.into_iter().enumerate() {
+        for symptom in symptoms(contention) {
+            // A cause in both is shown for the default layout, unless it is much worse in the other.
+            match found.iter_mut().find(|(_, known)| known.cause == symptom.cause) {
+                Some(known) if symptom.share > 1.5 * known.1.share => *known = (index, symptom),
+                Some(_) => {}
+                None => found.push((index, symptom)),
+            }
+        }
+    }
+    found.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
+    found
+}
+
 /// The causes that `contention` shows, weightiest first.
 pub(crate) fn symptoms(contention: &Contention) -> Vec<Symptom> {
     let Contention { waits, load, .. } = contention;
@@ -109,9 +126,12 @@ pub(crate) fn symptoms(contention: &Contention) -> Vec<Symptom> {
         })
         .unwrap_or_default();
     let evidence = format!(
-        "Workers wait {} of their time for the disk to sync, {} each time.{cpu}",
+        "Workers wait {} of their time for the disk to sync, {} each time. It does {} syncs a second, of \
+         {:.1} writes each.{cpu}",
         percent(waits.sync),
-        latency(load.mean_sync_wait_us)
+        latency(load.mean_sync_wait_us),
+        grouped(load.syncs_per_s),
+        load.records_per_sync
     );
     let own_queue = if load.workers > load.cores { queue } else { 0.0 };
     rule(

@@ -33,7 +33,7 @@ impl fmt::Display for Diagnosis {
             self.fairness_table(),
             Diagnosis::scaling_table("ops/s by workers", &self.worker_scaling),
             Diagnosis::scaling_table("ops/s by tenants", &self.tenant_scaling),
-            self.probe_table(),
+            self.file_system.table(),
         ];
         tables.iter().try_for_each(|table| write!(f, "\n{table}"))?;
         write_notes(f, &self.notes)

@@ -44,7 +44,7 @@ impl Diagnosis {
             self.fairness_table(),
             self.hot_keys_table(),
             self.shards_table(),
-            self.probe_table(),
+            self.file_system.table(),
             Diagnosis::scaling_table("ops/s by workers", &self.worker_scaling),
             Diagnosis::scaling_table("ops/s by tenants", &self.tenant_scaling),
         ];

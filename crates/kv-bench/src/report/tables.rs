@@ -2,7 +2,7 @@
 
 use super::table::Table;
 use crate::Diagnosis;
-use crate::diagnose::{Fairness, LayoutRun, Point, Standing, Waits};
+use crate::diagnose::{Fairness, LayoutRun, Point, Probe, Standing, Waits};
 use crate::run::Latency;
 use crate::text::{counted, excerpt};
 use crate::units::{grouped, latency, percent, size};
@@ -156,13 +156,13 @@ impl Diagnosis {
         }
         table
     }
+}
 
-    pub(super) fn probe_table(&self) -> Table {
-        let probe = &self.file_system;
-        let title = format!("File system alone, {} threads", probe.threads);
+impl Probe {
+    pub(crate) fn table(&self) -> Table {
+        let title = format!("File system alone, {} threads", self.threads);
         let mut table = Table::new([title.as_str(), "one file", "a file each", "gain"]);
-        for (name, sides) in
-            [("4KiB writes/s", &probe.writes), ("writes and syncs/s", &probe.syncs)]
+        for (name, sides) in [("4KiB writes/s", &self.writes), ("writes and syncs/s", &self.syncs)]
         {
             let gain = if sides.comparison.within_noise {
                 "within noise".to_owned()

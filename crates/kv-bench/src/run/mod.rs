@@ -18,6 +18,8 @@ mod worker;
 use std::rc::Rc;
 use std::time::Duration;
 
+use data_bridge_kv::Layout;
+
 pub(crate) use latency::Latency;
 pub use outcome::Run;
 pub(crate) use outcome::TenantRun;
@@ -50,6 +52,34 @@ pub(crate) struct Measured {
     pub timed: Timed,
     /// The keys and values that it started with.
     pub loaded_bytes: u64,
+    pub syncs: Syncs,
+}
+
+/// Syncs of the logs, and the records that they made durable.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Syncs {
+    pub count: u64,
+    pub records: u64,
+}
+
+impl Syncs {
+    /// None, where the store is out of reach or has failed.
+    fn so_far(target: &dyn Target) -> Syncs {
+        let Some((store, Ok(stats))) = target.store().map(|store| (store, store.stats())) else {
+            return Syncs::default();
+        };
+        // In a single file every tenant reports the one volume.
+        let volumes = if store.layout() == Layout::SingleFile { 1 } else { usize::MAX };
+        stats.tenants.iter().take(volumes).fold(Syncs::default(), |sum, tenant| Syncs {
+            count: sum.count + tenant.volume.syncs,
+            records: sum.records + tenant.volume.synced_records,
+        })
+    }
+
+    fn since(self, before: Syncs) -> Syncs {
+        let count = self.count.saturating_sub(before.count);
+        Syncs { count, records: self.records.saturating_sub(before.records) }
+    }
 }
 
 /// What the runs of one command share.
@@ -119,7 +149,7 @@ impl Runner {
         target.store().map(|store| store.checkpoint()).transpose()?;
 
         say(&self.progress, "running");
-        let before = target.log_bytes()?;
+        let (before, syncs_before) = (target.log_bytes()?, Syncs::so_far(target));
         let timed = timed::run(
             workload,
             schema,
@@ -128,6 +158,7 @@ impl Runner {
             target.store().filter(|_| profiled),
             &self.progress,
         )?;
+        let syncs = Syncs::so_far(target).since(syncs_before);
         // After failed operations the store may have no figures to give; the errors are the result then.
         let after = target.log_bytes().unwrap_or_default();
         let logged = |name: &str| {
@@ -137,7 +168,7 @@ impl Runner {
         run.notes.extend(replay.as_ref().map(|replay| replay.note.clone()));
         say(&self.progress, "closing");
         self.progress.run_done();
-        Ok(Measured { run, timed, loaded_bytes })
+        Ok(Measured { run, timed, loaded_bytes, syncs })
     }
 
     fn replay(&mut self, workload: &Workload) -> Result<Option<Rc<Replay>>> {

@@ -190,7 +190,9 @@ impl Columns {
         // Twitter's keys may hold commas, unquoted.
         let in_key = if self.header.is_none() { found.saturating_sub(expected) } else { 0 };
         if found - in_key != expected {
-            return Err(format!("expected {expected} columns, found {found}"));
+            let unclosed = memchr::memchr_iter(b'"', line).count() % 2 == 1;
+            let why = if unclosed { "; a quote is not closed on this line" } else { "" };
+            return Err(format!("expected {expected} columns, found {found}{why}"));
         }
         let recorded = self.format() == "recorded";
         let decode = |field: &[u8], into: &mut Vec<u8>| {

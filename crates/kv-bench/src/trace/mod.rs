@@ -98,20 +98,19 @@ impl Reader {
         for ahead in 0..RECOGNISE_WITHIN_LINES {
             let Some(line) = lines.peek(ahead)? else { break };
             let fail = |cause| Error::at_line(&name, line.number, cause);
+            let left_out =
+                || format!("Line {} comes before the trace and was left out.", line.number);
             let parser = if line.text().starts_with(b"#") {
                 columns::check_version(line.text()).map_err(fail)?;
+                // Not plainly a comment: it may be a row that starts with a spreadsheet's `#N/A`.
+                notes.extend((!line.text().starts_with(b"# ")).then(left_out));
                 continue;
             } else if monitor::is_monitor(line.text()) {
                 Parser::Monitor(monitor::Monitor::default())
             } else if let Some(columns) = columns::Columns::recognise(line.text()).map_err(fail)? {
                 Parser::Columns(Box::new(columns))
             } else {
-                if !monitor::is_reply(line.text()) {
-                    notes.push(format!(
-                        "Line {} comes before the trace and was left out.",
-                        line.number
-                    ));
-                }
+                notes.extend((!monitor::is_reply(line.text())).then(left_out));
                 continue;
             };
             for _ in 0..ahead {

@@ -204,6 +204,13 @@ impl Workload {
         Ok(())
     }
 
+    pub(crate) fn scans(&self) -> bool {
+        match &self.requests {
+            Requests::Generated(generated) => generated.mix.share(Operation::Scan) > 0.0,
+            Requests::Trace(trace) => trace.summary.mix().contains_key(&Operation::Scan),
+        }
+    }
+
     pub(crate) fn workers_of(&self, tenant: usize) -> usize {
         self.workers_per_tenant.get(tenant).or(self.workers_per_tenant.last()).copied().unwrap_or(0)
     }

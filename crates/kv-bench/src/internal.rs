@@ -1,0 +1,3 @@
+//! Internal: parts of a diagnosis, for this project's own benchmarks. They may change in any release.
+
+pub use crate::diagnose::{compare_layouts, probe_file_system};
