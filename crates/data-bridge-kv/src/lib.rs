@@ -43,6 +43,7 @@ pub use document::{
     Collection, CollectionSnapshot, CollectionTransaction, Document, Documents, Explanation,
     IndexInfo, Patch, Query, Version,
 };
+pub use engine::{Damage, RepairReport, VerifyReport};
 pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};
 pub use observe::{
     HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,

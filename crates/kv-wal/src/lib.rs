@@ -30,6 +30,8 @@ mod log;
 mod manifest;
 mod record;
 mod replay;
+#[doc(hidden)]
+pub mod salvage;
 mod segment;
 mod shelf;
 #[cfg(feature = "sim")]

@@ -7,7 +7,7 @@ use crate::{Error, Result, Seq};
 use std::path::Path;
 
 pub(crate) const NAME: &str = "MANIFEST";
-const ENVELOPE: Envelope = Envelope { magic: b"KVWALMAN", version: 1 };
+pub(crate) const ENVELOPE: Envelope = Envelope { magic: b"KVWALMAN", version: 1 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Manifest {

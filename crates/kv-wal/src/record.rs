@@ -93,21 +93,50 @@ impl Header {
 
     /// The intact header at the start of `bytes`, if there is one numbered `least` or later.
     pub fn decode(bytes: &[u8], salt: u64, least: Seq) -> Option<Header> {
-        let stored = bytes.first_chunk::<HEADER_BYTES>()?;
+        let (stored, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
+        Header::decode_within(stored, rest.len(), salt, least)
+    }
+
+    /// As [`Header::decode`], for a header that has `room_bytes` after it.
+    pub fn decode_within(
+        stored: &[u8],
+        room_bytes: usize,
+        salt: u64,
+        least: Seq,
+    ) -> Option<Header> {
+        Header::parse(stored, room_bytes, least).filter(|header| header.encode(salt) == *stored)
+    }
+
+    /// For when the salt is lost: what starts `bytes`, if the payload that it describes is intact.
+    pub fn guess(bytes: &[u8], least: Seq) -> Option<Header> {
+        let (stored, rest) = bytes.split_at_checked(HEADER_BYTES)?;
+        Header::parse(stored, rest.len(), least).filter(|header| header.payload(bytes).is_some())
+    }
+
+    fn parse(stored: &[u8], room_bytes: usize, least: Seq) -> Option<Header> {
+        let stored = stored.first_chunk::<HEADER_BYTES>()?;
         let field = |index: usize| u32::from_le_bytes(stored.as_chunks().0[index]);
         let (length, lag) = (field(0), field(2));
-        if lag == 0 || (length != MARK && length as usize > bytes.len() - HEADER_BYTES) {
+        if lag == 0 || (length != MARK && length as usize > room_bytes) {
             return None;
         }
         let seq = Seq(least.0.checked_add(field(1).wrapping_sub(least.0 as u32).into())?);
         let durable = Seq(seq.0.checked_sub(lag.into())?);
-        let header = Header { length, seq, durable, payload_sum: field(3) };
-        (header.encode(salt) == *stored).then_some(header)
+        Some(Header { length, seq, durable, payload_sum: field(3) })
+    }
+
+    /// `None` if it stands for no record.
+    pub fn payload_bytes(self) -> Option<usize> {
+        (self.length != MARK).then_some(self.length as usize)
+    }
+
+    pub fn matches(self, payload: &[u8]) -> bool {
+        xxh3_64(payload) as u32 == self.payload_sum
     }
 
     /// The payload, if it is intact. `bytes` start with this header.
     pub fn payload(self, bytes: &[u8]) -> Option<&[u8]> {
         let payload = bytes.get(HEADER_BYTES..)?.get(..self.length as usize)?;
-        (xxh3_64(payload) as u32 == self.payload_sum).then_some(payload)
+        self.matches(payload).then_some(payload)
     }
 }

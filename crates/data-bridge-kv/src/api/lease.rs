@@ -84,6 +84,15 @@ impl Tenant {
         self.synced(leases.get(name)?.map(Lease::decode).transpose()?)
     }
 
+    /// For when a repair cannot tell which tokens were given: the next is above the time in
+    /// microseconds, which tokens that go up by one for each sync never reach.
+    pub(crate) fn raise_lease_tokens(&self) -> Result<()> {
+        let leases = self.handle(self.engine().family(&self.state, FAMILY, Kind::Internal)?);
+        let now_us = i64::try_from(self.engine().clock.now_us()).unwrap_or(i64::MAX);
+        let last = leases.incr(LAST_TOKEN, 0)?;
+        leases.set(LAST_TOKEN, last.max(now_us).to_string())
+    }
+
     fn leases(&self, name: &str) -> Result<Option<Family>> {
         limits::check_name("lease", name)?;
         self.open_family(FAMILY, Kind::Internal, false)

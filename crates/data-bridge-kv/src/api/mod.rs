@@ -25,6 +25,7 @@ pub use options::Options;
 pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub use stats::{FamilyStats, Stats, TenantStats, VolumeStats};
+pub(crate) use stats::{REPAIR_COUNTS, REPAIRS};
 pub use store::Store;
 #[cfg(feature = "tokio")]
 pub use task::{AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily};

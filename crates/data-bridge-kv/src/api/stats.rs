@@ -6,6 +6,10 @@ use crate::observe::Counter;
 use crate::{ErrorKind, Result, Store, Tenant};
 use serde::Serialize;
 
+/// The internal family in which repairs count what they did to a tenant, and its keys.
+pub(crate) const REPAIRS: &str = "repair counts";
+pub(crate) const REPAIR_COUNTS: [&str; 3] = ["healed_rows", "lost_rows", "losses"];
+
 /// What [`Store::stats`] reports.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -34,6 +38,12 @@ pub struct TenantStats {
     pub log_bytes: u64,
     /// The age of its oldest open snapshot, scan or transaction.
     pub oldest_snapshot_ms: Option<u64>,
+    /// Rows that [`Store::repair`] has brought back. This and the next two are kept in the store.
+    pub healed_rows: u64,
+    /// Rows that repairs could not bring back, as far as they could be counted.
+    pub lost_rows: u64,
+    /// How many losses repairs have reported, of key ranges, writes or names.
+    pub losses: u64,
     /// Its log and base. In a single file all tenants share one, and report the same.
     pub volume: VolumeStats,
     /// Its families and collections, sorted by name.
@@ -119,10 +129,14 @@ impl Tenant {
         let families = families.iter().filter(|family| family.kind != Kind::Internal);
         let families = families.map(|family| self.family_stats(family, &report)).collect();
         let VolumeReport { totals, open, log_bytes, failure } = report;
+        let [healed_rows, lost_rows, losses] = self.repair_counts().unwrap_or_default();
         Ok(TenantStats {
             name: self.name().to_owned(),
             log_bytes: self.state.counters.total(Counter::LogBytes),
             oldest_snapshot_ms: self.state.oldest_snapshot().map(|(_, age)| age.as_millis() as u64),
+            healed_rows,
+            lost_rows,
+            losses,
             volume: VolumeStats {
                 open,
                 opens: totals.opens,
@@ -137,6 +151,13 @@ impl Tenant {
             },
             families,
         })
+    }
+
+    /// `None` if it was never repaired, or cannot be read.
+    fn repair_counts(&self) -> Option<[u64; 3]> {
+        let counts = self.open_family(REPAIRS, Kind::Internal, false).ok()??;
+        let count = |key| str::from_utf8(&counts.get(key).ok()??).ok()?.parse().ok();
+        Some(REPAIR_COUNTS.map(|key| count(key).unwrap_or(0)))
     }
 
     fn family_stats(&self, family: &FamilyState, report: &VolumeReport) -> FamilyStats {

@@ -13,6 +13,7 @@ mod overlay;
 mod pages;
 mod rows;
 mod runs;
+pub(crate) mod salvage;
 mod state;
 mod successor;
 mod sums;

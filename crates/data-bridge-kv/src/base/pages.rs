@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: u64 = PAGE_BYTES as u64;
-const HEADER_BYTES: usize = 320;
+pub(super) const HEADER_BYTES: usize = 320;
 pub(super) const LEAST_FILE_BYTES: u64 = 2 * PAGE;
 
 #[derive(Debug)]
@@ -29,12 +29,25 @@ pub(super) struct Pages {
     pub broken: Arc<AtomicBool>,
 }
 
-fn file_offset(page: u64) -> u64 {
+pub(super) fn file_offset(page: u64) -> u64 {
     sums::file_offset(page / GROUP_PAGES) + (1 + page % GROUP_PAGES) * PAGE
 }
 
+/// How many of redb's pages a file of this size holds.
+pub(super) fn count(file_bytes: u64) -> u64 {
+    let pages = file_bytes / PAGE;
+    pages - pages.div_ceil(GROUP_PAGES + 1)
+}
+
+pub(super) fn page_sum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
+    let seed = (salt.wrapping_add(page).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
+    let mut hasher = crc32fast::Hasher::new_with_initial(seed);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
 /// Splits a span of whole pages where sums interrupt it: each part's first page, and its bytes.
-fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
+pub(super) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
     if !offset.is_multiple_of(PAGE) || !bytes.is_multiple_of(PAGE_BYTES) {
         return Err(io::Error::other("redb asked for part of a page"));
     }
@@ -54,10 +67,7 @@ impl Pages {
     }
 
     fn sum(&self, page: u64, bytes: &[u8]) -> u32 {
-        let seed = (self.salt.wrapping_add(page).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
-        let mut hasher = crc32fast::Hasher::new_with_initial(seed);
-        hasher.update(bytes);
-        hasher.finalize()
+        page_sum(self.salt, page, bytes)
     }
 
     fn with_file<T>(
@@ -98,8 +108,7 @@ impl Pages {
 
 impl redb::StorageBackend for Pages {
     fn len(&self) -> Result<u64, BackendError> {
-        let pages = self.with_file("measure", |file| file.size())? / PAGE;
-        Ok((pages - pages.div_ceil(GROUP_PAGES + 1)) * PAGE)
+        Ok(count(self.with_file("measure", |file| file.size())?) * PAGE)
     }
 
     fn read(&self, offset: u64, mut out: &mut [u8]) -> Result<(), BackendError> {

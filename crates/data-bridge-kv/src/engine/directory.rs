@@ -13,11 +13,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 1 };
-const STORE: &str = "STORE";
+pub(super) const STORE: &str = "STORE";
 const CREATING: &str = "CREATING";
 const CREATING_DRAFT: &str = "CREATING.new";
 /// What `STORE` is called in a backup, until that is whole.
 pub(super) const UNFINISHED: &str = "UNFINISHED";
+/// Holds the volumes that a repair has begun to exchange.
+pub(super) const REPAIR: &str = "REPAIR";
 const LOCK: &str = "LOCK";
 const ROOT: &str = "root";
 const TENANTS: &str = "tenants";
@@ -93,6 +95,11 @@ impl Directory {
     pub(super) fn contents(&self) -> Result<Contents> {
         let names = self.names()?;
         let has = |name: &str| names.iter().any(|found| found == name);
+        if has(REPAIR) {
+            let path = self.path.display();
+            let message = format!("a repair of the store at {path} was interrupted; run it again");
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        }
         if has(STORE) {
             return Ok(Contents::Store);
         }

@@ -40,6 +40,8 @@ pub(crate) use call::Owed;
 pub(crate) use clock::WallClock;
 pub(crate) use family::FamilyState;
 pub(crate) use open::Settings;
+pub use ops::{Damage, RepairReport, VerifyReport};
+pub(crate) use ops::{Tally, repair, unless_dropped};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use read::Found;
 pub(crate) use scan::Cursor;

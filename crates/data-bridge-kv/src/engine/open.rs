@@ -44,7 +44,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         if self.budget_bytes < MIN_BUDGET_BYTES {
             let bytes = self.budget_bytes;
             return Err(Error::invalid(format!(

@@ -110,6 +110,12 @@ impl Error {
         Error::log(kv_wal::Error::corrupt(path, reason))
     }
 
+    /// For intact files in the wrong place, whose rows must not pass for the right ones.
+    pub(crate) fn misplaced(path: &Path, how: &str) -> Error {
+        let advice = "put the right one back, or move it away to repair the store without it";
+        Error::new(ErrorKind::Corrupt, format!("{} {how}; {advice}", path.display()))
+    }
+
     /// For `map_err`: names what was tried, and on which file.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
         move |source| Error::log(kv_wal::Error::io(action, path)(source))

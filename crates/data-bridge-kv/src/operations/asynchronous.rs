@@ -1,6 +1,7 @@
 //! The operator's calls, for tasks. Each runs on the blocking pool, to its end even if dropped.
 
-use crate::{AsyncStore, Layout, Result};
+use crate::api::task::spawn;
+use crate::{AsyncStore, Layout, Options, RepairReport, Result, VerifyReport};
 use std::path::Path;
 
 impl AsyncStore {
@@ -18,5 +19,16 @@ impl AsyncStore {
     /// See [`Store::compact`](crate::Store::compact).
     pub async fn compact(&self) -> Result<()> {
         self.spawn(|store| store.compact()).await
+    }
+
+    /// See [`Store::verify`](crate::Store::verify).
+    pub async fn verify(&self) -> Result<VerifyReport> {
+        self.spawn(|store| store.verify()).await
+    }
+
+    /// See [`Options::repair`].
+    pub async fn repair(options: Options, dir: impl AsRef<Path>) -> Result<RepairReport> {
+        let dir = dir.as_ref().to_owned();
+        spawn(move || options.repair(dir)).await
     }
 }

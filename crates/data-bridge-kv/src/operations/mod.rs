@@ -2,8 +2,10 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod collections;
+mod repair;
 
-use crate::{Layout, Result, Store};
+use crate::{Layout, Result, Store, Tenant, VerifyReport};
 use std::path::Path;
 
 impl Store {
@@ -42,5 +44,24 @@ impl Store {
     /// safe to interrupt. An old file's room comes back when the snapshots that read it have ended.
     pub fn compact(&self) -> Result<()> {
         self.engine().compact()
+    }
+
+    /// Checks every checksum and structure on the disk, and each index against its documents,
+    /// while the store is in use. Damage is in the report; an error means that it could not look.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// let store = data_bridge_kv::Store::open(&dir)?;
+    /// for damage in store.verify()?.damage {
+    ///     eprintln!("{damage}");
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn verify(&self) -> Result<VerifyReport> {
+        let mut report = self.engine().verify()?;
+        for state in self.engine().all_tenants()? {
+            collections::verify(&Tenant { store: self.clone(), state }, &mut report)?;
+        }
+        Ok(report)
     }
 }

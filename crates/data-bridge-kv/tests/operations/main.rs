@@ -2,4 +2,11 @@
 
 mod backup;
 mod compact;
+mod disk;
+mod interruption;
+mod repair;
 mod support;
+mod sweep;
+#[cfg(feature = "tokio")]
+mod tasks;
+mod verify;

@@ -3,8 +3,13 @@
 mod backup;
 mod compact;
 mod draft;
+mod repair;
+mod report;
+mod verify;
 
 pub(super) use compact::remove_stray_bases;
+pub(crate) use repair::{Tally, repair};
+pub use report::{Damage, RepairReport, VerifyReport};
 
 use super::{Engine, TenantState};
 use crate::model::{ErrorKind, Layout, Result};
@@ -21,7 +26,7 @@ impl Engine {
 }
 
 /// `None` if the tenant was dropped meanwhile, which is no failure of a pass over all tenants.
-fn unless_dropped<T>(outcome: Result<T>) -> Result<Option<T>> {
+pub(crate) fn unless_dropped<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Dropped => Ok(None),
         outcome => outcome.map(Some),

@@ -1,0 +1,130 @@
+//! The nodes of redb's trees, decoded without trusting a byte of them.
+
+use kv_wal::envelope::Fields;
+use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_128;
+
+const LEAF: u8 = 1;
+const BRANCH: u8 = 2;
+const REGION_PAGES: u64 = 1 << 20;
+/// The largest value, with its key, takes a node of 128 MiB.
+const MAX_ORDER: u64 = 16;
+
+/// Of a tree's keys and values, where all have the same.
+pub(super) type Widths = [Option<usize>; 2];
+
+/// Where a node is, and what it must hash to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pointer {
+    pub first_page: u64,
+    pub pages: u64,
+    pub checksum: u128,
+}
+
+impl Pointer {
+    fn new(number: u64, checksum: [u8; 16]) -> Option<Pointer> {
+        let order = Some(number >> 59).filter(|order| *order <= MAX_ORDER)?;
+        let (region, index) = ((number >> 20) % REGION_PAGES, number % (REGION_PAGES >> order));
+        let first_page = 1 + region * REGION_PAGES + (index << order);
+        Some(Pointer { first_page, pages: 1 << order, checksum: u128::from_le_bytes(checksum) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tree {
+    /// `None` if it is empty.
+    pub root: Option<Pointer>,
+    pub rows: u64,
+    pub widths: Widths,
+}
+
+impl Tree {
+    /// Takes a root off the front of `fields`; it means something only if it is `present`.
+    pub fn rooted(fields: &mut Fields<'_>, present: bool) -> Option<Tree> {
+        let (number, checksum, rows) = (fields.u64()?, fields.array()?, fields.u64()?);
+        let root = if present { Some(Pointer::new(number, checksum)?) } else { None };
+        Some(Tree { root, rows, widths: [None; 2] })
+    }
+
+    /// From a value in redb's list of tables.
+    pub fn listed(definition: &[u8]) -> Option<Tree> {
+        let mut fields = Fields(definition);
+        let [.., present] = fields.array::<10>()?;
+        let mut tree = Tree::rooted(&mut fields, present != 0)?;
+        for width in &mut tree.widths {
+            let ([fixed], bytes) = (fields.array()?, fields.u32()?);
+            *width = (fixed != 0).then_some(bytes as usize);
+        }
+        Some(tree)
+    }
+}
+
+/// A leaf has a value for each key. A branch has one child more than keys, and a child holds what
+/// comes after the key before it, up to and including its own.
+#[derive(Debug)]
+pub(super) struct Node {
+    pub keys: Vec<Range<usize>>,
+    pub values: Vec<Range<usize>>,
+    pub children: Vec<Pointer>,
+    pub checksum: u128,
+}
+
+impl Node {
+    pub fn decode(bytes: &[u8], [key_width, value_width]: Widths) -> Option<Node> {
+        let mut fields = Fields(bytes);
+        let [kind, _, low, high] = fields.array()?;
+        let count = usize::from(u16::from_le_bytes([low, high]));
+        let mut children = Vec::new();
+        match kind {
+            _ if count == 0 => return None,
+            LEAF => {}
+            BRANCH => {
+                fields.u32()?;
+                for checksum in fields.bytes(16 * (count + 1))?.as_chunks().0 {
+                    children.push(Pointer::new(fields.u64()?, *checksum)?);
+                }
+            }
+            _ => return None,
+        }
+        let values = if kind == LEAF { count } else { 0 };
+        let mut ends = |count: usize, width: Option<usize>| {
+            fields.bytes(if width.is_some() { 0 } else { 4 * count }).map(Fields)
+        };
+        let (key_ends, value_ends) = (ends(count, key_width)?, ends(values, value_width)?);
+        let mut at = bytes.len() - fields.0.len();
+        let mut places = |count: usize, width: Option<usize>, mut ends: Fields<'_>| {
+            let place = |_| {
+                let end =
+                    width.map_or_else(|| Some(ends.u32()? as usize), |w| at.checked_add(w))?;
+                (at <= end && end <= bytes.len()).then(|| std::mem::replace(&mut at, end)..end)
+            };
+            (0..count).map(place).collect::<Option<Vec<_>>>()
+        };
+        let keys = places(count, key_width, key_ends)?;
+        let values = places(values, value_width, value_ends)?;
+        Some(Node { keys, values, children, checksum: xxh3_128(&bytes[..at]) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_decode_to_places_within_them_or_to_nothing() {
+        let (mut random, mut decoded) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..50_000 {
+            let small = |_| if random.u8(..3) == 0 { random.u8(..90) } else { 0 };
+            let mut bytes: Vec<u8> = (0..100).map(small).collect();
+            bytes[..4].copy_from_slice(&[random.u8(..4), 0, random.u8(..3), 0]);
+            bytes.truncate(random.usize(..200));
+            let widths = [(); 2].map(|()| random.bool().then(|| random.usize(..9)));
+            let _ = Tree::listed(&bytes);
+            if let Some(node) = Node::decode(&bytes, widths) {
+                decoded += 1;
+                assert!(node.keys.into_iter().chain(node.values).all(|at| bytes.get(at).is_some()));
+            }
+        }
+        assert!(decoded > 1000);
+    }
+}

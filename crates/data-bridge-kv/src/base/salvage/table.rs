@@ -1,0 +1,137 @@
+//! What is left of one family's table.
+
+use super::layer::Layer;
+use super::node::Tree;
+use super::source::Source;
+use super::walk::{Step, Walk};
+use crate::base::rows;
+use crate::base::state::TableState;
+use crate::model::{self, Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// The trees of one table. `None` stands for one whose root is not known.
+#[derive(Debug, Default)]
+pub(super) struct Trees {
+    /// Newest first.
+    pub runs: Vec<Option<Tree>>,
+    pub main: Option<Tree>,
+    pub expiries: Option<Tree>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    /// The runs, newest first, and then the main rows.
+    layers: Vec<Layer>,
+    /// Each with the keys that it touches, if it touches any.
+    pub faults: Vec<(String, Option<Bounds>)>,
+}
+
+/// The same for two sets of expiries if the sets are equal, in whatever order they were added.
+#[derive(PartialEq)]
+struct Digest {
+    sum: u64,
+    first: Expiry,
+}
+
+impl Digest {
+    const EMPTY: Digest = Digest { sum: 0, first: Expiry::NEVER };
+
+    fn add(&mut self, expiry: Expiry, key: &[u8]) {
+        if expiry != Expiry::NEVER {
+            self.sum = self.sum.wrapping_add(xxh3_64_with_seed(key, expiry.0));
+            self.first = self.first.min(expiry);
+        }
+    }
+}
+
+impl Table {
+    pub(super) fn gone() -> Table {
+        Table { layers: vec![Layer::gone()], faults: Vec::new() }
+    }
+
+    /// Reads every row, and compares what is derived from them with what is stored.
+    pub(super) fn check(source: &Source, trees: Trees, state: Option<&TableState>) -> Table {
+        let check = |tree: Option<Tree>, visit: &mut dyn FnMut(Row<'_>)| {
+            let visit =
+                |key: &[u8], stored: &[u8]| rows::decode(key, stored).map(&mut *visit).is_ok();
+            tree.map_or_else(Layer::gone, |tree| Layer::check(source, tree, visit))
+        };
+        let mut layers = Vec::from_iter(trees.runs.into_iter().map(|run| check(run, &mut |_| ())));
+        let (mut bytes, mut expected, mut indexed) = (0, Digest::EMPTY, Digest::EMPTY);
+        let main = check(trees.main, &mut |row| {
+            bytes += (row.key.len() + row.value.len()) as u64;
+            expected.add(row.expiry, row.key);
+        });
+        let index = Layer::check(source, trees.expiries.unwrap_or_default(), |stored, _| {
+            rows::split_expiry_key(stored).map(|(expiry, key)| indexed.add(expiry, key)).is_ok()
+        });
+        let mut faults = Vec::from_iter(index.faults.into_iter().map(|(fault, _)| (fault, None)));
+        if main.lost.is_empty() && index.lost.is_empty() {
+            if expected != indexed {
+                faults.push(("its index of expiries does not match its rows".to_owned(), None));
+            }
+            let counted = (main.rows, bytes, expected.first);
+            if state.is_some_and(|state| (state.rows, state.bytes, state.first_expiry) != counted) {
+                faults.push(("its counts do not match its rows".to_owned(), None));
+            }
+        }
+        layers.push(main);
+        let touching = layers.iter_mut().flat_map(|layer| layer.faults.drain(..));
+        faults.extend(touching.map(|(fault, keys)| (fault, Some(keys))));
+        Table { layers, faults }
+    }
+
+    /// The rows that could be read, in all layers.
+    pub fn rows(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.rows).sum()
+    }
+
+    /// Those of them that ordinary reads could not have reached.
+    pub fn healed_rows(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.healed_rows).sum()
+    }
+
+    /// The rows that could not be read, where it is known how many there were.
+    pub fn unread_rows(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.tree.rows.saturating_sub(layer.rows)).sum()
+    }
+
+    pub fn lost(&self) -> impl Iterator<Item = &Bounds> {
+        self.layers.iter().flat_map(|layer| &layer.lost)
+    }
+
+    pub fn has_lost(&self, key: &[u8]) -> bool {
+        self.layers.iter().any(|layer| layer.has_lost(key))
+    }
+
+    /// Each key's newest version. Where a newer layer has lost the key's place, what an older one
+    /// holds may be out of date, and so it comes as a deletion, which `withheld` is told of.
+    pub(super) fn entries<'a>(
+        &'a self,
+        source: &'a Source,
+        withheld: &'a (dyn Fn() + Sync),
+    ) -> Merge<'a> {
+        let source = |(nth, layer): (usize, &'a Layer)| -> model::Source<'a> {
+            let entry = move |(key, stored): (&[u8], &[u8])| {
+                if self.layers[..nth].iter().any(|newer| newer.has_lost(key)) {
+                    withheld();
+                    return Some(Entry::new(Row::deleted(key)));
+                }
+                rows::entry(key, stored).ok()
+            };
+            Box::new(Walk::new(source, layer.tree).flat_map(move |step| -> Vec<Result<Entry>> {
+                match step {
+                    Step::Leaf(leaf, keys, _) if !layer.is_lost(&keys) => {
+                        leaf.rows().filter_map(entry).map(Ok).collect()
+                    }
+                    Step::Lost(_, keys) if !layer.is_lost(&keys) => {
+                        let cause = std::io::Error::other("it reads differently each time");
+                        vec![Err(Error::io("read", &source.path)(cause))]
+                    }
+                    _ => Vec::new(),
+                }
+            }))
+        };
+        Merge::new(self.layers.iter().enumerate().map(source).collect(), Direction::Ascending)
+    }
+}

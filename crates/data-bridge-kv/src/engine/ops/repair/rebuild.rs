@@ -1,0 +1,155 @@
+//! Writes a new volume from the remains of one: the base's intact rows, and then the log over them.
+
+use super::catalog::Catalog;
+use super::remains::Remains;
+use super::{Repair, Tally};
+use crate::base::Loader;
+use crate::base::salvage::Table;
+use crate::engine::ops::draft::Draft;
+use crate::engine::ops::report::{Damage, Owner, document_ids};
+use crate::model::catalog::Listing;
+use crate::model::op::Op;
+use crate::model::{Bounds, Entry, Key, Kind, Result, TableId};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Replayed rows that await the loader: the last version of each key.
+#[derive(Default)]
+struct Batch {
+    tables: BTreeMap<TableId, BTreeMap<Key, Entry>>,
+    bytes: usize,
+}
+
+/// What became of one table's rows.
+#[derive(Default)]
+struct Fate {
+    withheld_rows: AtomicU64,
+    /// Rows that the log brought back into the places that were lost.
+    replayed_rows: u64,
+    /// Keys whose last write is in a damaged record.
+    unsure: BTreeSet<Key>,
+}
+
+impl Repair<'_> {
+    /// `tenant` is the name of the volume's own, or empty for the root.
+    pub(super) fn rebuild(
+        &mut self,
+        remains: &Remains,
+        catalog: &Catalog,
+        tenant: &str,
+        draft: &mut Draft<'_>,
+    ) -> Result<()> {
+        let unknown = catalog.families.keys().filter(|id| !remains.tables.contains_key(id));
+        let unknown: Vec<_> = unknown.map(|id| (*id, remains.base.check(*id))).collect();
+        let tables: BTreeMap<_, _> =
+            remains.tables.iter().chain(unknown.iter().map(|(id, table)| (id, table))).collect();
+        let mut fates = BTreeMap::new();
+        for (&id, (tenant, Owner { family, kind, .. })) in &catalog.families {
+            draft.list(Listing::Family { tenant: *tenant, name: family, kind: *kind, table: id });
+            let fate: &Fate = fates.entry(id).or_default();
+            let withheld = || _ = fate.withheld_rows.fetch_add(1, Relaxed);
+            let entries = remains.base.entries(tables[&id], &withheld).into_iter().flatten();
+            draft.loader.copy(id, entries, self.now_us)?;
+        }
+        self.replay(remains, &tables, &mut fates, &mut draft.loader)?;
+
+        self.describe(remains, catalog, tenant);
+        let own = (!tenant.is_empty()).then_some(tenant);
+        let shared = catalog.tenants.values().map(String::as_str).filter(|_| self.is_shared());
+        for name in Vec::from_iter(shared.chain(own)) {
+            let tally = self.tallies.entry(name.to_owned()).or_default();
+            tally.losses += u64::from(catalog.is_partial);
+            // With no manifest, nothing tells how far the log went.
+            tally.leases_in_doubt = catalog.is_partial || remains.note.is_none();
+        }
+        for (id, (_, owner)) in &catalog.families {
+            self.account(owner, tables[id], &fates[id], remains.log_covers(*id));
+        }
+        Ok(())
+    }
+
+    fn replay(
+        &self,
+        remains: &Remains,
+        tables: &BTreeMap<&TableId, &Table>,
+        fates: &mut BTreeMap<TableId, Fate>,
+        loader: &mut Loader,
+    ) -> Result<()> {
+        let mut flush = |batch: Batch, fates: &mut BTreeMap<TableId, Fate>| {
+            batch.tables.into_iter().try_for_each(|(id, rows)| {
+                let heals = |entry: &&Entry| {
+                    entry.expiry.is_live(|| self.now_us) && tables[&id].has_lost(entry.key())
+                };
+                let healed = rows.values().filter(heals).count() as u64;
+                fates.entry(id).and_modify(|fate| fate.replayed_rows += healed);
+                loader.apply(id, rows.into_values(), self.now_us)
+            })
+        };
+        let mut batch = Batch::default();
+        remains.replay(|op, sure| {
+            let Op::Put(id, row) = op else { return Ok(()) };
+            let Some(fate) = fates.get_mut(&id) else { return Ok(()) };
+            match sure {
+                true => fate.unsure.remove(row.key),
+                false => fate.unsure.insert(row.key.into()),
+            };
+            batch.bytes += 2 * row.key.len() + row.value.len() + 4 * size_of::<Entry>();
+            batch.tables.entry(id).or_default().insert(row.key.into(), Entry::new(row));
+            if batch.bytes < self.batch_bytes {
+                return Ok(());
+            }
+            flush(std::mem::take(&mut batch), fates)
+        })?;
+        flush(batch, fates)
+    }
+
+    /// Reports what is wrong with the volume, and the losses that belong to no family.
+    fn describe(&mut self, remains: &Remains, catalog: &Catalog, tenant: &str) {
+        let report = &mut self.report;
+        report.damage.extend(remains.damage.iter().map(|damage| damage.clone().of(tenant, "")));
+        for (id, table) in &remains.tables {
+            let unlisted = Owner::unlisted(tenant, *id);
+            let owner = catalog.families.get(id).map_or(&unlisted, |(_, owner)| owner);
+            report.damage.extend(owner.claim_all(table, &remains.base.path));
+        }
+        let outline = &remains.outline;
+        let records = outline.lost.iter().map(|lost| match lost.end() - lost.start() {
+            0 => format!("write {} of the log is lost", lost.start()),
+            _ => format!("writes {} to {} of the log are lost", lost.start(), lost.end()),
+        });
+        let end = outline.lost_end.then(|| format!("any writes after {} are lost", outline.last.0));
+        let warn = |lost| format!("{lost}, so any key may be as it was before");
+        report.lost.extend(records.chain(end).map(|lost| Damage::new(warn(lost)).of(tenant, "")));
+        report.lost.extend(catalog.lost.iter().cloned());
+    }
+
+    fn account(&mut self, owner: &Owner, table: &Table, fate: &Fate, log_covers: bool) {
+        let single = |key: &Key| Bounds {
+            start: Bound::Included(key.clone()),
+            end: Bound::Included(key.clone()),
+        };
+        let ranges = table.lost().filter(|_| !log_covers).map(|keys| (keys.clone(), "lost"));
+        let keys =
+            fate.unsure.iter().map(|key| (single(key), "removed, as its last write is lost"));
+        // Whatever else a collection holds is derived from its documents.
+        let matters =
+            |keys: &Bounds| owner.kind != Kind::Collection || document_ids(keys).is_some();
+        let lost = ranges.chain(keys).filter(|(keys, _)| matters(keys));
+        let lost: Vec<_> =
+            lost.map(|(keys, why)| owner.claim(Damage::new(why), Some(&keys))).collect();
+
+        let unread = table.unread_rows() + fate.withheld_rows.load(Relaxed);
+        let unhealed = if log_covers { 0 } else { unread.saturating_sub(fate.replayed_rows) };
+        let lost_rows = if lost.is_empty() { 0 } else { unhealed + fate.unsure.len() as u64 };
+        let healed_rows = table.healed_rows() + fate.replayed_rows;
+        let tally: &mut Tally = self.tallies.entry(owner.tenant.clone()).or_default();
+        tally.healed_rows += healed_rows;
+        tally.lost_rows += lost_rows;
+        tally.losses += lost.len() as u64;
+        tally.leases_in_doubt |= owner.kind == Kind::Internal && !lost.is_empty();
+        self.report.healed_rows += healed_rows;
+        self.report.lost_rows += lost_rows;
+        self.report.lost.extend(lost);
+    }
+}

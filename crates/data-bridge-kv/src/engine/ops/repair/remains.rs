@@ -1,0 +1,125 @@
+//! What is left of one volume: its base and its log, read through and not changed.
+
+use crate::base::salvage::{Salvage, Table};
+use crate::base::{Access, Base};
+use crate::engine::directory::Directory;
+use crate::engine::ops::compact::base_number;
+use crate::engine::ops::report::Damage;
+use crate::engine::recover::Note;
+use crate::model::op::Op;
+use crate::model::{Error, ErrorKind, Result, Row, Seq, TableId};
+use kv_wal::salvage::{self, Found, Outline};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+pub(super) struct Remains {
+    /// `None` if the manifest is lost.
+    pub note: Option<Note>,
+    pub base: Salvage,
+    /// The catalog, and every other table that the base is known to have held.
+    pub tables: BTreeMap<TableId, Table>,
+    log: salvage::Salvage,
+    pub outline: Outline,
+    /// All that belongs to no table.
+    pub damage: Vec<Damage>,
+}
+
+/// A directory that is missing holds nothing.
+pub(super) fn names_in(directory: &Directory, dir: &Path) -> Result<Vec<OsString>> {
+    match directory.fs.list(dir) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        names => names.map_err(Error::io("list", dir)),
+    }
+}
+
+fn open_base(
+    directory: &Directory,
+    dir: &Path,
+    note: Option<&Note>,
+    least: Option<Seq>,
+) -> Result<Salvage> {
+    let fs = &*directory.fs;
+    if let Some(file) = note.map(|note| note.base_file(directory, dir)) {
+        return Salvage::open(fs, &file.path, Some(file.salt), least);
+    }
+    // There are two only during a compaction, and then the one that is further on has it all.
+    let names = names_in(directory, dir)?.into_iter().filter(|name| base_number(name).is_some());
+    let bases = names.map(|name| Salvage::open(fs, &dir.join(name), None, None));
+    let newest = bases.collect::<Result<Vec<_>>>()?.into_iter().max_by_key(Salvage::position);
+    newest.map_or_else(|| Salvage::open(fs, &dir.join("00000001.base"), None, None), Ok)
+}
+
+impl Remains {
+    pub fn read(directory: &Directory, dir: &Path) -> Result<Remains> {
+        let mut log = salvage::Salvage::open(directory.fs.clone(), dir).map_err(Error::log)?;
+        let (note, truncated) = (log.note().and_then(Note::decode), log.truncated());
+        let base = open_base(directory, dir, note.as_ref(), truncated)?;
+        if base.position().is_some() && base.position() < truncated {
+            return Err(Error::misplaced(&base.path, "is older than its log"));
+        }
+        let covered = base.position().or(truncated).unwrap_or_default();
+        let outline = log.outline(covered, None).map_err(Error::log)?;
+        let in_base = |reason: &String| Damage::new(reason).in_file(&base.path);
+        let mut damage: Vec<_> = log.faults.iter().map(Damage::in_log).collect();
+        damage.extend(base.faults.iter().map(in_base));
+        let ids = base.table_ids().into_iter().chain([TableId::CATALOG]);
+        let tables = ids.map(|id| (id, base.check(id))).collect();
+        let mut remains = Remains { note, base, tables, log, outline, damage };
+        if remains.is_sound() {
+            remains.try_opening(directory, dir)?;
+        }
+        Ok(remains)
+    }
+
+    /// redb also minds what no row depends on, such as the length of the file.
+    fn try_opening(&mut self, directory: &Directory, dir: &Path) -> Result<()> {
+        let file = self.note.as_ref().map(|note| note.base_file(directory, dir));
+        let file = file.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"));
+        match file.and_then(|file| Base::open(file, 1 << 20, Access::ReadOnly)) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                self.damage.push(Damage::new("it does not open").in_file(&self.base.path));
+                Ok(())
+            }
+            opened => opened.map(drop),
+        }
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.damage.is_empty() && self.tables.values().all(|table| table.faults.is_empty())
+    }
+
+    /// Whether records that only the log had may be gone.
+    pub fn lost_writes(&self) -> bool {
+        self.outline.lost_end || !self.outline.lost.is_empty()
+    }
+
+    /// Whether the log holds every write that the base's table had. A table's id is the number of
+    /// a record that came no later than its first.
+    pub fn log_covers(&self, id: TableId) -> bool {
+        self.outline.first.0 <= id.0.max(1)
+    }
+
+    /// Gives the operations that the log holds, in order, and whether each is sure.
+    ///
+    /// Of a damaged record nothing is sure, but the keys that it seems to name were most likely
+    /// written, so what they held before is out of date. Those come as deletions.
+    pub fn replay(&self, mut visit: impl FnMut(Op<'_>, bool) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        let record = |Found { mut payload, intact, .. }: Found<'_>| {
+            while outcome.is_ok()
+                && let Some(op) = Op::decode(&mut payload)
+            {
+                outcome = match op {
+                    op if intact => visit(op, true),
+                    Op::Put(id, row) if id != TableId::CATALOG => {
+                        visit(Op::Put(id, Row::deleted(row.key)), false)
+                    }
+                    _ => Ok(()),
+                };
+            }
+        };
+        self.log.replay(&self.outline, record).map_err(Error::log).and(outcome)
+    }
+}

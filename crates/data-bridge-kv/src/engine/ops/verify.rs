@@ -1,0 +1,115 @@
+//! Verifying reads a store's files from the disk, past every cache, while the store is in use.
+//!
+//! The base's mutex keeps the log from being truncated, and redb's own lists in place, while those
+//! are read. The tables are read without it: a header pins their pages.
+
+use super::compact::note_of;
+use super::report::{Damage, Owner, VerifyReport};
+use super::unless_dropped;
+use crate::base::salvage::Salvage;
+use crate::engine::directory::Directory;
+use crate::engine::volume::OpenVolume;
+use crate::engine::{Engine, TenantState};
+use crate::model::{Error, Layout, Result, TableId};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+impl Engine {
+    pub fn verify(&self) -> Result<VerifyReport> {
+        let (mut report, owners) = (VerifyReport::default(), self.volume_owners()?);
+        let Some(directory) = &self.directory else { return Ok(report) };
+        report.note(directory.read_layout().map(drop), "", "")?;
+        for owner in &owners {
+            let mut found = VerifyReport::default();
+            let outcome = self.verify_volume(directory, owner, &mut found);
+            if unless_dropped(owner.check_alive())?.is_some() {
+                report.checked_rows += found.checked_rows;
+                report.damage.append(&mut found.damage);
+                report.note(outcome, &owner.name, "")?;
+            }
+            self.check_open()?;
+        }
+        Ok(report)
+    }
+
+    fn verify_volume(
+        &self,
+        directory: &Directory,
+        owner: &Arc<TenantState>,
+        report: &mut VerifyReport,
+    ) -> Result<()> {
+        let open = self.pin(owner)?;
+        let Some(dir) = &owner.volume.dir else { return Ok(()) };
+        // A volume that cannot sync is verified as far as it has.
+        let _ = self.guarded(&open, || open.log.sync().map_err(Error::log));
+        let sound = report.damage.len();
+        for holds_still in [false, true] {
+            let guard = open.base.lock();
+            let position = guard.as_ref().ok_or_else(Error::closed)?.position();
+            let (header, note) = (open.header.load_full(), note_of(&open, dir)?);
+            verify_log(directory, dir, &open, report)?;
+            let file = note.base_file(directory, dir);
+            let base = Salvage::open(&*file.fs, &file.path, Some(file.salt), None)?;
+            let _guard = holds_still.then_some(guard);
+            let in_base =
+                |reason: &str| Damage::new(reason).in_file(&file.path).of(&owner.name, "");
+            report.damage.extend(base.faults.iter().map(|reason| in_base(reason)));
+            if base.position().is_some_and(|found| found < position) {
+                report.damage.push(in_base("it has lost its last checkpoint"));
+            }
+            let rows = self.verify_tables(&base, owner, report);
+            // A header of a base that was reopened pins nothing, so pages may have been reused.
+            if holds_still || !header.is_stale() {
+                report.checked_rows += rows;
+                break;
+            }
+            report.damage.truncate(sound);
+        }
+        Ok(())
+    }
+
+    fn verify_tables(
+        &self,
+        base: &Salvage,
+        owner: &Arc<TenantState>,
+        report: &mut VerifyReport,
+    ) -> u64 {
+        let tenants = match self.layout {
+            Layout::SingleFile => self.tenants.read().values().cloned().collect(),
+            Layout::FilePerTenant => vec![owner.clone()],
+        };
+        let mut owners = BTreeMap::new();
+        for tenant in tenants {
+            for family in tenant.all_families() {
+                let (tenant, name) = (tenant.name.clone(), family.name.clone());
+                owners.insert(family.table_id(), Owner { tenant, family: name, kind: family.kind });
+            }
+        }
+        let mut rows = 0;
+        for id in base.table_ids() {
+            let table = base.check(id);
+            rows += table.rows();
+            let unlisted = Owner::unlisted(&owner.name, id);
+            let owner = owners.get(&id).filter(|_| id != TableId::CATALOG).unwrap_or(&unlisted);
+            report.damage.extend(owner.claim_all(&table, &base.path));
+        }
+        rows
+    }
+}
+
+fn verify_log(
+    directory: &Directory,
+    dir: &Path,
+    open: &OpenVolume,
+    report: &mut VerifyReport,
+) -> Result<()> {
+    // Read first, so that the manifest lists every segment that holds a record up to here.
+    let durable = open.log.durable();
+    let mut log = kv_wal::salvage::Salvage::open(directory.fs.clone(), dir).map_err(Error::log)?;
+    if let Some(truncated) = log.truncated() {
+        log.outline(truncated, Some(durable)).map_err(Error::log)?;
+    }
+    report.damage.extend(log.faults.iter().map(|fault| Damage::in_log(fault).of(&open.name, "")));
+    Ok(())
+}
