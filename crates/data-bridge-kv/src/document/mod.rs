@@ -1,7 +1,7 @@
 //! Collections of JSON documents, as a layer over families and transactions.
 //!
 //! A collection is one family. Under `d` it holds the documents ([`record`]), under `i` the index
-//! entries ([`entry`]), and under `s` one row of metadata ([`schema`]). Every write is a transaction
+//! entries ([`entry`]), and under `a` one row of metadata ([`schema`]). Every write is a transaction
 //! over those rows and every query reads one snapshot of them, so the engine's promises carry over.
 
 #[cfg(feature = "tokio")]

@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::version::Grant;
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 
-pub(super) const KEY: &[u8] = b"s";
+/// Before the documents, so that ascending ids append to a collection without indexes.
+pub(super) const KEY: &[u8] = b"a";
 const FORMAT: u8 = 1;
 
 const UNIQUE: u8 = 1;

@@ -48,6 +48,7 @@ fn bad_json_names_its_line() {
         ("[{\"k\":1},{}]", "--key k", ["element 2", "no key field"]),
         ("{\"k\":1}\n{\"k\":null}", "--key k", ["line 2", "string or a number"]),
         ("{\"k\":1}\n{\"k\":2}\n{\"k\":\"1\"}", "--key k", ["line 3", "on line 1"]),
+        ("[{\"k\":2},{\"k\":1},{\"k\":2},{\"k\":1}]", "--key k", ["(element 3):", "(element 1)"]),
         (&deep, "", ["line 2", "100 deep"]),
         (&huge, "", ["line 2", "16 MiB"]),
     ] {
