@@ -54,6 +54,9 @@ pub enum Command {
     Compact(upkeep::Whole),
     /// Copy a store into a new directory, in another layout if asked
     Backup(upkeep::Backup),
+    /// Share the store with other processes, over the Redis protocol
+    #[cfg(unix)]
+    Serve(crate::serve::Serve),
     /// Print a completion script, as in: source <(dbkv completions bash)
     Completions {
         /// The shell that will read it

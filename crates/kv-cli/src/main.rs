@@ -9,6 +9,8 @@ mod open;
 mod output;
 mod printed;
 mod rows;
+#[cfg(unix)]
+mod serve;
 mod upkeep;
 
 use std::process::ExitCode;
@@ -44,6 +46,8 @@ fn run(cli: Cli) -> Result<()> {
         Command::Stats(args) => upkeep::stats(options, args),
         Command::Compact(args) => upkeep::compact(options, args),
         Command::Backup(args) => upkeep::backup(options, args),
+        #[cfg(unix)]
+        Command::Serve(args) => serve::run(options, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbkv", &mut script);

@@ -4,6 +4,8 @@ mod commands;
 mod import_json;
 mod import_tables;
 mod real_files;
+#[cfg(unix)]
+mod serve;
 mod upkeep;
 
 use std::io::Write;

@@ -1,0 +1,267 @@
+//! A database as Redis shows it: one set of keys, each holding a string or a document.
+//!
+//! Commands are written once against this. It makes their calls in a transaction or, where the
+//! table says that one call is enough, straight on the family.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use data_bridge_kv::internal::ids_from;
+use data_bridge_kv::{Collection, Document, Family, Result, Scan, Transaction, Ttl, Value};
+
+use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
+use crate::shared::Shared;
+use crate::tenant::Served;
+
+/// The longest id that a collection takes.
+pub(super) const MAX_ID_BYTES: usize = 65_000;
+/// Documents that `FLUSHDB` deletes in one transaction.
+const CLEAR_BATCH: usize = 256;
+
+/// What a command may reach.
+#[derive(Clone)]
+pub struct Scope {
+    pub server: Arc<Shared>,
+    pub served: Arc<Served>,
+    /// The client came through the Unix socket, and so is the server's own user.
+    pub is_local: bool,
+}
+
+/// The databases and keys written while somebody was watching.
+pub type Touched = Vec<(usize, Vec<u8>)>;
+
+pub struct Keyspace<'a> {
+    pub scope: &'a Scope,
+    txn: Option<&'a mut Transaction>,
+    pub(super) documents: Option<&'a Collection>,
+    strings: &'a Family,
+    number: usize,
+    touched: &'a mut Touched,
+}
+
+pub enum Held {
+    String(Value),
+    Document(Document),
+}
+
+/// What a write does to its key's expiry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Forever,
+    Keep,
+    For(Duration),
+}
+
+impl<'a> Keyspace<'a> {
+    pub fn new(
+        scope: &'a Scope,
+        number: usize,
+        txn: Option<&'a mut Transaction>,
+        touched: &'a mut Touched,
+    ) -> Result<Keyspace<'a>> {
+        let database = scope.served.database(number, false)?;
+        Ok(Keyspace {
+            scope,
+            txn,
+            documents: database.documents.get(),
+            strings: &database.strings,
+            number,
+            touched,
+        })
+    }
+
+    pub(super) fn touch(&mut self, key: &[u8]) {
+        if self.scope.served.watches.any() {
+            self.touched.push((self.number, key.to_vec()));
+        }
+    }
+
+    /// The collection, the transaction and the id, if `key` could be a document's.
+    pub(super) fn document_place<'k>(
+        &mut self,
+        key: &'k [u8],
+    ) -> Option<(&'a Collection, &mut Transaction, &'k str)> {
+        let documents = self.documents?;
+        let id = str::from_utf8(key).ok().filter(|id| id.len() <= MAX_ID_BYTES)?;
+        Some((documents, self.txn.as_deref_mut()?, id))
+    }
+
+    fn string_only(&mut self, key: &[u8]) -> Result<Option<Value>> {
+        match &mut self.txn {
+            Some(txn) => txn.get(self.strings, key),
+            None => self.strings.get(key),
+        }
+    }
+
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<Held>> {
+        if let Some(value) = self.string_only(key)? {
+            return Ok(Some(Held::String(value)));
+        }
+        let Some((documents, txn, id)) = self.document_place(key) else { return Ok(None) };
+        Ok(txn.collection(documents).document(id)?.map(Held::Document))
+    }
+
+    pub(super) fn string(&mut self, key: &[u8]) -> Outcome<Option<Value>> {
+        match self.get(key)? {
+            Some(Held::Document(_)) => Err(WRONG_TYPE),
+            Some(Held::String(value)) => Ok(Some(value)),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn document(&mut self, key: &[u8]) -> Outcome<Option<Document>> {
+        match self.get(key)? {
+            Some(Held::String(_)) => Err(WRONG_TYPE),
+            Some(Held::Document(document)) => Ok(Some(document)),
+            None => Ok(None),
+        }
+    }
+
+    /// Stores a string, in place of whatever the key held.
+    pub(super) fn set(&mut self, key: &[u8], value: &[u8], mut lifetime: Lifetime) -> Result<()> {
+        if lifetime == Lifetime::Keep && self.txn.is_some() {
+            lifetime = if let Some(Ttl::In(left)) = self.ttl(key)? {
+                Lifetime::For(left)
+            } else {
+                Lifetime::Forever
+            };
+        }
+        self.delete_document(key)?;
+        match (&mut self.txn, lifetime) {
+            (None, Lifetime::Forever) => self.strings.set(key, value),
+            (None, Lifetime::Keep) => self.strings.update(key, |_| Some(value.to_vec())).map(drop),
+            (None, Lifetime::For(ttl)) => self.strings.set_with_ttl(key, value, ttl),
+            (Some(txn), Lifetime::For(ttl)) => txn.set_with_ttl(self.strings, key, value, ttl),
+            (Some(txn), _) => txn.set(self.strings, key, value),
+        }?;
+        self.touch(key);
+        Ok(())
+    }
+
+    pub(super) fn add(&mut self, key: &[u8], amount: i64) -> Outcome<i64> {
+        loop {
+            let old = self.string(key)?;
+            let Some(sum) = old.as_deref().map_or(Ok(0), integer)?.checked_add(amount) else {
+                return refuse("ERR increment or decrement would overflow");
+            };
+            let mut digits = itoa::Buffer::new();
+            let stored = match &mut self.txn {
+                Some(txn) => txn.incr(self.strings, key, amount).map(|_| true),
+                None => self.strings.compare_and_swap(
+                    key,
+                    old.as_deref(),
+                    Some(digits.format(sum).as_bytes()),
+                ),
+            };
+            if stored? {
+                self.touch(key);
+                return Ok(sum);
+            }
+        }
+    }
+
+    /// Whether there was anything to delete.
+    pub(super) fn delete(&mut self, key: &[u8]) -> Result<bool> {
+        let mut deleted = false;
+        while !deleted && let Some(old) = self.string_only(key)? {
+            deleted = match &mut self.txn {
+                Some(txn) => txn.delete(self.strings, key).map(|()| true),
+                None => self.strings.compare_and_swap(key, Some(&old), None),
+            }?;
+        }
+        deleted |= self.delete_document(key)?;
+        if deleted {
+            self.touch(key);
+        }
+        Ok(deleted)
+    }
+
+    fn delete_document(&mut self, key: &[u8]) -> Result<bool> {
+        self.document_place(key)
+            .map_or(Ok(false), |(documents, txn, id)| txn.collection(documents).delete(id))
+    }
+
+    pub fn ttl(&mut self, key: &[u8]) -> Result<Option<Ttl>> {
+        let of_string = match &mut self.txn {
+            Some(txn) => txn.ttl(self.strings, key),
+            None => self.strings.ttl(key),
+        }?;
+        match self.document_place(key) {
+            Some((documents, txn, id)) if of_string.is_none() => txn.collection(documents).ttl(id),
+            _ => Ok(of_string),
+        }
+    }
+
+    /// Sets or removes the expiry, and says whether there was anything to change.
+    pub(super) fn expire(&mut self, key: &[u8], ttl: Option<Duration>) -> Result<bool> {
+        let mut changed = match (&mut self.txn, ttl) {
+            (Some(txn), Some(ttl)) => txn.expire(self.strings, key, ttl),
+            (Some(txn), None) => txn.persist(self.strings, key),
+            (None, Some(ttl)) => self.strings.expire(key, ttl),
+            (None, None) => self.strings.persist(key),
+        }?;
+        if !changed && let Some((documents, txn, id)) = self.document_place(key) {
+            let mut documents = txn.collection(documents);
+            changed = match ttl {
+                Some(ttl) => documents.expire(id, ttl),
+                None => documents.persist(id),
+            }?;
+        }
+        if changed {
+            self.touch(key);
+        }
+        Ok(changed)
+    }
+
+    pub(super) fn strings_from(&mut self, first: &[u8]) -> Scan {
+        match &mut self.txn {
+            Some(txn) => txn.range(self.strings, first..),
+            None => self.strings.range(first..),
+        }
+    }
+
+    pub(super) fn ids_from(
+        &mut self,
+        first: &[u8],
+    ) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
+        self.documents
+            .map(|documents| ids_from(documents, self.txn.as_deref_mut(), first))
+            .into_iter()
+            .flatten()
+    }
+
+    /// Watchers notice this by the values that they remember. Indexes stay.
+    pub(super) fn clear(&mut self) -> Result<()> {
+        match &mut self.txn {
+            Some(txn) => {
+                txn.range(self.strings, ..).try_for_each(|row| txn.delete(self.strings, row?.0))
+            }
+            None => self.strings.clear(),
+        }?;
+        let (Some(documents), mut ids) = (self.documents, self.ids_from(b"").peekable()) else {
+            return Ok(());
+        };
+        while ids.peek().is_some() {
+            let batch = ids.by_ref().take(CLEAR_BATCH).collect::<Result<Vec<_>>>()?;
+            let delete = |txn: &mut Transaction| {
+                batch.iter().try_for_each(|id| {
+                    txn.collection(documents).delete(&String::from_utf8_lossy(id)).map(drop)
+                })
+            };
+            match &mut self.txn {
+                Some(txn) => delete(txn),
+                None => self.scope.served.tenant.transaction(delete),
+            }?;
+        }
+        Ok(())
+    }
+}
+
+impl Held {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Held::String(value) => value,
+            Held::Document(document) => document.json().as_bytes(),
+        }
+    }
+}

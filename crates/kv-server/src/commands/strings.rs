@@ -1,0 +1,145 @@
+//! `GET`, `SET` and their relatives.
+
+use super::expiry::Unit;
+use super::failure::{Outcome, SYNTAX, check_reply_size, integer, refuse, wrong_arity};
+use super::keyspace::{Held, Keyspace, Lifetime};
+use crate::resp::{Args, Replies};
+
+pub fn get(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    out.bulk_or_null(keys.string(&args[1])?);
+    Ok(())
+}
+
+pub fn getdel(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    get(keys, args, out)?;
+    keys.delete(&args[1])?;
+    Ok(())
+}
+
+pub fn mget(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    out.array(args.len() - 1);
+    for key in args.from(1) {
+        match keys.get(key)? {
+            Some(Held::String(value)) => out.bulk(value),
+            _ => out.null(),
+        }
+        check_reply_size(out)?;
+    }
+    Ok(())
+}
+
+pub fn mset(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    if args.len().is_multiple_of(2) {
+        return wrong_arity("mset");
+    }
+    for at in (1..args.len()).step_by(2) {
+        keys.set(&args[at], &args[at + 1], Lifetime::Forever)?;
+    }
+    out.ok();
+    Ok(())
+}
+
+#[derive(Default)]
+struct SetOptions<'a> {
+    /// Write only if the key's existence is this.
+    only_if_exists: Option<bool>,
+    get: bool,
+    keep_ttl: bool,
+    expiry: Option<(Unit, &'a [u8])>,
+}
+
+impl SetOptions<'_> {
+    /// An option may be repeated, but not contradicted.
+    fn parse(args: Args<'_>) -> Outcome<SetOptions<'_>> {
+        let mut options = SetOptions::default();
+        let mut words = args.from(3);
+        while let Some(word) = words.next() {
+            let is = |keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
+            if (is("nx") || is("xx")) && options.only_if_exists != Some(is("nx")) {
+                options.only_if_exists = Some(is("xx"));
+            } else if is("get") {
+                options.get = true;
+            } else if is("keepttl") && options.expiry.is_none() {
+                options.keep_ttl = true;
+            } else {
+                let fits = |unit: &Unit| {
+                    !options.keep_ttl && options.expiry.is_none_or(|(other, _)| other == *unit)
+                };
+                options.expiry =
+                    Some(Unit::named(word).filter(fits).zip(words.next()).ok_or(SYNTAX)?);
+            }
+        }
+        Ok(options)
+    }
+
+    fn reads(&self) -> bool {
+        self.get || self.only_if_exists.is_some()
+    }
+}
+
+pub fn set_needs_transaction(args: Args, has_documents: bool) -> bool {
+    has_documents
+        || (args.len() > 3 && SetOptions::parse(args).is_ok_and(|options| options.reads()))
+}
+
+pub fn set(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    let (key, options) = (&args[1], SetOptions::parse(args)?);
+    let lifetime = match options.expiry {
+        Some((unit, amount)) => Lifetime::For(unit.positive(amount, "set")?),
+        None if options.keep_ttl => Lifetime::Keep,
+        None => Lifetime::Forever,
+    };
+    if options.get {
+        get(keys, args, out)?;
+    }
+    let writes = match options.only_if_exists {
+        Some(wanted) => keys.get(key)?.is_some() == wanted,
+        None => true,
+    };
+    if writes {
+        keys.set(key, &args[2], lifetime)?;
+    }
+    match (options.get, writes) {
+        (true, _) => {}
+        (false, true) => out.ok(),
+        (false, false) => out.null(),
+    }
+    Ok(())
+}
+
+pub fn setnx(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    let absent = keys.get(&args[1])?.is_none();
+    if absent {
+        keys.set(&args[1], &args[2], Lifetime::Forever)?;
+    }
+    out.integer(u8::from(absent));
+    Ok(())
+}
+
+pub fn setex(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    keys.set(&args[1], &args[3], Lifetime::For(Unit::Seconds.positive(&args[2], "setex")?))?;
+    out.ok();
+    Ok(())
+}
+
+pub fn psetex(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    keys.set(&args[1], &args[3], Lifetime::For(Unit::Milliseconds.positive(&args[2], "psetex")?))?;
+    out.ok();
+    Ok(())
+}
+
+pub fn add(keys: &mut Keyspace, key: &[u8], amount: i64, out: &mut Replies) -> Outcome {
+    out.integer(keys.add(key, amount)?);
+    Ok(())
+}
+
+pub fn incrby(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    add(keys, &args[1], integer(&args[2])?, out)
+}
+
+pub fn decrby(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    match integer(&args[2])?.checked_neg() {
+        Some(amount) => add(keys, &args[1], amount, out),
+        None => refuse("ERR decrement would overflow"),
+    }
+}

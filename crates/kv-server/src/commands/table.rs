@@ -1,0 +1,166 @@
+//! Every command: its name, its number of words, and how it is run.
+
+use super::failure::{Outcome, quoted, refuse, wrong_arity};
+use super::{Keyspace, about, backup, expiry, json, keys, strings};
+use crate::resp::{Args, Replies};
+
+#[derive(Debug)]
+pub struct Command {
+    pub name: &'static str,
+    /// As in Redis: the number of words with the name, or its negative for "at least".
+    pub arity: i32,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Run {
+    /// Reads or changes the connection's state.
+    Session(Verb),
+    /// Needs no tenant.
+    Local(fn(Args, &mut Replies) -> Outcome),
+    Data(Data),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Auth,
+    Client,
+    Discard,
+    Exec,
+    Hello,
+    Multi,
+    Quit,
+    Select,
+    Unwatch,
+    Watch,
+}
+
+type Handler = fn(&mut Keyspace, Args, &mut Replies) -> Outcome;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Data {
+    pub handler: Handler,
+    /// Whether these words need a transaction, given whether the database has documents.
+    pub needs_transaction: fn(Args, bool) -> bool,
+    /// May take long, so it never runs on the runtime's threads.
+    pub is_long: bool,
+    pub creates_documents: bool,
+    pub allowed_in_multi: bool,
+}
+
+/// Runs in a transaction.
+const fn atomic(handler: Handler) -> Data {
+    Data {
+        handler,
+        needs_transaction: |_, _| true,
+        is_long: false,
+        creates_documents: false,
+        allowed_in_multi: true,
+    }
+}
+
+/// With at most `WORDS` words and no documents to consider, it is a single call to the store.
+const fn direct<const WORDS: usize>(handler: Handler) -> Data {
+    Data {
+        needs_transaction: |args, has_documents| has_documents || args.len() > WORDS,
+        ..atomic(handler)
+    }
+}
+
+/// Walks a whole database.
+const fn long(handler: Handler) -> Data {
+    Data { needs_transaction: |_, _| false, is_long: true, ..atomic(handler) }
+}
+
+const fn data(name: &'static str, arity: i32, data: Data) -> Command {
+    Command { name, arity, run: Run::Data(data) }
+}
+
+const fn session(name: &'static str, arity: i32, verb: Verb) -> Command {
+    Command { name, arity, run: Run::Session(verb) }
+}
+
+const fn local(
+    name: &'static str,
+    arity: i32,
+    handler: fn(Args, &mut Replies) -> Outcome,
+) -> Command {
+    Command { name, arity, run: Run::Local(handler) }
+}
+
+/// The commonest come first, since `find` reads it in order.
+#[rustfmt::skip]
+pub(super) static COMMANDS: &[Command] = &[
+    data("get", 2, direct::<2>(strings::get)),
+    data("set", -3, Data { needs_transaction: strings::set_needs_transaction, ..atomic(strings::set) }),
+    data("del", -2, direct::<2>(keys::delete)),
+    data("incr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], 1, out))),
+    data("decr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], -1, out))),
+    data("incrby", 3, direct::<3>(strings::incrby)),
+    data("decrby", 3, direct::<3>(strings::decrby)),
+    data("setex", 4, direct::<4>(strings::setex)),
+    data("psetex", 4, direct::<4>(strings::psetex)),
+    data("setnx", 3, atomic(strings::setnx)),
+    data("getdel", 2, atomic(strings::getdel)),
+    data("mget", -2, atomic(strings::mget)),
+    data("mset", -3, atomic(strings::mset)),
+    data("unlink", -2, direct::<2>(keys::delete)),
+    data("exists", -2, direct::<2>(keys::exists)),
+    data("type", 2, direct::<2>(keys::type_of)),
+    data("expire", -3, atomic(expiry::expire)),
+    data("pexpire", -3, atomic(expiry::pexpire)),
+    data("persist", 2, atomic(expiry::persist)),
+    data("ttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1000, out))),
+    data("pttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1, out))),
+    local("ping", -1, about::ping),
+    session("multi", 1, Verb::Multi),
+    session("exec", 1, Verb::Exec),
+    session("discard", 1, Verb::Discard),
+    session("watch", -2, Verb::Watch),
+    session("unwatch", 1, Verb::Unwatch),
+    data("json.get", -2, atomic(json::get)),
+    data("json.set", -4, Data { creates_documents: true, ..atomic(json::set) }),
+    data("json.del", -2, atomic(json::delete)),
+    data("json.merge", 4, Data { creates_documents: true, is_long: true, ..atomic(json::merge) }),
+    data("dbkv.patch", 3, Data { is_long: true, ..atomic(json::patch) }),
+    data("dbkv.find", -2, Data { allowed_in_multi: false, ..long(json::find) }),
+    data("dbkv.index", -2, Data { creates_documents: true, allowed_in_multi: false, ..long(json::index) }),
+    data("dbkv.backup", -1, Data { allowed_in_multi: false, ..long(backup::backup) }),
+    data("scan", -2, long(keys::scan)),
+    data("dbsize", 1, long(keys::dbsize)),
+    data("flushdb", -1, long(keys::flushdb)),
+    data("info", -1, long(about::info)),
+    session("select", 2, Verb::Select),
+    session("auth", -2, Verb::Auth),
+    session("hello", -1, Verb::Hello),
+    session("client", -2, Verb::Client),
+    session("quit", -1, Verb::Quit),
+    local("echo", 2, about::echo),
+    local("command", -1, about::command),
+    local("config", -2, about::config),
+];
+
+pub(super) fn named(name: &[u8]) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
+}
+
+/// The command that `args` names, if it has the right number of words.
+pub fn find(args: Args) -> Outcome<&'static Command> {
+    let Some(command) = named(&args[0]) else {
+        let mut shown = String::new();
+        for word in args.from(1) {
+            let Some(room @ 1..) = 128_usize.checked_sub(shown.len()) else { break };
+            shown += &format!("'{}' ", quoted(&word[..word.len().min(room)]));
+        }
+        return refuse(format!(
+            "ERR unknown command '{}', with args beginning with: {shown}",
+            quoted(&args[0])
+        ));
+    };
+    let words = command.arity.unsigned_abs() as usize;
+    if args.len() == words || (command.arity < 0 && args.len() > words) {
+        Ok(command)
+    } else {
+        wrong_arity(command.name)
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a server listens, and whom it lets in.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use data_bridge_kv::Store;
+
+use crate::Server;
+use crate::passwords::Passwords;
+
+/// The settings of a [`Server`]. It needs a socket, a TCP address, or both.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) socket: Option<PathBuf>,
+    pub(crate) address: Option<SocketAddr>,
+    pub(crate) passwords: Option<Passwords>,
+    pub(crate) backup_dir: Option<PathBuf>,
+    pub(crate) max_connections: usize,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config::new()
+    }
+}
+
+impl Config {
+    /// No listener, no passwords, and room for 10,000 connections.
+    #[must_use]
+    pub fn new() -> Config {
+        Config {
+            socket: None,
+            address: None,
+            passwords: None,
+            backup_dir: None,
+            max_connections: 10_000,
+        }
+    }
+
+    /// Listens on a Unix socket that only this user can open.
+    #[must_use]
+    pub fn socket(self, path: impl Into<PathBuf>) -> Config {
+        Config { socket: Some(path.into()), ..self }
+    }
+
+    /// Listens on TCP. An address other than loopback needs [`auth_file`](Config::auth_file).
+    #[must_use]
+    pub fn listen(self, address: SocketAddr) -> Config {
+        Config { address: Some(address), ..self }
+    }
+
+    /// Requires `AUTH`, with the passwords in this TOML file: one `tenant = "password"` a line.
+    pub fn auth_file(self, path: impl AsRef<Path>) -> io::Result<Config> {
+        Ok(Config { passwords: Some(Passwords::read(path.as_ref())?), ..self })
+    }
+
+    /// Lets clients ask for backups, each of which becomes a new directory in this one.
+    #[must_use]
+    pub fn backup_dir(self, dir: impl Into<PathBuf>) -> Config {
+        Config { backup_dir: Some(dir.into()), ..self }
+    }
+
+    /// Refuses connections beyond this many. Keep it below the process's limit on open files.
+    #[must_use]
+    pub fn max_connections(self, count: usize) -> Config {
+        Config { max_connections: count, ..self }
+    }
+
+    /// Refuses the settings that [`bind`](Config::bind) would, without needing a store.
+    pub fn check(&self) -> io::Result<()> {
+        let refuse = |message: String| Err(io::Error::new(ErrorKind::InvalidInput, message));
+        if let Some(address) = self.address
+            && !address.ip().to_canonical().is_loopback()
+            && self.passwords.is_none()
+        {
+            return refuse(format!(
+                "listening on {address} would open the store to other machines with no password; \
+                 give an auth file (--auth-file) or a loopback address"
+            ));
+        }
+        match &self.socket {
+            None if self.address.is_none() => {
+                refuse("the server needs a socket or a TCP address".into())
+            }
+            Some(path) if std::os::unix::net::SocketAddr::from_pathname(path).is_err() => {
+                refuse(format!(
+                    "{} is too long for a Unix socket (about 100 bytes at most); give a shorter path (--socket)",
+                    path.display()
+                ))
+            }
+            _ if self.max_connections == 0 => {
+                refuse("the limit on connections must be at least 1".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts listening. Clients that connect wait until [`Server::serve`] runs.
+    pub async fn bind(self, store: Store) -> io::Result<Server> {
+        self.check()?;
+        Server::bind(self, store).await
+    }
+}

@@ -1,0 +1,10 @@
+//! The wire format. Requests are flat lists of strings, so nothing here nests or recurses.
+
+mod args;
+mod inline;
+mod replies;
+mod requests;
+
+pub use args::{Args, OwnedArgs, integer};
+pub use replies::Replies;
+pub use requests::Requests;

@@ -1,0 +1,110 @@
+//! Accepts connections, and drains them when told to stop.
+
+use std::fmt;
+use std::future::pending;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use data_bridge_kv::Store;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::listen::{self, SocketFile};
+use crate::session::Session;
+use crate::shared::Shared;
+use crate::{Config, connection, limits, socket};
+
+/// A server that is listening, made by [`Config::bind`].
+pub struct Server {
+    shared: Arc<Shared>,
+    unix: Option<SocketFile>,
+    tcp: Option<TcpListener>,
+}
+
+struct Accepted {
+    fd: OwnedFd,
+    /// Through the Unix socket.
+    is_local: bool,
+}
+
+impl Server {
+    pub(crate) async fn bind(config: Config, store: Store) -> io::Result<Server> {
+        let tcp = config.address.map(listen::tcp).transpose()?;
+        let unix = match &config.socket {
+            Some(path) => Some(listen::unix(path).await?),
+            None => None,
+        };
+        Ok(Server { shared: Arc::new(Shared::new(store, config)), unix, tcp })
+    }
+
+    /// The TCP address, with the port that was chosen if 0 was asked for.
+    #[must_use]
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.tcp.as_ref()?.local_addr().ok()
+    }
+
+    /// Serves until `stop` completes. It then stops listening, answers the requests it has read,
+    /// and gives clients five seconds to take their replies. Close the store afterwards.
+    pub async fn serve(self, stop: impl Future<Output = ()>) {
+        let (stopping, stopped) = watch::channel(());
+        let mut connections = JoinSet::new();
+        let mut stop = pin!(stop);
+        let mut last_id = 0;
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => {}
+                accepted = self.accept() => match accepted {
+                    Ok(client) if connections.len() >= self.shared.config.max_connections => {
+                        socket::turn_away(client.fd, b"-ERR max number of clients reached\r\n");
+                    }
+                    Ok(client) => {
+                        last_id += 1;
+                        let session = Session::new(self.shared.clone(), last_id, client.is_local);
+                        connections.spawn(connection::serve(client.fd, session, stopped.clone()));
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        // Out of descriptors, the same error would come back at once.
+                        sleep(Duration::from_millis(10)).await;
+                    }
+                },
+            }
+            self.shared.connections.store(connections.len(), Relaxed);
+        }
+        drop((self.unix, self.tcp, stopping));
+        let drained = async { while connections.join_next().await.is_some() {} };
+        if timeout(limits::DRAIN_TIME, drained).await.is_err() {
+            connections.shutdown().await;
+        }
+    }
+
+    async fn accept(&self) -> io::Result<Accepted> {
+        let unix = async {
+            let Some(socket) = &self.unix else { return pending().await };
+            let (stream, _) = socket.listener.accept().await?;
+            Ok(Accepted { fd: stream.into_std()?.into(), is_local: true })
+        };
+        let tcp = async {
+            let Some(listener) = &self.tcp else { return pending().await };
+            let (stream, _) = listener.accept().await?;
+            stream.set_nodelay(true)?;
+            Ok(Accepted { fd: stream.into_std()?.into(), is_local: false })
+        };
+        tokio::select! { accepted = unix => accepted, accepted = tcp => accepted }
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Server").field("config", &self.shared.config).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! `MULTI` and `EXEC`. The queued commands are one transaction, so they are whole after a crash too.
+
+use std::mem;
+
+use data_bridge_kv::Result;
+
+use super::login::{QUICK_BYTES, transact};
+use super::watch::Watched;
+use super::{Session, database_number};
+use crate::commands::{
+    Command, Failure, Keyspace, Outcome, Run, Scope, Verb, answer, check_reply_size, refuse,
+};
+use crate::limits::REQUEST;
+use crate::resp::{Args, OwnedArgs, Replies};
+
+#[derive(Default)]
+pub struct Queue {
+    commands: Vec<(&'static Command, OwnedArgs)>,
+    size_bytes: usize,
+    /// A command was refused, so `EXEC` will run none.
+    is_spoiled: bool,
+}
+
+impl Queue {
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    pub fn push(&mut self, command: &'static Command, args: Args, out: &mut Replies) -> Outcome {
+        if !self.is_spoiled {
+            self.size_bytes += args.size_bytes() + size_of::<(&Command, OwnedArgs)>();
+            if self.size_bytes > REQUEST.total_bytes {
+                self.spoil();
+                return refuse("ERR the transaction is larger than 128 MiB");
+            }
+            self.commands.push((command, args.owned()));
+        }
+        out.status("QUEUED");
+        Ok(())
+    }
+
+    fn spoil(&mut self) {
+        *self = Queue { is_spoiled: true, ..Queue::default() };
+    }
+
+    /// The databases that the commands use, and whether each command needs a collection there.
+    fn databases(&self, mut database: usize) -> impl Iterator<Item = (usize, bool)> {
+        self.commands.iter().filter_map(move |(command, args)| match command.run {
+            Run::Data(data) => Some((database, data.creates_documents)),
+            Run::Session(Verb::Select) => {
+                database = database_number(args.args()).unwrap_or(database);
+                None
+            }
+            _ => None,
+        })
+    }
+
+    fn is_quick(&self, scope: &Scope, database: usize) -> bool {
+        self.size_bytes <= QUICK_BYTES
+            && !self
+                .commands
+                .iter()
+                .any(|(command, _)| matches!(command.run, Run::Data(data) if data.is_long))
+            && self
+                .databases(database)
+                .all(|(number, with_documents)| scope.served.is_open(number, with_documents))
+    }
+
+    /// Returns the database that is selected afterwards.
+    fn run(
+        &self,
+        scope: &Scope,
+        watched: &Watched,
+        first: usize,
+        out: &mut Replies,
+    ) -> Result<usize> {
+        for (number, with_documents) in self.databases(first) {
+            scope.served.database(number, with_documents)?;
+        }
+        let _shape = scope.served.hold_shape();
+        transact(scope, out, |txn, touched, out| {
+            let mut database = first;
+            if !watched.is_unchanged(scope, txn)? {
+                out.null_array();
+                return Ok(database);
+            }
+            out.array(self.commands.len());
+            for (command, args) in &self.commands {
+                let args = args.args();
+                answer(out, |out| match command.run {
+                    Run::Data(data) => (data.handler)(
+                        &mut Keyspace::new(scope, database, Some(txn), touched)?,
+                        args,
+                        out,
+                    ),
+                    Run::Local(handler) => handler(args, out),
+                    // `UNWATCH` is the only other verb that can be queued, and `EXEC` does its work.
+                    Run::Session(verb) => {
+                        if verb == Verb::Select {
+                            database = database_number(args)?;
+                        }
+                        out.ok();
+                        Ok(())
+                    }
+                })?;
+                check_reply_size(out)?;
+            }
+            Ok(database)
+        })
+    }
+}
+
+impl Session {
+    pub(super) async fn exec(&mut self, out: &mut Replies) -> Outcome {
+        let Some(queue) = self.queue.take() else { return refuse("ERR EXEC without MULTI") };
+        let (watched, database) = (mem::take(&mut self.watched), self.database);
+        if queue.is_spoiled {
+            return refuse("EXECABORT Transaction discarded because of previous errors.");
+        }
+        let login = self.login().await?;
+        let is_quick =
+            watched.size_bytes() <= QUICK_BYTES && queue.is_quick(&login.scope, database);
+        self.database = match is_quick
+            .then(|| login.attempt(|scope| queue.run(scope, &watched, database, out)))
+            .flatten()
+        {
+            Some(result) => result,
+            None => {
+                login
+                    .offload(out, move |scope, out| queue.run(scope, &watched, database, out))
+                    .await
+            }
+        }?;
+        Ok(())
+    }
+
+    /// A command that cannot even be queued spoils the transaction; a bad `EXEC` ends it.
+    pub(super) fn refuse_in_multi(&mut self, args: Args, refusal: Failure) -> Failure {
+        match (&mut self.queue, refusal) {
+            (_, Failure::Refused(text)) if args.is(0, "exec") && text.starts_with("ERR ") => {
+                (self.queue, self.watched) = (None, Watched::default());
+                Failure::Refused(
+                    format!("EXECABORT Transaction discarded because of: {}", &text[4..]).into(),
+                )
+            }
+            (queue, refusal) => {
+                queue.iter_mut().for_each(Queue::spoil);
+                refusal
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! `WATCH`. Two checks make it exact. The flag catches every acknowledged write, even of the same
+//! value. The fingerprints are read again inside `EXEC`'s transaction, and so catch a write that is
+//! racing with it, an expiry, a `FLUSHDB`, and a write by a program that embeds the server.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use data_bridge_kv::{Result, Transaction, Ttl};
+
+use super::Session;
+use super::login::{QUICK_BYTES, transact};
+use crate::commands::{Keyspace, Outcome, Scope, Touched, refuse};
+use crate::limits::WATCHED_KEYS;
+use crate::resp::{Args, Replies};
+use crate::tenant::{Flag, Served};
+
+/// A connection's watched keys. Dropping it stops watching them.
+#[derive(Default)]
+pub struct Watched(Option<Box<Keys>>);
+
+struct Keys {
+    served: Arc<Served>,
+    written: Flag,
+    hasher: RandomState,
+    keys: Vec<(usize, Vec<u8>)>,
+    /// Of the first so many keys: one that could not be read has none, and counts as changed.
+    fingerprints: Vec<u64>,
+    size_bytes: usize,
+}
+
+impl Watched {
+    pub fn size_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |watched| watched.size_bytes)
+    }
+
+    pub fn is_unchanged(&self, scope: &Scope, txn: &mut Transaction) -> Result<bool> {
+        let Some(watched) = &self.0 else { return Ok(true) };
+        Ok(watched.read_from(0, scope, txn)? == watched.fingerprints
+            && !watched.written.load(SeqCst))
+    }
+}
+
+impl Keys {
+    fn read_from(&self, first: usize, scope: &Scope, txn: &mut Transaction) -> Result<Vec<u64>> {
+        let mut untouched = Touched::new();
+        let read = |(database, key): &(usize, Vec<u8>)| {
+            let mut keys = Keyspace::new(scope, *database, Some(txn), &mut untouched)?;
+            let (held, lasts) = (keys.get(key)?, keys.ttl(key)? == Some(Ttl::Never));
+            Ok(self.hasher.hash_one((held.as_ref().map(|held| held.bytes()), lasts)))
+        };
+        self.keys[first..].iter().map(read).collect()
+    }
+
+    fn read_new(&mut self, scope: &Scope, database: usize) -> Result<()> {
+        scope.served.database(database, false)?;
+        let first = self.fingerprints.len();
+        let new = transact(scope, &mut Replies::default(), |txn, _, _| {
+            self.read_from(first, scope, txn)
+        })?;
+        self.fingerprints.extend(new);
+        Ok(())
+    }
+}
+
+impl Drop for Keys {
+    fn drop(&mut self) {
+        self.keys
+            .iter()
+            .for_each(|(database, key)| self.served.watches.remove(*database, key, &self.written));
+    }
+}
+
+impl Session {
+    pub(super) async fn watch(&mut self, args: Args<'_>) -> Outcome {
+        if self.watched.0.as_ref().map_or(0, |watched| watched.keys.len()) + args.len() - 1
+            > WATCHED_KEYS
+        {
+            return refuse(format!("ERR a connection can watch at most {WATCHED_KEYS} keys"));
+        }
+        let (database, served) = (self.database, self.login().await?.scope.served.clone());
+        let mut watched = self.watched.0.take().unwrap_or_else(|| {
+            let (written, hasher, keys, fingerprints) = Default::default();
+            Box::new(Keys {
+                served: served.clone(),
+                written,
+                hasher,
+                keys,
+                fingerprints,
+                size_bytes: 0,
+            })
+        });
+        for key in args.from(1) {
+            if served.watches.add(database, key, &watched.written) {
+                watched.keys.push((database, key.to_vec()));
+                watched.size_bytes += 2 * key.len() + 128;
+            }
+        }
+        let login = self.login().await?;
+        let is_quick = args.size_bytes() <= QUICK_BYTES && served.is_open(database, false);
+        let read = match is_quick
+            .then(|| login.attempt(|scope| watched.read_new(scope, database)))
+            .flatten()
+        {
+            Some(read) => read,
+            None => {
+                let work = move |scope: &Scope, _: &mut Replies| {
+                    Ok((watched.read_new(scope, database), watched))
+                };
+                let read;
+                (read, watched) = login.offload(&mut Replies::default(), work).await?;
+                read
+            }
+        };
+        self.watched = Watched(Some(watched));
+        Ok(read?)
+    }
+}

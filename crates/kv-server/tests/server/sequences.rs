@@ -1,0 +1,72 @@
+//! Seeded random commands, right and wrong, over a few keys. No key expires by itself during a test.
+
+use fastrand::Rng;
+
+pub type Words = Vec<Vec<u8>>;
+
+const KEYS: &[&[u8]] =
+    &[b"a", b"b", b"ab", b"user:1", b"user:2", b"", b"\xff\0\r\n", b"a*", b"]", b"-"];
+const VALUES: &[&[u8]] = &[
+    b"0",
+    b"1",
+    b"-7",
+    b"41",
+    b"9223372036854775807",
+    b"-9223372036854775808",
+    b"9223372036854775808",
+    b"007",
+    b"+1",
+    b"-0",
+    b" 1",
+    b"1.5",
+    b"",
+    b"text",
+    b"\0\r\n\xfe",
+];
+const BAD_TIMES: &[&[u8]] = &[b"0", b"-5", b"soon", b"1.5", b"9223372036854775807"];
+
+/// Each letter in lower case stands for a random word; see `fill`.
+#[rustfmt::skip]
+const FORMS: &[&str] = &[
+    "GET k", "GET k", "SET k v", "SET k v", "SET k v", "SET k v o", "SET k v o o", "SET k v EX s", "SET k v PX m o",
+    "SET k v o EX s", "SET k v EX s EX s", "SET k v EX s PX m", "SET k v EX", "SET k v EXAT 99999999999",
+    "SETNX k v", "SETEX k s v", "PSETEX k m v", "GETDEL k", "MGET k k k", "MSET k v k v", "MSET k v k", "DEL k",
+    "DEL k k k", "UNLINK k k", "EXISTS k", "EXISTS k k k", "INCR k", "INCR k", "DECR k", "INCRBY k v", "DECRBY k v",
+    "EXPIRE k s", "PEXPIRE k m", "EXPIRE k s c", "PERSIST k", "TTL k", "TTL k", "PTTL k", "TYPE k", "DBSIZE", "SELECT d",
+    "PING", "PING v", "ECHO v", "GET", "GET k k", "SET k", "TTL", "PING v v", "NOSUCH a1 B2", "SCAN x1", "SCAN 0 COUNT 0",
+    "SCAN 0 MATCH", "FLUSHDB NEVER",
+];
+
+pub fn any_command(random: &mut Rng) -> Words {
+    let form = if random.u8(..80) == 0 { "FLUSHDB" } else { random.choice(FORMS).unwrap() };
+    fill(form, random)
+}
+
+pub fn fill(form: &str, random: &mut Rng) -> Words {
+    let word = |name: &str| {
+        let choices: &[&[u8]] = match name {
+            "k" => KEYS,
+            "v" => VALUES,
+            "s" | "m" if random.u8(..5) == 0 => BAD_TIMES,
+            "s" => return (random.u64(1..10_000) * 10_000).to_string().into_bytes(),
+            "m" => {
+                return (random.u64(1..10_000) * 10_000_000 + 5_000_000).to_string().into_bytes();
+            }
+            "o" => &[b"NX", b"xx", b"GET", b"KeepTTL", b"KEEPTTL", b"BOGUS"],
+            "c" => &[b"NX", b"XX", b"gt", b"LT", b"BOGUS"],
+            "d" => &[b"0", b"0", b"0", b"1", b"15", b"16", b"-1"],
+            _ if random.bool() => return name.to_lowercase().into_bytes(),
+            _ => return name.into(),
+        };
+        random.choice(choices).unwrap().to_vec()
+    };
+    form.split(' ').map(word).collect()
+}
+
+pub fn pattern(random: &mut Rng) -> Vec<u8> {
+    let pieces = [
+        "*", "*", "?", "a", "b", "user:", "[a-c]", "[^a]", "[2-1]", "[", "]", "\\*", "\\", "-",
+        "[\\]a]",
+    ];
+    (0..random.usize(1..4)).flat_map(|_| random.choice(pieces).unwrap().bytes()).collect()
+}
