@@ -46,6 +46,9 @@ enum Command {
         /// Write CSV files into DIR
         #[arg(long, value_name = "DIR")]
         csv: Option<PathBuf>,
+        /// Run against the server on this Unix socket: dbkv serve, Valkey or Redis
+        #[arg(long, value_name = "PATH")]
+        socket: Option<PathBuf>,
     },
     /// Find where the time goes, in both layouts, and try what might help
     Diagnose {
@@ -138,7 +141,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     }
 }
 
-fn say(message: impl Display) {
+pub(crate) fn say(message: impl Display) {
     // With standard error closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "kv-bench: {message}");
 }
@@ -151,14 +154,21 @@ fn execute(command: Command) -> Result<u64> {
             publish(&Workload::load(workload)?.inspect(), json.as_deref(), None)?;
             Ok(0)
         }
-        Command::Run { workload, layout, flags, csv } => {
+        Command::Run { workload, layout, flags, csv, socket } => {
             if let Some(dir) = csv.as_deref().filter(|dir| is_standard(dir) || dir.is_file()) {
                 return Err(Error::new(format!(
                     "--csv takes a directory, and {} is not one",
                     dir.display()
                 )));
             }
-            let run = prepare(&workload, &flags, None)?.run(&flags.settings(layout))?;
+            let (workload, settings) = (prepare(&workload, &flags, None)?, flags.settings(layout));
+            let run = match socket {
+                None => workload.run(&settings)?,
+                #[cfg(unix)]
+                Some(path) => crate::socket::run(&workload, &settings, &path)?,
+                #[cfg(not(unix))]
+                Some(_) => return Err(Error::new("--socket works only on Unix")),
+            };
             publish(&run, flags.json.as_deref(), None)?;
             csv.map(|dir| run.write_csv(dir)).transpose()?;
             Ok(run.errors())

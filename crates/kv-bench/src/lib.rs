@@ -26,6 +26,8 @@ mod machine;
 mod report;
 mod run;
 mod scratch;
+#[cfg(unix)]
+mod socket;
 mod target;
 mod text;
 mod trace;

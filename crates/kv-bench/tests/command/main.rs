@@ -5,6 +5,8 @@ mod diagnose;
 mod inspect;
 mod run;
 mod scratch;
+#[cfg(unix)]
+mod socket;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
