@@ -1,1 +1,5 @@
 //! The examples and the criterion suite of `data-bridge-kv`; see `examples/` and `benches/`.
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/diagnostic.md")]
+struct Diagnostic;

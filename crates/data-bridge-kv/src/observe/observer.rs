@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+/// Internal: `benches/studies/observing` builds without the hooks, to measure what they cost.
+const HAS_HOOKS: bool = option_env!("DATA_BRIDGE_KV_WITHOUT_HOOKS").is_none();
 const PROFILING: u8 = 1;
 const RECORDING: u8 = 2;
 
@@ -89,22 +91,27 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
+    #[inline]
+    fn listeners(&self) -> u8 {
+        if HAS_HOOKS { self.listeners.load(Relaxed) } else { 0 }
+    }
+
     /// Whether anything listens. The engine asks before it gathers a hook's arguments.
     #[inline]
     pub fn is_on(&self) -> bool {
-        self.listeners.load(Relaxed) != 0
+        self.listeners() != 0
     }
 
     #[inline]
     fn is_profiling(&self) -> bool {
-        self.listeners.load(Relaxed) & PROFILING != 0
+        self.listeners() & PROFILING != 0
     }
 
     /// Notes an operation. Most are not sampled, and then `describe` is not called. It gives the
     /// key's shard too.
     #[inline]
     pub fn operation<'a>(&self, describe: impl FnOnce() -> (Use<'a>, Option<u8>)) {
-        let listeners = self.listeners.load(Relaxed);
+        let listeners = self.listeners();
         if listeners != 0 && !(listeners == PROFILING && sampler::skip()) {
             self.note(listeners, describe);
         }
