@@ -80,11 +80,19 @@ pub(crate) struct Worker<'a> {
     schema: &'a Schema,
     values: Values,
     checker: Checker,
+    /// Read before the clock starts, so that the wait for a first turn on a core counts.
+    queued_before: Option<Duration>,
 }
 
 impl<'a> Worker<'a> {
     pub(crate) fn new(client: Box<dyn Client + 'a>, schema: &'a Schema) -> Worker<'a> {
-        Worker { client, schema, values: Values::default(), checker: Checker::default() }
+        Worker {
+            client,
+            schema,
+            values: Values::default(),
+            checker: Checker::default(),
+            queued_before: machine::thread_queue_time(),
+        }
     }
 
     pub(crate) fn run(
@@ -99,7 +107,6 @@ impl<'a> Worker<'a> {
             tenants: tenants.map(|_| None).collect(),
             ..Tally::default()
         };
-        let queued_before = machine::thread_queue_time();
         let mut batch = Batch::default();
         let mut now = timer.now_ns();
         while now < timer.end_ns && !interrupt::is_set() {
@@ -117,7 +124,7 @@ impl<'a> Worker<'a> {
             now = self.run_batch(&batch, now, timer, think_time, &mut tally);
         }
         tally.queued = machine::thread_queue_time()
-            .zip(queued_before)
+            .zip(self.queued_before)
             .map(|(after, before)| after.saturating_sub(before));
         Ok(Tally { end_ns: now, misses: self.checker.misses, ..tally })
     }

@@ -32,6 +32,7 @@ fn a_bad_file_is_refused_with_its_name_line_and_setting() {
         ("key,op,op_count\nk,GET,1\nk,GET,99999999999\n", "line 3: op_count:"),
         ("0,k,1,10,7,get,0\n0,k,1,99999999999,7,set,0\n", "line 2: size:"),
         ("0,k,1,10,7,get,0\n0,k,1\n0,k,1,10,7,get,0\n", "line 2: expected 7 columns, found 3"),
+        ("key,op\n\"a\nb\",GET\n", "line 2: expected 2 columns, found 1; a quote is not closed"),
         ("get,0,k,1,10,7,0\n", "line 1: the columns are not in Twitter's order"),
         (
             "1.0 [0 a:1] \"GET\" \"k\"\n1.0 [0 a:1] \"GET\" \"k\n",

@@ -82,3 +82,13 @@ fn the_page_is_self_contained_and_keeps_names_text() {
             .any(|text| page.contains(text))
     );
 }
+
+#[test]
+fn a_trace_with_binary_keys_can_be_diagnosed_on_collections() {
+    let calls = ["update,k%FF,20,0", "update,j,20,1", "read,k%FF,20,0", "scan,a,5,0", "incr,n,0,0"];
+    let lines = calls.map(|call| format!("1,t,f,{call}\n")).concat() + "2,t,f,incr,n,0,0\n";
+    let desk = Desk::with("w", format!("thread,tenant,family,operation,key,size,part\n{lines}"));
+    let run = desk.run_for(40, "w --documents");
+    assert_eq!(json!([run["errors"], run["misses"]]), json!([0, 0]));
+    assert_complete(&desk.json("diagnose w --documents --duration 10ms"));
+}

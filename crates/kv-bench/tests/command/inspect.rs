@@ -160,6 +160,14 @@ fn a_last_line_cut_short_is_left_out_with_a_note() {
 }
 
 #[test]
+fn what_comes_before_a_trace_is_left_out_with_a_note_unless_it_is_a_comment() {
+    for (first, notes) in [("# mine", 0), ("Monday", 1), ("#N/A,k,1,10,7,get,0", 1)] {
+        let found = inspect(format!("{first}\n{TWITTER}"));
+        assert_eq!((number(&found["requests"]), list(&found["notes"]).len()), (2.0, notes));
+    }
+}
+
+#[test]
 fn a_trace_can_be_piped_in_and_still_replayed() {
     let desk = Desk::new();
     let mut child = desk

@@ -86,7 +86,7 @@ fn crud_runs_at_each_shape() {
 #[test]
 fn every_operation_runs_and_is_checked() {
     let mix = "[mix]\nread = 1\ncreate = 1\nupdate = 1\ndelete = 1\nincr = 1\nscan = 1\nread_modify_write = 1\n";
-    for setting in ["keys = \"latest\"", "keys = \"one-shard\""] {
+    for setting in ["keys = \"latest\"", "keys = \"one-shard\"", "documents = true"] {
         let run =
             Desk::with("w", format!("records = 40\nworkers_per_tenant = [2, 1]\n{setting}\n{mix}"))
                 .run_for(300, "w --durability buffered");
