@@ -13,7 +13,8 @@ const EXAMPLES: &str = r#"Examples:
   dbkv find   data airports '{"state": "AK"}' --sort -latitude --limit 3
   dbkv set    data settings theme dark
 
-Exit status: 0 for success, 1 for a negative answer (absent key, damage found), 2 for any error."#;
+Exit status: 0 for success, 1 for a negative answer
+(absent key, damage found, data lost), 2 for any error."#;
 
 /// Load, query and look after a data-bridge-kv store.
 #[derive(Debug, Parser)]
@@ -50,6 +51,10 @@ pub enum Command {
     Export(Place),
     /// Print what a store holds, as JSON
     Stats(upkeep::Whole),
+    /// Check every file of a store, and every index against its documents
+    Verify(upkeep::Whole),
+    /// Salvage a damaged store, and list what was lost
+    Repair(upkeep::Whole),
     /// Give free space back to the file system
     Compact(upkeep::Whole),
     /// Copy a store into a new directory, in another layout if asked

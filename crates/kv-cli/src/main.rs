@@ -44,6 +44,8 @@ fn run(cli: Cli) -> Result<()> {
         Command::Import(args) => import::run(options, args),
         Command::Export(place) => documents::export(options, place),
         Command::Stats(args) => upkeep::stats(options, args),
+        Command::Verify(args) => upkeep::verify(options, args),
+        Command::Repair(args) => upkeep::repair(options, args),
         Command::Compact(args) => upkeep::compact(options, args),
         Command::Backup(args) => upkeep::backup(options, args),
         #[cfg(unix)]

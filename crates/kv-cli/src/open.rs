@@ -38,8 +38,11 @@ impl Place {
     ) -> Result<()> {
         let store = options.open(&self.dir)?;
         let outcome = work(&store);
-        store.close()?;
-        outcome
+        match (outcome, store.close()) {
+            // What went wrong first is the cause, but an answer must not hide a failure.
+            (Err(cause), _) if !cause.is::<Negative>() => Err(cause),
+            (outcome, closed) => closed.map_err(anyhow::Error::from).and(outcome),
+        }
     }
 
     /// Like `with_store`, but creates the store if need be.

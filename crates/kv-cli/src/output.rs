@@ -101,11 +101,15 @@ pub fn on_one_line(json: &str) -> Cow<'_, str> {
     Cow::Owned(json.chars().filter(significant).collect())
 }
 
-/// Writes a message, with nothing in it that a terminal would act on.
+/// `text` with nothing in it that a terminal would act on.
+pub fn harmless(text: &str) -> String {
+    text.replace(|c: char| c != '\n' && is_unprintable(c), "\u{FFFD}")
+}
+
+/// Writes a message.
 pub fn note(message: impl AsRef<str>) {
-    let safe = message.as_ref().replace(|c: char| c != '\n' && is_unprintable(c), "\u{FFFD}");
     // If standard error is gone, there is nowhere left to say so.
-    let _ = writeln!(io::stderr(), "{safe}");
+    let _ = writeln!(io::stderr(), "{}", harmless(message.as_ref()));
 }
 
 /// "1 document", "2 documents".

@@ -70,6 +70,8 @@ fn reading_and_bad_input_create_nothing() {
     let reads = ["get db c k", "scan db c", "find db c {}", "export db c", "stats db"];
     for line in reads.iter().chain(&[
         "compact db",
+        "verify db",
+        "repair db",
         "backup db copy",
         "delete db c k",
         "patch db c k {}",
