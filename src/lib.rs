@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../docs/diagnostic.md")]
 struct Diagnostic;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/documents.md")]
+struct Documents;
