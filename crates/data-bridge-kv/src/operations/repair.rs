@@ -3,7 +3,7 @@
 use super::collections;
 use crate::engine::{self, Tally};
 use crate::model::Kind;
-use crate::{Options, RepairReport, Result, Store, Tenant};
+use crate::{Damage, Options, RepairReport, Result, Store, Tenant};
 use std::path::Path;
 
 impl Store {
@@ -61,6 +61,11 @@ impl Options {
 fn restore(tenant: &Tenant, tally: &Tally, report: &mut RepairReport) -> Result<()> {
     if tally.leases_in_doubt {
         tenant.raise_lease_tokens()?;
+    }
+    if cfg!(not(feature = "documents")) {
+        let reason = "its indexes may be wrong; repair again with the `documents` feature";
+        let names = tenant.names_of(Kind::Collection)?.into_iter();
+        report.lost.extend(names.map(|name| Damage::new(reason).of(tenant.name(), &name)));
     }
     let losses = tally.losses + collections::rebuild(tenant, report)?;
     record(tenant, [tally.healed_rows, tally.lost_rows, losses])

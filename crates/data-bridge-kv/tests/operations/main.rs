@@ -3,6 +3,8 @@
 mod backup;
 mod compact;
 mod disk;
+#[cfg(all(feature = "bincode", feature = "documents"))]
+mod fixtures;
 mod interruption;
 mod repair;
 mod support;

@@ -5,6 +5,7 @@ use crate::support::*;
 use data_bridge_kv::{Damage, Layout, RepairReport};
 use kv_wal::fs::Fs;
 use kv_wal::sim::SimDisk;
+use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 
 /// Each row is right, or absent and within a reported loss. Only a lost write, whose keys nobody
@@ -104,4 +105,24 @@ fn a_file_that_is_cut_short_or_deleted_loses_only_what_is_reported() -> Outcome 
         }
         Ok(())
     })
+}
+
+#[test]
+fn a_wiped_page_of_a_long_list_of_trees_loses_only_the_families_on_it() -> Outcome {
+    let (disk, truth) = stored(Layout::SingleFile, false, |store| {
+        populate(store, 10)?;
+        (0..200).try_for_each(|n| Ok(store.family(&key(n))?.set("k", value(n, "v"))?))
+    })?;
+    // redb lists each tree with the names of its types.
+    let places = find(&disk, ".base", "&[u8]")?.into_iter();
+    let mut partial_losses = 0;
+    for (path, page) in BTreeSet::from_iter(places.map(|(path, at)| (path, at / PAGE))) {
+        let damaged = disk.after_kill();
+        overwrite(&damaged, &path, page * PAGE, &[0; PAGE])?;
+        let losses = check(&damaged, &truth, &format!("page {page}"))?.lost.len();
+        assert!(contents(&open(&damaged)?)?.rows.len() > truth.rows.len() / 2, "page {page}");
+        partial_losses += usize::from(losses > 0);
+    }
+    assert!(partial_losses > 2);
+    Ok(())
 }

@@ -3,19 +3,19 @@
 //! never meets an older version of a row. It writes nothing.
 
 mod layer;
+mod lists;
 mod node;
 mod source;
 mod table;
 mod walk;
 
 use super::rows;
-use super::state::{META, POSITION_KEY, TableState};
 use crate::model::{Bounds, Error, Merge, Result, Seq, TableId};
 use kv_wal::fs::Fs;
 use layer::Layer;
-use node::{Node, Pointer, Tree};
+use lists::{Lists, list_trees, reasons};
 use source::Source;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 pub(crate) use table::Table;
 use table::Trees;
@@ -28,89 +28,6 @@ pub(crate) struct Salvage {
     lists: Lists,
     /// Those that belong to no table.
     pub faults: Vec<String>,
-}
-
-/// redb's list of trees and our list of tables. Either is enough to tell which tables there are.
-#[derive(Debug, Default)]
-struct Lists {
-    trees: BTreeMap<Vec<u8>, Tree>,
-    lost_names: Vec<Bounds>,
-    states: BTreeMap<TableId, TableState>,
-    lost_states: bool,
-    position: Option<Seq>,
-    faults: Vec<String>,
-}
-
-fn list_trees(source: &Source, list: Tree) -> (BTreeMap<Vec<u8>, Tree>, Layer) {
-    let mut trees = BTreeMap::new();
-    let layer = Layer::check(source, list, |name, definition| {
-        Tree::listed(definition).map(|tree| trees.insert(name.to_vec(), tree)).is_some()
-    });
-    (trees, layer)
-}
-
-fn reasons(layer: Layer) -> impl Iterator<Item = String> {
-    layer.faults.into_iter().map(|(reason, _)| reason)
-}
-
-impl Lists {
-    fn gone() -> Lists {
-        Lists { lost_names: vec![Bounds::ALL], lost_states: true, ..Lists::default() }
-    }
-
-    fn read(source: &Source, list: Tree) -> Lists {
-        let (trees, names) = list_trees(source, list);
-        let mut lists = Lists { trees, lost_names: names.lost.clone(), ..Lists::default() };
-        let states = match lists.trees.get(META.as_bytes()) {
-            Some(&meta) => Layer::check(source, meta, |key, value| lists.add(key, value).is_some()),
-            None if names.has_lost(META.as_bytes()) => Layer::gone(),
-            None => {
-                lists.position = Some(Seq(0));
-                Layer::default()
-            }
-        };
-        lists.lost_states = !states.lost.is_empty();
-        lists.faults.extend(reasons(names).chain(reasons(states)));
-        lists
-    }
-
-    fn add(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
-        if key == POSITION_KEY {
-            self.position = Some(Seq(u64::from_le_bytes(value.try_into().ok()?)));
-        } else {
-            let id = TableId(u64::from_be_bytes(key.try_into().ok()?));
-            self.states.insert(id, TableState::decode(value)?);
-        }
-        Some(())
-    }
-
-    /// With the way to the last commit lost, looks through the file for a list of trees that the
-    /// log can bring up to date: one whose position is `least` or later.
-    fn search(source: &Source, least: Seq) -> Option<Lists> {
-        let candidate = |first_page| {
-            let bytes = source.read(first_page, 1);
-            let node = Node::decode(&bytes, [None; 2]).filter(|node| node.children.is_empty())?;
-            (bytes[node.keys.first()?.clone()] == *META.as_bytes()).then_some(())?;
-            source.failing(first_page, &bytes).is_empty().then_some(())?;
-            let root = Some(Pointer { first_page, pages: 1, checksum: node.checksum });
-            let list = Tree { root, rows: node.keys.len() as u64, ..Tree::default() };
-            Some(Lists::read(source, list))
-        };
-        let usable = |lists: &Lists| !lists.lost_states && lists.position >= Some(least);
-        (1..source.pages).filter_map(candidate).filter(usable).max_by_key(|lists| lists.position)
-    }
-
-    /// The numbers of a table's runs, oldest first. `None` if they cannot be known.
-    fn runs(&self, id: TableId) -> Option<Vec<u64>> {
-        if let Some(state) = self.states.get(&id) {
-            return Some(state.runs.iter().map(|run| run.number).collect());
-        }
-        let first = rows::run_name(id, 0);
-        let prefix = first.strip_suffix('0')?.as_bytes();
-        let names = self.trees.range(prefix.to_vec()..).map_while(|(n, _)| n.strip_prefix(prefix));
-        let numbers = names.filter_map(|number| str::from_utf8(number).ok()?.parse().ok());
-        self.lost_names.is_empty().then(|| Vec::from_iter(BTreeSet::from_iter(numbers)))
-    }
 }
 
 impl Salvage {
@@ -145,6 +62,11 @@ impl Salvage {
         // A damaged header may have left only the commit before the last.
         if lists.trees.is_empty() && lists.lost_states || !intact && lists.position < least {
             lists = least.and_then(|least| Lists::search(&source, least)).unwrap_or(Lists::gone());
+        }
+        if let Some(least) =
+            least.filter(|_| lists.position.is_none() && !lists.lost_names.is_empty())
+        {
+            lists.search_states(&source, least);
         }
         Ok(Salvage { path: path.to_owned(), source: Some(source), lists, faults })
     }

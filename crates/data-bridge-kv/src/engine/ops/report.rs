@@ -99,8 +99,8 @@ impl Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = |word: &str, key: &Vec<u8>| match str::from_utf8(key) {
-            Ok(text) => format!(" {word} {text:?}"),
-            Err(_) => format!(" {word} \"{}\"", key.escape_ascii()),
+            Ok(text) if !text.contains(char::is_control) => format!(" {word} {text:?}"),
+            _ => format!(" {word} \"{}\"", key.escape_ascii()),
         };
         let end = |bound: &Bound<Vec<u8>>, [included, excluded]: [&str; 2]| match bound {
             Bound::Included(at) => key(included, at),

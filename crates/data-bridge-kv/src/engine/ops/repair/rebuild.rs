@@ -129,7 +129,8 @@ impl Repair<'_> {
             start: Bound::Included(key.clone()),
             end: Bound::Included(key.clone()),
         };
-        let ranges = table.lost().filter(|_| !log_covers).map(|keys| (keys.clone(), "lost"));
+        let ranges =
+            table.lost().filter(|_| !log_covers).map(|keys| (keys.clone(), "their rows are lost"));
         let keys =
             fate.unsure.iter().map(|key| (single(key), "removed, as its last write is lost"));
         // Whatever else a collection holds is derived from its documents.

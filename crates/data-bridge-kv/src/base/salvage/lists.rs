@@ -1,0 +1,116 @@
+//! Which tables a base holds, and where their trees are.
+
+use super::layer::Layer;
+use super::node::{Node, Pointer, Tree};
+use super::source::Source;
+use super::walk::{Step, Walk};
+use crate::base::rows;
+use crate::base::state::{META, POSITION_KEY, TableState};
+use crate::model::{Bounds, Seq, TableId};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// redb's list of trees and our list of tables. Either is enough to tell which tables there are.
+#[derive(Debug, Default)]
+pub(super) struct Lists {
+    pub trees: BTreeMap<Vec<u8>, Tree>,
+    pub lost_names: Vec<Bounds>,
+    pub states: BTreeMap<TableId, TableState>,
+    pub lost_states: bool,
+    pub position: Option<Seq>,
+    pub faults: Vec<String>,
+}
+
+pub(super) fn list_trees(source: &Source, list: Tree) -> (BTreeMap<Vec<u8>, Tree>, Layer) {
+    let mut trees = BTreeMap::new();
+    let layer = Layer::check(source, list, |name, definition| {
+        Tree::listed(definition).map(|tree| trees.insert(name.to_vec(), tree)).is_some()
+    });
+    (trees, layer)
+}
+
+pub(super) fn reasons(layer: Layer) -> impl Iterator<Item = String> {
+    layer.faults.into_iter().map(|(reason, _)| reason)
+}
+
+impl Lists {
+    pub fn gone() -> Lists {
+        Lists { lost_names: vec![Bounds::ALL], lost_states: true, ..Lists::default() }
+    }
+
+    pub fn read(source: &Source, list: Tree) -> Lists {
+        let (trees, names) = list_trees(source, list);
+        let mut lists = Lists { trees, lost_names: names.lost.clone(), ..Lists::default() };
+        let states = match lists.trees.get(META.as_bytes()) {
+            Some(&meta) => Layer::check(source, meta, |key, value| lists.add(key, value).is_some()),
+            None if names.has_lost(META.as_bytes()) => Layer::gone(),
+            None => {
+                lists.position = Some(Seq(0));
+                Layer::default()
+            }
+        };
+        lists.lost_states = !states.lost.is_empty();
+        lists.faults.extend(reasons(names).chain(reasons(states)));
+        lists
+    }
+
+    fn add(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
+        if key == POSITION_KEY {
+            self.position = Some(Seq(u64::from_le_bytes(value.try_into().ok()?)));
+        } else {
+            let id = TableId(u64::from_be_bytes(key.try_into().ok()?));
+            self.states.insert(id, TableState::decode(value)?);
+        }
+        Some(())
+    }
+
+    /// With the way to the last commit lost, looks through the file for a list of trees that the
+    /// log can bring up to date: one whose position is `least` or later.
+    pub fn search(source: &Source, least: Seq) -> Option<Lists> {
+        let found =
+            roots(source, |key| key == META.as_bytes()).map(|list| Lists::read(source, list));
+        let usable = |lists: &Lists| !lists.lost_states && lists.position >= Some(least);
+        // What was found may be only the first page of a longer list.
+        let lost_names = vec![Bounds::ALL];
+        Some(Lists { lost_names, ..found.filter(usable).max_by_key(|lists| lists.position)? })
+    }
+
+    /// With the way to our list lost, looks through the file for one at exactly this position.
+    /// Only a commit that moves the position adds runs, so any such list names them all.
+    pub fn search_states(&mut self, source: &Source, position: Seq) {
+        let first_row = (POSITION_KEY, &position.0.to_le_bytes()[..]);
+        let starts_right = |tree: &Tree| match Walk::new(source, *tree).next() {
+            Some(Step::Leaf(leaf, ..)) => leaf.rows().next() == Some(first_row),
+            _ => false,
+        };
+        for tree in roots(source, |key| key.len() <= size_of::<TableId>()).filter(starts_right) {
+            Layer::check(source, tree, |key, value| self.add(key, value).is_some());
+        }
+    }
+
+    /// The numbers of a table's runs, oldest first. `None` if they cannot be known.
+    pub fn runs(&self, id: TableId) -> Option<Vec<u64>> {
+        if let Some(state) = self.states.get(&id) {
+            return Some(state.runs.iter().map(|run| run.number).collect());
+        }
+        let first = rows::run_name(id, 0);
+        let prefix = first.strip_suffix('0')?.as_bytes();
+        let names = self.trees.range(prefix.to_vec()..).map_while(|(n, _)| n.strip_prefix(prefix));
+        let numbers = names.filter_map(|number| str::from_utf8(number).ok()?.parse().ok());
+        self.lost_names.is_empty().then(|| Vec::from_iter(BTreeSet::from_iter(numbers)))
+    }
+}
+
+/// Every intact page, current or free, whose first key is `wanted`, as the root of a tree.
+fn roots<'a>(
+    source: &'a Source,
+    wanted: impl Fn(&[u8]) -> bool + 'a,
+) -> impl Iterator<Item = Tree> + 'a {
+    (1..source.pages).filter_map(move |first_page| {
+        let bytes = source.read(first_page, 1);
+        let node = Node::decode(&bytes, [None; 2])?;
+        let root = Some(Pointer { first_page, pages: 1, checksum: node.checksum });
+        (wanted(&bytes[node.keys.first()?.clone()])
+            && source.failing(first_page, &bytes).is_empty())
+        .then_some(Tree { root, ..Tree::default() })
+    })
+}
