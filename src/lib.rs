@@ -7,3 +7,7 @@ struct Diagnostic;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/documents.md")]
 struct Documents;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/operations.md")]
+struct Operations;
