@@ -156,6 +156,25 @@ impl Shard {
         while self.clean_count > 0 && self.used_bytes() > share_bytes {
             self.evict_one();
         }
+        if self.slots.len() == self.slots.capacity() {
+            self.avoid_growth(share_bytes);
+        }
+    }
+
+    /// The next insert may double the table, even if evictions' tombstones are all that fills it.
+    /// Where the larger table would leave room for fewer entries, this one is rebuilt instead.
+    #[cold]
+    fn avoid_growth(&mut self, share_bytes: usize) {
+        let kept = self.slots.num_buckets() / 16 * 13;
+        let excess = self.slots.len().saturating_sub(kept);
+        let doubled_bytes = self.used_bytes() + self.slots.allocation_size();
+        if kept == 0 || doubled_bytes <= share_bytes || excess > self.clean_count {
+            return;
+        }
+        (0..excess).for_each(|_| self.evict_one());
+        for slot in std::mem::replace(&mut self.slots, HashTable::with_capacity(kept)) {
+            self.slots.insert_unique(spread(slot.hash), slot, |slot| spread(slot.hash));
+        }
     }
 
     fn evict_one(&mut self) {
@@ -170,8 +189,29 @@ impl Shard {
                 break;
             }
         }
-        if self.slots.len() < self.slots.num_buckets() / 8 {
-            self.slots.shrink_to(self.slots.len() * 2, |slot| spread(slot.hash));
+        if self.slots.len() < self.slots.num_buckets() / 4 {
+            self.slots.shrink_to(self.slots.len() * 3 / 2, |slot| spread(slot.hash));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_eviction_does_not_grow_the_table_at_the_cost_of_entries() {
+        const SHARE_BYTES: usize = 350_000;
+        let mut random = fastrand::Rng::with_seed(1);
+        for value in [&[0; 90][..], &[0; 110]] {
+            let mut shard = Shard::default();
+            for _ in 0..100_000 {
+                let hash = random.u64(..);
+                let at = Address { table: CacheId(1), key: &hash.to_le_bytes(), hash };
+                shard.fill(&at, Entry::new(Row::lasting(at.key, value)), Seq(0));
+                shard.trim(SHARE_BYTES);
+            }
+            assert!(shard.slots.len() > 1600, "{} entries", shard.slots.len());
         }
     }
 }
