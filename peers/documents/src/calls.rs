@@ -41,17 +41,23 @@ const LOOKUPS: [(Lookup, &str); 3] = [
     (Lookup::Team, "find 10 documents, plain index"),
 ];
 
-/// Every row among `count` documents, and then the lookups among a tenth as many.
-pub fn measure(count: u64) -> Result<(Vec<Row>, Vec<Row>)> {
+/// The rows among `count` documents, and then the lookups among a tenth as many.
+pub fn measure(
+    count: u64,
+    budget_bytes: usize,
+    with_inserts: bool,
+) -> Result<(Vec<Row>, Vec<Row>)> {
     let timed_documents = count / 10;
-    let (mut large, load) = Field::loaded(count)?;
+    let (mut large, load) = Field::loaded(count, budget_bytes)?;
     let mut rows = large.lookups(timed_documents)?;
-    rows.push(large.inserts("insert, buffered", count / 25)?);
-    large.reopen(Durability::Sync)?;
-    rows.push(large.inserts("insert, sync", count / 250)?);
+    if with_inserts {
+        rows.push(large.inserts("insert, buffered", count / 40)?);
+        large.reopen(Durability::Sync)?;
+        rows.push(large.inserts("insert, sync", count / 250)?);
+    }
     rows.push(load);
     drop(large);
-    Ok((rows, Field::loaded(count / 10)?.0.lookups(timed_documents)?))
+    Ok((rows, Field::loaded(count / 10, budget_bytes)?.0.lookups(timed_documents)?))
 }
 
 /// All engines, holding the people numbered from 0 up to `count`.
@@ -59,12 +65,13 @@ struct Field {
     engines: Vec<Box<dyn Engine>>,
     dirs: [TempDir; 3],
     count: u64,
+    budget_bytes: usize,
 }
 
 impl Field {
-    fn loaded(count: u64) -> Result<(Field, Row)> {
+    fn loaded(count: u64, budget_bytes: usize) -> Result<(Field, Row)> {
         let dirs = [TempDir::new()?, TempDir::new()?, TempDir::new()?];
-        let mut field = Field { engines: Vec::new(), dirs, count };
+        let mut field = Field { engines: Vec::new(), dirs, count, budget_bytes };
         field.reopen(Durability::Buffered)?;
         let row = field.time("insert, 10,000 a transaction", 1, count, |engine, _| {
             for start in (0..count).step_by(LOAD_BATCH as usize) {
@@ -79,7 +86,7 @@ impl Field {
     fn reopen(&mut self, durability: Durability) -> Result<()> {
         self.engines.clear();
         for (contestant, dir) in CONTESTANTS.iter().zip(&self.dirs) {
-            self.engines.push(contestant.open(dir.path(), durability)?);
+            self.engines.push(contestant.open(dir.path(), durability, self.budget_bytes)?);
         }
         Ok(())
     }

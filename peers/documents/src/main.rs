@@ -10,7 +10,8 @@ mod transfer;
 
 use anyhow::{Result, bail, ensure};
 
-const USAGE: &str = "usage: peers/documents/run [--documents N] [--only calls|transfer]";
+const USAGE: &str =
+    "usage: peers/documents/run [--documents N] [--budget-mib N] [--only calls|lookups|transfer]";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -18,21 +19,25 @@ fn main() -> Result<()> {
     if let ["sqlite", action, table] = arguments[..] {
         return transfer::as_sqlite(action, table);
     }
-    let (mut count, mut only) = (1_000_000_u64, None);
+    let (mut count, mut budget_mib, mut only) = (1_000_000_u64, 512_usize, None);
     for option in arguments.chunks(2) {
         match *option {
             ["--documents", number] => count = number.parse()?,
-            ["--only", part @ ("calls" | "transfer")] => only = Some(part),
+            ["--budget-mib", number] => budget_mib = number.parse()?,
+            ["--only", part @ ("calls" | "lookups" | "transfer")] => only = Some(part),
             _ => bail!(USAGE),
         }
     }
     let step = 10 * people::COHORT;
     ensure!(count > 0 && count.is_multiple_of(step), "--documents takes a multiple of {step}");
 
-    let transfers = (only != Some("calls")).then(|| transfer::measure(count)).transpose()?;
-    let calls = (only != Some("transfer")).then(|| calls::measure(count)).transpose()?;
+    let transfers =
+        matches!(only, None | Some("transfer")).then(|| transfer::measure(count)).transpose()?;
+    let calls = (only != Some("transfer"))
+        .then(|| calls::measure(count, budget_mib << 20, only != Some("lookups")))
+        .transpose()?;
     println!(
-        "# Documents beside SQLite\n\n{count} documents, SQLite {}, {} cores of {}.",
+        "# Documents beside SQLite\n\n{count} documents, {budget_mib} MiB for each engine's calls, SQLite {}, {} cores of {}.",
         rusqlite::version(),
         std::thread::available_parallelism()?,
         processor().as_deref().unwrap_or("an unknown processor")

@@ -11,8 +11,6 @@ use data_bridge_kv::Durability;
 use crate::people::Person;
 use sqlite::Table;
 
-pub const BUDGET_BYTES: usize = 512 << 20;
-
 /// Is given the JSON text of each document found.
 pub type Sink<'a> = &'a mut dyn FnMut(&str);
 
@@ -45,10 +43,17 @@ impl Contestant {
         }
     }
 
-    pub fn open(self, dir: &Path, durability: Durability) -> Result<Box<dyn Engine>> {
+    pub fn open(
+        self,
+        dir: &Path,
+        durability: Durability,
+        budget_bytes: usize,
+    ) -> Result<Box<dyn Engine>> {
         Ok(match self {
-            Contestant::Ours => Box::new(ours::Ours::open(dir, durability)?),
-            Contestant::Sqlite(table) => Box::new(sqlite::Sqlite::open(dir, table, durability)?),
+            Contestant::Ours => Box::new(ours::Ours::open(dir, durability, budget_bytes)?),
+            Contestant::Sqlite(table) => {
+                Box::new(sqlite::Sqlite::open(dir, table, durability, budget_bytes)?)
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use data_bridge_kv::{Collection, Durability, Options, Query, Store};
 use serde_json::json;
 
-use super::{BUDGET_BYTES, Engine, Sink};
+use super::{Engine, Sink};
 use crate::people::Person;
 
 pub struct Ours {
@@ -15,8 +15,8 @@ pub struct Ours {
 }
 
 impl Ours {
-    pub fn open(dir: &Path, durability: Durability) -> Result<Ours> {
-        let store = Options::new().durability(durability).memory_budget(BUDGET_BYTES).open(dir)?;
+    pub fn open(dir: &Path, durability: Durability, budget_bytes: usize) -> Result<Ours> {
+        let store = Options::new().durability(durability).memory_budget(budget_bytes).open(dir)?;
         let people = store.collection("people")?;
         people.create_unique_index("email")?;
         people.create_index("team")?;

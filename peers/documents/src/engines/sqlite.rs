@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use data_bridge_kv::Durability;
 use rusqlite::{Connection, Params};
 
-use super::{BUDGET_BYTES, Engine, Sink};
+use super::{Engine, Sink};
 use crate::people::Person;
 
 const BY_EMAIL: &str = "SELECT body FROM people WHERE json_extract(body, '$.email') = ?1";
@@ -24,9 +24,14 @@ pub struct Sqlite(Connection);
 
 impl Sqlite {
     /// In WAL mode, NORMAL survives a killed process and FULL a power cut, as Buffered and Sync do.
-    pub fn open(dir: &Path, table: Table, durability: Durability) -> Result<Sqlite> {
+    pub fn open(
+        dir: &Path,
+        table: Table,
+        durability: Durability,
+        cache_bytes: usize,
+    ) -> Result<Sqlite> {
         let synchronous = if durability == Durability::Sync { "FULL" } else { "NORMAL" };
-        let Sqlite(connection) = Sqlite::with_cache(dir, table, BUDGET_BYTES)?;
+        let Sqlite(connection) = Sqlite::with_cache(dir, table, cache_bytes)?;
         connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = {synchronous};
