@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 pub(super) const BLOCK_BYTES: usize = 4096;
-const SECTOR_BYTES: usize = 512;
+pub(super) const SECTOR_BYTES: usize = 512;
 
 type Block = Arc<[u8; BLOCK_BYTES]>;
 

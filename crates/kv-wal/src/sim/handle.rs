@@ -1,6 +1,6 @@
 //! Open files, mappings and locks of the simulated disk.
 
-use super::contents::BLOCK_BYTES;
+use super::contents::{BLOCK_BYTES, SECTOR_BYTES};
 use super::tree::Inode;
 use super::{Fault, Luck, Op, SimDisk, State};
 use crate::fs::{File, Mapping};
@@ -51,7 +51,11 @@ impl File for Handle {
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         let fault = self.disk.ask(Op::Write, &self.path);
         let mut state = self.disk.state();
-        let tried = if fault.is_some() { state.rng.usize(..=data.len()) } else { data.len() };
+        let mut tried = data.len();
+        if fault.is_some() {
+            let sector = (offset as usize + state.rng.usize(..=data.len() * 2)) / SECTOR_BYTES;
+            tried = tried.min((sector * SECTOR_BYTES).saturating_sub(offset as usize));
+        }
         let free_blocks = state.free_blocks();
         let file = state.file(self.inode)?;
         let written = file.room(offset, tried, free_blocks);

@@ -77,8 +77,9 @@ pub struct Call<'a> {
     pub path: &'a Path,
 }
 
-/// How a call fails. A write that fails has written part of its data. After a failed sync the
-/// data still reads back but, as on Linux, no later sync saves it unless it is written again.
+/// How a call fails. A write that fails has written none, some or all of its sectors. After a
+/// failed sync the data still reads back but, as on Linux, no later sync saves it unless it is
+/// written again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fault {
