@@ -56,6 +56,10 @@ impl Manifest {
             segments.push(Segment { number, size_bytes, salt });
         }
         let note = fields.0.to_vec();
-        Some(Manifest { log_id, truncated, start_offset, durable, next_number, segments, note })
+        // No log gets this far, and counting on from there could overflow.
+        let counted = truncated.0.max(durable.0).max(next_number) < 1 << 63;
+        let manifest =
+            Manifest { log_id, truncated, start_offset, durable, next_number, segments, note };
+        counted.then_some(manifest)
     }
 }

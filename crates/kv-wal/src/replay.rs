@@ -3,6 +3,10 @@
 //! Replay follows consecutive sequence numbers until a record does not verify. That place is
 //! damage if the manifest, or any header after it, shows that it had been synced. Otherwise it is
 //! the end, torn or not. New records go to a segment with a new salt, never after a tear.
+//!
+//! A record that reads back is not thereby on the disk, even after a sync: when a sync fails, Linux
+//! keeps the pages and takes them for written. So records that nothing shows to have been synced
+//! are written again.
 
 use crate::fs::Fs;
 use crate::manifest::{self, Manifest};
@@ -11,11 +15,24 @@ use crate::segment::FIRST_OFFSET;
 use crate::shelf::Shelf;
 use crate::tail::{Cut, TailState};
 use crate::{Config, Error, Log, Result, Seq};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// A log being replayed. It changes no file until [`Recovery::finish`].
+/// Records are written again in stretches of about this size.
+const STRETCH_BYTES: usize = 256 << 10;
+static BLANK: [u8; 1024] = [0; _];
+
+/// Consecutive records of one segment.
+#[derive(Debug)]
+struct Stretch {
+    index: usize,
+    bytes: Range<usize>,
+    last: Seq,
+}
+
+/// A log being replayed. It writes to no file until [`Recovery::secure`] or [`Recovery::finish`].
 ///
 /// The caller must make sure that nobody else has the log open, with [`Fs::lock`] for example.
 #[derive(Debug)]
@@ -30,6 +47,8 @@ pub struct Recovery {
     /// After the last good record, and how many segments reach up to it.
     end: Cut,
     used: usize,
+    /// The records read so far that may not be durable, oldest first.
+    unproven: VecDeque<Stretch>,
     finished: bool,
 }
 
@@ -64,6 +83,16 @@ impl Recovery {
         Ok(fs.list(dir).map_err(Error::io("list", dir))?.iter().any(|name| name == manifest::NAME))
     }
 
+    /// Durably ends any log in `dir`, so that a crash while its files are deleted leaves no log
+    /// that looks damaged.
+    pub fn abandon(fs: &dyn Fs, dir: &Path) -> Result<()> {
+        if Recovery::exists(fs, dir)? {
+            let path = dir.join(manifest::NAME);
+            fs.remove_file(&path).map_err(Error::io("remove", &path))?;
+        }
+        fs.sync_dir(dir).map_err(Error::io("sync", dir))
+    }
+
     /// Opens the log in `dir`, and checks that its files are all there.
     pub fn open(fs: Arc<dyn Fs>, dir: &Path) -> Result<Recovery> {
         let manifest = Manifest::read(&*fs, dir)?;
@@ -86,6 +115,7 @@ impl Recovery {
             bytes: Vec::new(),
             offset,
             used: 0,
+            unproven: VecDeque::new(),
             finished: false,
         };
         recovery.load(0, offset)?;
@@ -102,7 +132,7 @@ impl Recovery {
         self.manifest.truncated
     }
 
-    /// The next record, which is durable by now, or `None` at the end of the log.
+    /// The next record, or `None` at the end of the log. It may not be durable yet.
     pub fn next_record(&mut self) -> Result<Option<(Seq, &[u8])>> {
         if self.finished {
             return Ok(None);
@@ -132,13 +162,30 @@ impl Recovery {
         Ok(None)
     }
 
-    /// Reads a segment from `offset` on, and syncs it. `false` if there is no such segment.
+    /// Makes the records read so far durable. Call it before keeping anything drawn from them.
+    pub fn secure(&mut self) -> Result<()> {
+        for stretches in self.unproven.make_contiguous().chunk_by(|a, b| a.index == b.index) {
+            let path = self.manifest.segments[stretches[0].index].path(&self.dir);
+            let file = self.fs.open(&path).map_err(Error::listed("open", &path))?;
+            for Stretch { bytes, .. } in stretches {
+                let (offset, mut copy) = (bytes.start as u64, vec![0; bytes.len()]);
+                file.read_at(offset, &mut copy).map_err(Error::listed("read", &path))?;
+                file.write_at(offset, &copy).map_err(Error::io("write", &path))?;
+            }
+            file.sync().map_err(Error::io("sync", &path))?;
+        }
+        self.unproven.clear();
+        Ok(())
+    }
+
+    /// Reads a segment from `offset` on. `false` if there is no such segment.
     fn load(&mut self, index: usize, offset: usize) -> Result<bool> {
         let Some(segment) = self.manifest.segments.get(index) else { return Ok(false) };
         let path = segment.path(&self.dir);
         let file = segment.open(&*self.fs, &self.dir, self.manifest.log_id)?;
-        file.sync().map_err(Error::io("sync", &path))?;
-        self.bytes.resize(segment.size_bytes as usize, 0);
+        if self.bytes.len() != segment.size_bytes as usize {
+            self.bytes = vec![0; segment.size_bytes as usize];
+        }
         let unread = self.bytes.get_mut(offset..).unwrap_or_default();
         file.read_at(offset as u64, unread).map_err(Error::listed("read", &path))?;
         (self.index, self.offset) = (index, offset);
@@ -154,14 +201,32 @@ impl Recovery {
         self.offset += record::stored_bytes(length);
         self.end = Cut { seq, segment: segment.number, offset: self.offset as u64 };
         self.used = self.index + 1;
+        self.note_unproven(start - HEADER_BYTES..start + length, header);
         Some(start..start + length)
+    }
+
+    fn note_unproven(&mut self, bytes: Range<usize>, header: Header) {
+        match self.unproven.back_mut() {
+            Some(open) if open.index == self.index && open.bytes.len() < STRETCH_BYTES => {
+                (open.bytes.end, open.last) = (bytes.end, header.seq);
+            }
+            _ => self.unproven.push_back(Stretch { index: self.index, bytes, last: header.seq }),
+        }
+        let proven = header.durable.max(self.manifest.durable);
+        while self.unproven.pop_front_if(|oldest| oldest.last <= proven).is_some() {}
     }
 
     /// How far the headers in the rest of this segment show the log to have been durable.
     fn proof(&self) -> Option<Seq> {
         let salt = self.manifest.segments.get(self.index)?.salt;
-        (self.offset..self.bytes.len())
-            .step_by(ALIGN_BYTES)
+        // No header is all zeros, so each starts in, or just before, a block that is not blank.
+        let rest = self.bytes.get(self.offset..)?;
+        let blocks = (self.offset..).step_by(BLANK.len()).zip(rest.chunks(BLANK.len()));
+        (blocks.filter(|(_, block)| **block != BLANK))
+            .flat_map(|(at, block)| {
+                (at.saturating_sub(HEADER_BYTES).max(self.offset)..at + block.len())
+                    .step_by(ALIGN_BYTES)
+            })
             .filter_map(|at| Header::decode(&self.bytes[at..], salt, self.end.seq.next()))
             .map(|header| header.durable)
             .max()
@@ -170,6 +235,7 @@ impl Recovery {
     /// Skips any records not yet read, and opens the log for appending after them.
     pub fn finish<T>(mut self, config: Config, owner: T) -> Result<Log<T>> {
         while self.next_record()?.is_some() {}
+        self.secure()?;
         let tail = TailState::new(self.end, Some(config.mode), owner);
         let mut shelf = Shelf::new(self.fs, self.dir, config, self.manifest);
         shelf.remove_strays()?;

@@ -246,13 +246,13 @@ impl Salvage {
     fn load(&self, path: &Path) -> Result<(Vec<u8>, bool)> {
         let Some(file) = open_if_there(&*self.fs, path)? else { return Ok((Vec::new(), false)) };
         let mut listed = self.manifest.iter().flat_map(|manifest| &manifest.segments);
-        let size = match listed.find(|segment| segment.path(&self.dir) == path) {
-            Some(segment) => segment.size_bytes,
-            None => file.size().map_err(Error::io("measure", path))?,
-        };
-        let size = size.min(2 * MAX_RECORD_BYTES as u64);
+        let found = file.size().map_err(Error::io("measure", path))?;
+        let listed = listed.find(|segment| segment.path(&self.dir) == path);
+        let stated = listed.map_or(found, |segment| segment.size_bytes);
+        // Some zeros past the end of a short file let the record that it cuts be recognised.
+        let size = stated.min(found.saturating_mul(2)).min(2 * MAX_RECORD_BYTES as u64);
         let mut bytes = vec![0; size.saturating_sub(FIRST_OFFSET) as usize];
-        let whole = read_what_is_there(&*file, FIRST_OFFSET, &mut bytes);
+        let whole = read_what_is_there(&*file, FIRST_OFFSET, &mut bytes) && found >= stated;
         Ok((bytes, whole))
     }
 

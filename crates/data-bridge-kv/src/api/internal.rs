@@ -37,6 +37,11 @@ pub fn in_memory(options: Options) -> crate::Result<Store> {
     crate::engine::Engine::open(options.settings, None).map(Store::new)
 }
 
+/// Decodes `bytes` as each kind of row that a base stores, and encodes again those that decode.
+pub fn recode_base_rows(bytes: &[u8]) -> Vec<Vec<u8>> {
+    crate::base::recode(bytes)
+}
+
 /// Queues the background work that is due.
 pub fn tick(store: &Store) {
     store.engine().tick();

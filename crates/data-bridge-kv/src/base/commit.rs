@@ -46,6 +46,10 @@ pub(crate) struct Commit<'a> {
 impl Base {
     /// After an error the base must be reopened.
     pub fn commit(&mut self, commit: Commit<'_>) -> Result<()> {
+        self.handle.clone().shielded(|| self.try_commit(commit))
+    }
+
+    fn try_commit(&mut self, commit: Commit<'_>) -> Result<()> {
         let mut transaction = self.handle.write()?;
         // Two phases, so that damage cannot pass for an unfinished commit and roll it back.
         transaction.set_quick_repair(self.file.is_some());

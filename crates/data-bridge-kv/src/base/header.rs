@@ -83,7 +83,7 @@ impl Header {
             }
             Ok(None)
         };
-        find().at(&self.handle.path)
+        self.handle.shielded(|| find().at(&self.handle.path))
     }
 
     /// The table's layers within `bounds`, newest first.
@@ -97,19 +97,19 @@ impl Header {
         let source = |layer: &Reader| -> Result<Source<'static>> {
             let handle = self.handle.clone();
             let mut range = layer.range_owned(bounds.as_slices()).at(&handle.path)?;
-            Ok(Box::new(std::iter::from_fn(move || {
+            let mut next = move || -> Raw<Option<Entry>> {
                 let row = match direction {
-                    Direction::Ascending => range.next()?,
-                    Direction::Descending => range.next_back()?,
+                    Direction::Ascending => range.next(),
+                    Direction::Descending => range.next_back(),
                 };
-                let row = row.map_err(redb::Error::from);
-                Some(
-                    row.and_then(|(key, stored)| rows::entry(key.value(), stored.value()))
-                        .at(&handle.path),
-                )
-            })))
+                let Some((key, stored)) = row.transpose()? else { return Ok(None) };
+                rows::entry(key.value(), stored.value()).map(Some)
+            };
+            let step = move || handle.shielded(|| next().at(&handle.path)).transpose();
+            Ok(Box::new(std::iter::from_fn(step)))
         };
-        self.layers(id, table).at(&self.handle.path)?.iter().map(source).collect()
+        let layers = || self.layers(id, table).at(&self.handle.path);
+        self.handle.shielded(|| layers()?.iter().map(source).collect())
     }
 }
 

@@ -28,9 +28,10 @@ use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
 pub(crate) use state::Tables;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Where a base lives.
 #[derive(Clone, Debug)]
@@ -78,7 +79,7 @@ impl Base {
     /// Makes an empty base. The caller syncs the directory.
     pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Base> {
         let created = file.fs.create(&file.path).map_err(Error::io("create", &file.path))?;
-        Base::start_on(created, file, cache_bytes)
+        Base::start_on(Pages::new(created, &file, cache_bytes), file, cache_bytes)
     }
 
     pub fn open(file: BaseFile, cache_bytes: usize, access: Access) -> Result<Base> {
@@ -86,21 +87,18 @@ impl Base {
         let opened = file.fs.open(path).map_err(kv_wal::Error::listed("open", path));
         let mut opened: Arc<dyn File> = opened.map_err(Error::log)?;
         let size = opened.size().map_err(Error::io("measure", path))?;
-        // redb would take an empty file for a request to start afresh.
-        if size < pages::LEAST_FILE_BYTES {
-            return Err(Error::corrupt(path, "the file is cut short"));
-        }
         if access == Access::ReadOnly {
             opened = Arc::new(overlay::Overlay::new(opened, size));
         }
-        let mut base = Base::start_on(opened, file, cache_bytes)?;
+        let pages = Pages::new(opened, &file, cache_bytes);
+        pages.check_length().at(path)?;
+        let mut base = Base::start_on(pages, file, cache_bytes)?;
         let (position, tables) = state::load(&base.handle.read()?).at(&base.handle.path)?;
         (base.position, base.tables) = (position, Arc::new(tables));
         Ok(base)
     }
 
-    fn start_on(opened: Arc<dyn File>, file: BaseFile, cache_bytes: usize) -> Result<Base> {
-        let pages = Pages::new(opened, &file, cache_bytes);
+    fn start_on(pages: Pages, file: BaseFile, cache_bytes: usize) -> Result<Base> {
         let broken = pages.broken.clone();
         Base::start(pages, broken, Some(file), cache_bytes)
     }
@@ -152,11 +150,22 @@ impl Base {
     pub fn close(&mut self) -> Result<()> {
         self.successor = None;
         let database = self.handle.database.lock().take();
-        database.map_or(Ok(()), |database| database.close().at(&self.handle.path))
+        let close = |database: Database| database.close().at(&self.handle.path);
+        self.handle.shielded(|| database.map_or(Ok(()), close))
     }
 }
 
 impl Handle {
+    /// A panic in redb poisons its mutexes, so that every later call would panic too. This makes
+    /// it an error like any other: one call gets the cause, and the rest find the base stale.
+    #[inline]
+    fn shielded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let was_broken = self.broken.swap(true, Ordering::AcqRel);
+            Err(if was_broken { Error::stale() } else { Error::panicked(&*panic) })
+        })
+    }
+
     fn read(&self) -> Result<redb::ReadTransaction> {
         self.database.lock().as_ref().ok_or_else(Error::stale)?.begin_read().at(&self.path)
     }
@@ -164,6 +173,18 @@ impl Handle {
     fn write(&self) -> Result<redb::WriteTransaction> {
         self.database.lock().as_ref().ok_or_else(Error::stale)?.begin_write().at(&self.path)
     }
+}
+
+/// For tests: `bytes`, decoded as each kind of stored row that they can be, and encoded again.
+pub(crate) fn recode(bytes: &[u8]) -> Vec<Vec<u8>> {
+    // A row that never expires has only the shorter of its two encodings written.
+    let row = rows::decode(b"", bytes)
+        .ok()
+        .filter(|row| row.expiry.0 < u64::MAX || bytes.ends_with(&[0]));
+    let row = row.map(|row| rows::encode(row, &mut Vec::new()).to_vec());
+    let expiry = rows::split_expiry_key(bytes).ok().map(|(at, key)| rows::expiry_key(at, key));
+    let state = state::TableState::decode(bytes).map(|state| state.encode());
+    [row, expiry, state].into_iter().flatten().collect()
 }
 
 /// What the code that works on redb's types returns, until [`At`] names the file.

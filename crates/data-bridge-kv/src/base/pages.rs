@@ -10,6 +10,7 @@ use crate::model::Error;
 use kv_wal::fs::File;
 use parking_lot::RwLock;
 use redb::BackendError;
+use std::cmp;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +18,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: u64 = PAGE_BYTES as u64;
 pub(super) const HEADER_BYTES: usize = 320;
-pub(super) const LEAST_FILE_BYTES: u64 = 2 * PAGE;
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -59,6 +59,14 @@ pub(super) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item 
     }))
 }
 
+/// How many pages the header says that the file has. redb's format states its regions there.
+fn stated_count(header: &[u8; HEADER_BYTES]) -> u64 {
+    let field = |index: usize| u64::from(u32::from_le_bytes(header.as_chunks().0[index]));
+    let [region_header, region_data, full_regions, trailing_data] = [4, 5, 6, 7].map(field);
+    let trailing = if trailing_data > 0 { region_header + trailing_data } else { 0 };
+    full_regions.saturating_mul(region_header + region_data).saturating_add(1 + trailing)
+}
+
 impl Pages {
     pub fn new(file: Arc<dyn File>, place: &BaseFile, cache_bytes: usize) -> Pages {
         let sums = Sums::new(cache_bytes / sums::SHARE_OF_CACHE);
@@ -94,6 +102,21 @@ impl Pages {
         }
         let reason = format!("the page at byte {} fails its checksum", file_offset(page));
         Err(io::Error::other(Error::corrupt(&self.path, reason)))
+    }
+
+    /// After a crash redb takes the file's length on trust, and panics if pages in use are gone.
+    /// It syncs a new length before any header states it, so a shorter file is damage.
+    pub fn check_length(&self) -> Result<(), BackendError> {
+        self.with_file("open", |file| {
+            let mut header = [0; HEADER_BYTES];
+            self.read_header(file, &mut header)?;
+            match count(file.size()?).cmp(&stated_count(&header)) {
+                cmp::Ordering::Less => Err(io::ErrorKind::UnexpectedEof.into()),
+                cmp::Ordering::Equal => Ok(()),
+                // A killed process grew it, and the next header will state that length.
+                cmp::Ordering::Greater => file.sync(),
+            }
+        })
     }
 
     fn read_header(&self, file: &dyn File, out: &mut [u8]) -> io::Result<()> {

@@ -61,12 +61,8 @@ impl Engine {
         open: &OpenVolume,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-            let message = format!("background work panicked ({text}); open the store again");
-            Err(Error::new(ErrorKind::Io, message))
-        });
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let outcome = outcome.unwrap_or_else(|panic| Err(Error::panicked(&*panic)));
         outcome.inspect_err(|error| self.fail(open, error))
     }
 

@@ -168,6 +168,7 @@ impl Engine {
             if replayed.bytes > limit_bytes {
                 replayed.condense();
                 if replayed.bytes > limit_bytes / 2 {
+                    recovery.secure().map_err(Error::log)?;
                     std::mem::take(&mut replayed).commit(base, seq, self.clock.now_us())?;
                 }
             }
@@ -177,6 +178,7 @@ impl Engine {
         }
         if last > base.position() {
             replayed.condense();
+            recovery.secure().map_err(Error::log)?;
             replayed.commit(base, last, self.clock.now_us())?;
         }
         if last > start {

@@ -11,6 +11,8 @@ use super::{Engine, TenantState, recover};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Layout, Result, Seq, limits};
 use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -56,9 +58,14 @@ impl Engine {
             let id = self.spare_tenant_id.fetch_max(id, Ordering::Relaxed).max(id);
             self.spare_tenant_id.store(id + 1, Ordering::Relaxed);
             let dir = directory.tenant_volume(id);
-            recover::create_volume(directory, &dir, name)
-                .inspect_err(|_| drop(directory.remove_dir(&dir)))?;
-            self.list_tenant(name, id)
+            let made = recover::create_volume(directory, &dir, name);
+            made.and_then(|()| self.list_tenant(name, id)).inspect_err(|error| {
+                // If the root has failed, the listing may be in its log. If not, the directory must
+                // go: the next opening would list it, even if its name had been dropped since.
+                if open.check_writable().is_ok() && remove_unlisted(directory, &dir).is_err() {
+                    self.fail(&open, error);
+                }
+            })
         })
     }
 
@@ -95,9 +102,16 @@ impl Engine {
                 return Ok(true);
             };
             amendment.listed.push(Listing::Doomed { id: tenant.id });
-            self.amend(&self.root, &amendment)?;
-            self.sync_tenant(&self.root)?;
-            tenant.dropped.store(true, Ordering::Release);
+            let root = self.pin(&self.root)?;
+            root.check_writable()?;
+            let doomed =
+                self.amend(&self.root, &amendment).and_then(|()| self.sync_tenant(&self.root));
+            // If the root's log failed, the next opening may find the record and remove the tenant,
+            // which must therefore acknowledge no more writes.
+            if doomed.is_ok() || root.check_writable().is_err() {
+                tenant.dropped.store(true, Ordering::Release);
+            }
+            doomed?;
             self.discard_volume(&tenant);
             let changing = tenant.volume.changing.lock();
             end_families(Seq(0));
@@ -141,7 +155,7 @@ impl Engine {
     fn adopt(&self, directory: &Directory, id: u64) -> Result<()> {
         let dir = directory.tenant_volume(id);
         if !kv_wal::Recovery::exists(&*directory.fs, &dir).map_err(Error::log)? {
-            return directory.remove_dir(&dir);
+            return remove_unlisted(directory, &dir);
         }
         let (_, note) = recover::open_log(directory, &dir)?;
         // If the name is taken, listing this directory failed and the caller made another.
@@ -150,6 +164,15 @@ impl Engine {
             self.list_tenant(&note.tenant, id)?;
             return Ok(());
         }
-        directory.remove_dir(&dir)
+        remove_unlisted(directory, &dir)
     }
+}
+
+/// The manifest goes first: a directory that has one is listed again, whatever else it lacks.
+fn remove_unlisted(directory: &Directory, dir: &Path) -> Result<()> {
+    if directory.fs.list(dir).is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
+        return Ok(());
+    }
+    kv_wal::Recovery::abandon(&*directory.fs, dir).map_err(Error::log)?;
+    directory.remove_dir(dir)
 }

@@ -236,7 +236,9 @@ impl<'a> Writer<'a> {
         if !rider.admit() {
             return Ok(Err(Attempt::Abandoned));
         }
-        let Some(seq) = tail.append(&payload).map_err(Error::log)? else {
+        let appended = tail.append(&payload).map_err(Error::log);
+        // The record may have reached the file all the same, and callers tell so by the refusal.
+        let Some(seq) = appended.inspect_err(|error| tail.refusal = Some(error.clone()))? else {
             return Ok(Err(Attempt::NeedsSegment(log_bytes)));
         };
         let wants_spare = tail.wants_spare();

@@ -94,6 +94,13 @@ impl Error {
         self.0.signal == Some(Signal::Stale)
     }
 
+    #[cold]
+    pub(crate) fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Error::new(ErrorKind::Io, format!("the engine panicked ({text}); open the store again"))
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::InvalidInput, message)
     }

@@ -1,6 +1,7 @@
 //! The log on a real disk, and the simulated one.
 
 mod damage;
+mod failed_sync;
 mod group_commit;
 mod recycling;
 mod simulated_disk;
