@@ -1,0 +1,170 @@
+//! Feeds any bytes to each decoder, behind a valid checksum where there is one. None may panic.
+//! The fuzz targets in `fuzz/` run these very functions.
+
+use data_bridge_kv::{
+    Bincode, Codec, DecodeKey, EncodeKey, Options, Patch, Query, Result, Store, internal,
+};
+use kv_wal::envelope::Envelope;
+use kv_wal::fs::Fs;
+use kv_wal::sim::SimDisk;
+use kv_wal::{Config, Log, Recovery};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+const VOLUME: &str = "/store/root";
+const MANIFEST: Envelope = Envelope { magic: b"KVWALMAN", version: 1 };
+const FIRST_RECORD_OFFSET: u64 = 4096;
+
+fn options(disk: &SimDisk) -> Options {
+    let options = internal::with_fs(Options::new().memory_budget(1 << 20), Arc::new(disk.clone()));
+    internal::simulated(options, 0)
+}
+
+fn open(disk: &SimDisk) -> Result<Store> {
+    options(disk).open("/store")
+}
+
+/// A killed store with a row of every kind, all of them still in its log.
+static SPECIMEN: LazyLock<SimDisk> = LazyLock::new(|| {
+    let disk = SimDisk::new(0);
+    let store = open(&disk).unwrap();
+    let (tenant, long) = (store.tenant("t").unwrap(), Duration::MAX);
+    tenant.family("f").unwrap().set_with_ttl("k", "1", long).unwrap();
+    tenant.family("f").unwrap().clear().unwrap();
+    tenant.acquire_lease("l", "owner", long).unwrap();
+    let collection = tenant.collection("c").unwrap();
+    collection.create_unique_index("a").unwrap();
+    collection.put("d", &serde_json::json!({ "a": [1.5, "x\n"], "b": { "c": null } })).unwrap();
+    disk.after_kill()
+});
+
+fn recovery(disk: &SimDisk) -> kv_wal::Result<Recovery> {
+    Recovery::open(Arc::new(disk.clone()), VOLUME.as_ref())
+}
+
+fn log(disk: &SimDisk) -> Log {
+    recovery(disk).unwrap().finish(Config::default(), ()).unwrap()
+}
+
+fn records(disk: &SimDisk) -> kv_wal::Result<Vec<Vec<u8>>> {
+    let mut recovery = recovery(disk)?;
+    std::iter::from_fn(|| recovery.next_record().map(|r| Some(r?.1.to_vec())).transpose()).collect()
+}
+
+/// Reads and writes all that there is. Any error will do.
+fn exercise(disk: &SimDisk) {
+    let _ = options(&disk.after_kill()).repair("/store");
+    let Ok(store) = open(disk) else { return };
+    let _ = store.verify();
+    for name in store.tenants().unwrap_or_default() {
+        let Ok(tenant) = store.tenant(&name) else { continue };
+        let _ = (tenant.lease("l"), tenant.acquire_lease("m", "owner", Duration::MAX));
+        for name in tenant.families().unwrap_or_default() {
+            let _ = tenant.family(&name).map(|family| (family.iter().count(), family.incr("k", 1)));
+        }
+        for name in tenant.collections().unwrap_or_default() {
+            let Ok(collection) = tenant.collection(&name) else { continue };
+            for filter in ["{}", r#"{"a": {"$gt": 0}}"#, r#"{"b.c": null}"#] {
+                let found = collection.find(&Query::parse(filter).unwrap().sort("a"));
+                let _ = found.map(Iterator::count);
+            }
+            let _ = collection.patch("d", &Patch::merge(&serde_json::json!({ "a": 2 })).unwrap());
+            let _ = (collection.create_index("b.c"), collection.delete("d"));
+        }
+    }
+}
+
+/// The operations in a record and, through them, the rows of the catalog, leases and collections.
+pub fn log_record(bytes: &[u8]) {
+    let disk = SPECIMEN.after_kill();
+    let log = log(&disk);
+    log.wait_durable(log.append(bytes).unwrap()).unwrap();
+    exercise(&disk);
+}
+
+/// The manifest's fields, and the volume's note in it.
+pub fn manifest(bytes: &[u8]) {
+    let disk = SPECIMEN.after_kill();
+    MANIFEST.write(&disk, VOLUME.as_ref(), "MANIFEST", bytes).unwrap();
+    exercise(&disk);
+}
+
+/// Record headers. The first two bytes say where in the segment the rest go.
+pub fn segment(bytes: &[u8]) {
+    let Some((offset, bytes)) = bytes.split_first_chunk() else { return };
+    let disk = SPECIMEN.after_kill();
+    let file = disk.open(format!("{VOLUME}/00000001.log").as_ref()).unwrap();
+    file.write_at(FIRST_RECORD_OFFSET + u64::from(u16::from_le_bytes(*offset) % 1024), bytes)
+        .unwrap();
+    if let Ok(replayed) = records(&disk) {
+        assert!(records(&SPECIMEN).unwrap().starts_with(&replayed));
+    }
+    let _ = options(&disk).repair("/store");
+}
+
+/// The frame of small files, and the body of the one that makes a directory a store.
+pub fn store_file(bytes: &[u8]) {
+    let (disk, envelope) = (SPECIMEN.after_kill(), Envelope { magic: b"DBKVSTOR", version: 1 });
+    if let Ok(body) = envelope.unseal("STORE".as_ref(), bytes) {
+        assert_eq!(envelope.seal(body), bytes);
+    }
+    envelope.write(&disk, "/store".as_ref(), "STORE", bytes).unwrap();
+    exercise(&disk);
+}
+
+/// The rows, expiries and table states of a base.
+pub fn base_row(bytes: &[u8]) {
+    assert!(internal::recode_base_rows(bytes).iter().all(|recoded| recoded == bytes));
+}
+
+/// Typed keys and values.
+pub fn typed(bytes: &[u8]) {
+    let mut rest = bytes;
+    if let Some(key) = <(String, i16, Vec<u8>)>::decode_key(&mut rest) {
+        let mut encoded = Vec::new();
+        key.encode_key(&mut encoded);
+        assert_eq!([&encoded, rest].concat(), bytes);
+    }
+    let _: std::result::Result<(Vec<String>, Vec<u64>), _> = Bincode.decode(bytes);
+}
+
+/// JSON as a document, a filter and a patch.
+pub fn json(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    let query = Query::parse(text);
+    let Ok(raw) = serde_json::from_str::<&serde_json::value::RawValue>(text) else { return };
+    let store = open(&SPECIMEN.after_kill()).unwrap();
+    let collection = store.tenant("t").and_then(|tenant| tenant.collection("c")).unwrap();
+    if collection.put("e", raw).is_ok() {
+        assert!(collection.document("e").unwrap().is_some());
+    }
+    if let Ok(query) = query {
+        assert_eq!(collection.find(&query).unwrap().count(), collection.count(&query).unwrap());
+    }
+    for patch in [Patch::operations(raw), Patch::merge(raw)].into_iter().flatten() {
+        let _ = collection.patch("d", &patch);
+    }
+    assert_eq!(internal::check::verify(&collection).unwrap(), [""; 0]);
+}
+
+/// A decoder's name, the function that feeds it, and valid inputs to start from.
+pub type Target = (&'static str, fn(&[u8]), Vec<Vec<u8>>);
+
+pub fn all() -> [Target; 7] {
+    let list = |inputs: &[&[u8]]| Vec::from_iter(inputs.iter().map(|input| input.to_vec()));
+    let listed = MANIFEST.read(&*SPECIMEN, format!("{VOLUME}/MANIFEST").as_ref()).unwrap();
+    let documents: [&[u8]; 3] = [
+        br#"{"a": [1e3, -0.5, "\u00e9\ud83d\ude00"], "b": {"c": [true, null]}}"#,
+        br#"{"$or": [{"a": {"$in": [1.5, "x"]}}, {"b.c": {"$not": {"$lte": 10}}}]}"#,
+        br#"[{"op": "move", "from": "/a/0", "path": "/b/~0"}, {"op": "remove", "path": "/a"}]"#,
+    ];
+    [
+        ("log_record", log_record, records(&SPECIMEN).unwrap()),
+        ("manifest", manifest, vec![listed]),
+        ("segment", segment, list(&[b"\0\0\xff\xff\xff\x7f", b"\x40\x01\0\0\0\0\0\0\0\0"])),
+        ("store_file", store_file, list(&[b"\0", b"\x01"])),
+        ("base_row", base_row, list(&[b"value\0", b"value12345678\x01", &[7; 40]])),
+        ("typed", typed, list(&[b"a\0\x01\0\0\x80\x01b\0\0", b"\x01\x02ab\x01\xfb\0\x01"])),
+        ("json", json, list(&documents)),
+    ]
+}

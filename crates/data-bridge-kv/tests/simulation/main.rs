@@ -1,0 +1,30 @@
+//! The real engine on a simulated disk: crashes, failing calls and damage.
+#![cfg(feature = "documents")]
+
+mod crashes;
+mod damage;
+mod decoders;
+mod faults;
+mod history;
+mod model;
+mod perform;
+mod step;
+mod watcher;
+mod world;
+
+use data_bridge_kv::{Durability, Layout, Options, internal};
+use kv_wal::sim::SimDisk;
+use std::sync::Arc;
+
+const DIR: &str = "/data/store";
+const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];
+const DURABILITIES: [Durability; 2] = [Durability::Sync, Durability::Buffered];
+
+/// The least budget, so that checkpoints come often.
+fn options(disk: &SimDisk) -> Options {
+    internal::with_fs(Options::new().memory_budget(1 << 20), Arc::new(disk.clone()))
+}
+
+fn pick<T: Copy>(rng: &mut fastrand::Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}

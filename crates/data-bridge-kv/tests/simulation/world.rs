@@ -1,0 +1,368 @@
+//! One seeded simulation: a store that lives through several processes.
+//!
+//! A process takes random steps. During each, the disk is copied as a crash would leave it; each
+//! copy is then opened, read in full, and compared with the states that the promises allow. The
+//! next process starts on one of those copies, or on what closing the store left.
+
+use crate::history::{Crash, History};
+use crate::model::{self, Answer, State, live, look_alike};
+use crate::perform::{perform, read_back, scanned};
+use crate::step::{Action, Load, TENANTS};
+use crate::watcher::{Watcher, Wreck};
+use crate::{DIR, DURABILITIES, LAYOUTS, options, pick};
+use data_bridge_kv::{Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, internal};
+use fastrand::Rng;
+use kv_wal::sim::{Fault, SimDisk};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+const PROCESSES: usize = 5;
+
+/// What simulations have covered.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Crash points, by what the store was doing.
+    pub crashes: BTreeMap<&'static str, u64>,
+    pub faults: u64,
+    pub recycled_segments: u64,
+    /// Of every call on the disk.
+    pub digest: u64,
+}
+
+impl Tally {
+    pub fn crash_points(&self) -> u64 {
+        self.crashes.values().sum()
+    }
+
+    pub fn add(&mut self, more: Tally) {
+        for (label, count) in more.crashes {
+            *self.crashes.entry(label).or_default() += count;
+        }
+        self.faults += more.faults;
+        self.recycled_segments += more.recycled_segments;
+        self.digest ^= more.digest;
+    }
+}
+
+pub struct World {
+    rng: Rng,
+    layout: Layout,
+    load: Load,
+    clock_s: Arc<AtomicU64>,
+    histories: [History; TENANTS.len()],
+    tally: Tally,
+    verbose: bool,
+}
+
+struct Process {
+    disk: SimDisk,
+    watcher: Watcher,
+    durability: Durability,
+    /// A snapshot, its tenant, and the rows that it must go on showing.
+    snapshot: Option<(Snapshot, usize, Family, Answer)>,
+}
+
+/// Unwinds a process that has crashed, with the disk that it left.
+type Alive<T = ()> = std::result::Result<T, Wreck>;
+
+impl World {
+    pub fn run(seed: u64, verbose: bool) -> Tally {
+        let tally = Tally::default();
+        let mut rng = Rng::with_seed(seed);
+        let mut disk = SimDisk::new(rng.u64(..));
+        disk.set_mappable(rng.u8(..3) > 0);
+        let (layout, load) = (pick(&mut rng, &LAYOUTS), Load::draw(&mut rng));
+        let (clock_s, histories) = (Arc::new(AtomicU64::new(1000)), Default::default());
+        let mut world = World { rng, layout, load, clock_s, histories, tally, verbose };
+        world.note(format_args!("{layout:?}, {load:?}"));
+        for _ in 0..PROCESSES {
+            let wreck = world.run_process(disk);
+            world.note(format_args!("carrying on after {:?} at {}", wreck.crash, wreck.place));
+            // Looking at a copy leaves the real recovery to the next process.
+            let found = world.recover(&wreck.disk.after_kill(), wreck.crash).1;
+            for (history, found) in world.histories.iter_mut().zip(found) {
+                history.resume(found, wreck.crash);
+            }
+            disk = wreck.disk;
+        }
+        world.tally
+    }
+
+    fn note(&self, line: std::fmt::Arguments<'_>) {
+        if self.verbose {
+            eprintln!("{:.400}", line.to_string());
+        }
+    }
+
+    fn now_s(&self) -> u64 {
+        self.clock_s.load(Relaxed)
+    }
+
+    fn options(&mut self, disk: &SimDisk) -> data_bridge_kv::Options {
+        let clock_s = self.clock_s.clone();
+        let clock = move || Duration::from_secs(clock_s.load(Relaxed));
+        internal::simulated(internal::with_clock(options(disk), clock), self.rng.u64(..))
+    }
+
+    fn run_process(&mut self, disk: SimDisk) -> Wreck {
+        let (crash_odds, fault_odds) = (12, pick(&mut self.rng, &[0, 0, 0, 40, 200]));
+        let watcher = Watcher::install(&disk, self.rng.fork(), crash_odds, fault_odds);
+        let durability = pick(&mut self.rng, &DURABILITIES);
+        self.note(format_args!("a new process: {durability:?}, fault odds {fault_odds}"));
+        let mut process = Process { disk, watcher, durability, snapshot: None };
+        let wreck = self.live(&mut process).err().unwrap_or_else(|| {
+            let place = "the end of the process".to_owned();
+            Wreck::of(&process.disk, &mut self.rng, place)
+        });
+        self.tally.digest = self.tally.digest.rotate_left(1) ^ process.watcher.digest();
+        self.tally.faults += process.watcher.lock().faults;
+        self.tally.recycled_segments += process.watcher.lock().recycled;
+        wreck
+    }
+
+    fn live(&mut self, process: &mut Process) -> Alive {
+        let options =
+            self.options(&process.disk).layout(self.layout).durability(process.durability);
+        let opened = options.max_open_tenants(self.rng.usize(1..=4)).open(DIR);
+        let Some(store) = self.conclude(process, "open", opened)? else { return Ok(()) };
+        let store = Doomed(store, process.disk.clone());
+        for _ in 0..self.rng.u8(..100) {
+            match self.rng.u8(..5) {
+                0 => self.upkeep(process, &store.0)?,
+                _ => self.act(process, &store.0)?,
+            }
+        }
+        if self.rng.bool() {
+            process.snapshot = None;
+            if self.conclude(process, "close", store.0.clone().close())?.is_some() {
+                self.mark_synced();
+            }
+            assert_eq!(process.disk.open_files(), 0, "closing left files open");
+        }
+        Err(Wreck::of(&process.disk, &mut self.rng, "the end of the process".to_owned()))
+    }
+
+    fn mark_synced(&mut self) {
+        self.histories.iter_mut().filter(|history| !history.dormant).for_each(History::mark_synced);
+    }
+
+    fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
+        let run_jobs = || while internal::run_job(store) {};
+        let (label, outcome) = match self.rng.u8(..16) {
+            0 => ("sync", store.sync()),
+            1 | 2 => ("checkpoint", store.checkpoint()),
+            3 | 4 => {
+                self.clock_s.fetch_add(self.rng.u64(..3), Relaxed);
+                internal::tick(store);
+                run_jobs();
+                let faultless = process.watcher.lock().faults == 0;
+                self.conclude(process, "background", Ok(()))?;
+                // One tick is all that `Buffered` may take to reach the disk.
+                if faultless {
+                    self.mark_synced();
+                }
+                return Ok(());
+            }
+            5 => return self.use_snapshot(process, store),
+            6 if self.rng.bool() => return self.back_up(process, store),
+            6 => return self.conclude(process, "compaction", store.compact()).map(drop),
+            // A compaction that is left unfinished, so that writes and checkpoints overlap it.
+            7 => {
+                let tenant = store.existing_tenant(pick(&mut self.rng, &TENANTS));
+                let step = |tenant| internal::compact_step(&tenant, self.rng.u64(1..2000));
+                let stepped = tenant.and_then(|tenant| tenant.map(step).transpose());
+                return self.conclude(process, "compaction", stepped).map(drop);
+            }
+            _ => {
+                return self
+                    .conclude(process, "background", Ok(internal::run_job(store)))
+                    .map(drop);
+            }
+        };
+        if self.conclude(process, label, outcome)?.is_some() {
+            self.mark_synced();
+        }
+        Ok(())
+    }
+
+    /// A backup must either not open, or hold exactly what the store did.
+    fn back_up(&mut self, process: &mut Process, store: &Store) -> Alive {
+        let dir = format!("/backups/{}", self.rng.u64(..));
+        let outcome = store.backup_as(&dir, pick(&mut self.rng, &LAYOUTS));
+        let mut disks =
+            Vec::from_iter(process.watcher.take_wrecks().into_iter().map(|w| (w.disk, false)));
+        disks.push((process.disk.after_power_loss(self.rng.u64(..)), outcome.is_ok()));
+        for (disk, finished) in disks {
+            *self.tally.crashes.entry("backup").or_default() += 1;
+            match self.options(&disk).create(false).open(&dir) {
+                Ok(copy) => drop(self.identify(&Doomed(copy, disk).0, Crash::Kill)),
+                Err(error) => assert!(!finished, "a backup did not open: {error:?}"),
+            }
+        }
+        self.conclude(process, "backup", outcome).map(drop)
+    }
+
+    /// Checks the snapshot that is open, or opens one.
+    fn use_snapshot(&mut self, process: &mut Process, store: &Store) -> Alive {
+        if let Some((snapshot, _, family, expected)) = process.snapshot.take() {
+            let found = scanned(snapshot.iter(&family)).map(Answer::Rows);
+            if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::SnapshotLost) {
+                return Ok(());
+            }
+            let found = self.conclude(process, "read", found)?;
+            assert!(found.is_none_or(|found| found == expected), "a snapshot changed");
+            return Ok(());
+        }
+        let index = self.rng.usize(..TENANTS.len());
+        let history = &self.histories[index];
+        let contents = history.current.as_ref().filter(|_| !history.unreadable);
+        let Some((name, rows)) = contents.and_then(|c| c.families.first_key_value()) else {
+            return Ok(());
+        };
+        let expected = live(rows, self.now_s()).map(|(k, row)| (*k, row.value.clone())).collect();
+        let opened = store.tenant(TENANTS[index]).and_then(|tenant| {
+            Ok((tenant.snapshot()?, index, tenant.family(name)?, Answer::Rows(expected)))
+        });
+        process.snapshot = self.conclude(process, "read", opened)?;
+        Ok(())
+    }
+
+    fn act(&mut self, process: &mut Process, store: &Store) -> Alive {
+        // The first tenant is the busiest.
+        let (index, now_s) = (pick(&mut self.rng, &[0, 0, 0, 1, 1, 2]), self.now_s());
+        let (name, history) = (TENANTS[index], &mut self.histories[index]);
+        if history.unreadable {
+            return Ok(());
+        }
+        let action = self.load.action(&mut self.rng, &history.current);
+        if let Action::DropTenant = action {
+            process.snapshot.take_if(|(_, tenant, ..)| *tenant == index);
+        }
+        let mut next = history.current.clone();
+        let mut expected = model::apply(&mut next, &action, now_s);
+        let outcome = perform(store, name, &action);
+        // A token is only promised to be higher than those that were given out.
+        if let (Ok(Answer::Token(Some(token))), Answer::Token(Some(least)), Some(contents)) =
+            (&outcome, &mut expected, &mut next)
+        {
+            *least = *token.max(least);
+            (contents.lease, contents.last_token) = (Some(*least), *least);
+        }
+        history.begin(next.clone());
+        self.note(format_args!("{name}: {action:?} gives {outcome:?}"));
+        let Some(answer) = self.conclude(process, action.label(), outcome)? else {
+            return self.resolve(process, store, index);
+        };
+        assert_eq!(answer, expected, "{name}: {action:?}");
+        let history = &mut self.histories[index];
+        if history.dormant {
+            history.mark_synced();
+        }
+        if look_alike(&history.current, &next, now_s) {
+            history.withdraw();
+            return Ok(());
+        }
+        history.acknowledge(next);
+        if process.durability == Durability::Sync || matches!(answer, Answer::Token(Some(_))) {
+            history.mark_synced();
+        }
+        Ok(())
+    }
+
+    /// After a failed write, reads must show that it happened whole or not at all.
+    fn resolve(&mut self, process: &mut Process, store: &Store, index: usize) -> Alive {
+        let now_s = self.now_s();
+        let found = read_back(store, TENANTS[index], now_s);
+        let found = self.conclude(process, "read", found)?;
+        let history = &mut self.histories[index];
+        match found.map(|found| history.identify(TENANTS[index], &found, Crash::Kill, now_s)) {
+            None => history.unreadable = true,
+            Some(found) if look_alike(&found, &history.current, now_s) => {}
+            Some(found) => {
+                history.acknowledge(found);
+                if process.durability == Durability::Sync {
+                    history.mark_synced();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the crashes during a step, and that it failed only with a cause. `None` if it failed.
+    fn conclude<T>(
+        &mut self,
+        process: &Process,
+        label: &'static str,
+        outcome: Result<T>,
+    ) -> Alive<Option<T>> {
+        self.note(format_args!("  end of {label}: {:?}", outcome.as_ref().err()));
+        if let Err(error) = &outcome {
+            let kinds = [ErrorKind::Io, ErrorKind::Dropped, ErrorKind::SnapshotLost];
+            let excused = process.watcher.lock().faults > 0 && kinds.contains(&error.kind());
+            assert!(excused, "{label} failed with {error:?}");
+        }
+        let mut wrecks = process.watcher.take_wrecks();
+        let heir = (!wrecks.is_empty() && self.rng.u8(..50) == 0)
+            .then(|| wrecks.swap_remove(self.rng.usize(..wrecks.len())));
+        if self.rng.u8(..8) == 0 {
+            wrecks.push(Wreck::of(&process.disk, &mut self.rng, format!("the end of {label}")));
+        }
+        wrecks.into_iter().for_each(|wreck| self.examine(label, wreck));
+        heir.map_or(Ok(outcome.ok()), Err)
+    }
+
+    fn examine(&mut self, label: &'static str, wreck: Wreck) {
+        self.note(format_args!("  {:?} before {}", wreck.crash, wreck.place));
+        *self.tally.crashes.entry(label).or_default() += 1;
+        let deeper = self.rng.u8(..12) == 0;
+        let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 10 * u32::from(deeper), 0);
+        let (store, found) = self.recover(&wreck.disk, wreck.crash);
+        let served = deeper.then(|| wreck.disk.after_power_loss(self.rng.u64(..)));
+        watcher.lock().crash_odds = 0;
+        if deeper {
+            let damage = store.0.verify().unwrap().damage;
+            assert!(damage.is_empty(), "verify takes a crash for damage: {damage:?}");
+        }
+        drop(store);
+        for inner in watcher.take_wrecks() {
+            let crash = if wreck.crash == Crash::Kill { inner.crash } else { wreck.crash };
+            self.examine("recovery", Wreck { crash, ..inner });
+        }
+        if let Some(disk) = served {
+            self.note(format_args!("  power loss after recovery"));
+            let histories = std::mem::replace(&mut self.histories, found.map(History::settled));
+            *self.tally.crashes.entry("recovery").or_default() += 1;
+            self.recover(&disk, Crash::PowerLoss);
+            self.histories = histories;
+        }
+    }
+
+    /// Opens a crashed disk, and gives the state of each tenant, which must be one that is allowed.
+    fn recover(&mut self, disk: &SimDisk, crash: Crash) -> (Doomed, [State; TENANTS.len()]) {
+        let opened = self.options(disk).layout(self.layout).open(DIR);
+        let store = Doomed(opened.expect("a crashed store did not open"), disk.clone());
+        let found = self.identify(&store.0, crash);
+        (store, found)
+    }
+
+    fn identify(&self, store: &Store, crash: Crash) -> [State; TENANTS.len()] {
+        let found: [State; _] = std::array::from_fn(|index| {
+            let (name, now_s) = (TENANTS[index], self.now_s());
+            let found = read_back(store, name, now_s).expect("a crashed store did not read");
+            self.histories[index].identify(name, &found, crash, now_s)
+        });
+        assert_eq!(store.tenants().unwrap().len(), found.iter().flatten().count());
+        found
+    }
+}
+
+/// A store whose disk is of no more interest, and which closes at no cost by failing to.
+struct Doomed(Store, SimDisk);
+
+impl Drop for Doomed {
+    fn drop(&mut self) {
+        self.1.set_hook(|_, _| Some(Fault::Io));
+    }
+}
