@@ -9,6 +9,7 @@ mod killed;
 mod leases;
 mod limits;
 mod model;
+mod observe;
 mod opening;
 mod snapshots;
 mod stats;
