@@ -1,5 +1,5 @@
 //! Both layouts under loads that should favour one or the other, as Markdown: the measurements of
-//! `kb/60-kv-store/benchmarks/04-contention-analysis.md`. It takes under three minutes.
+//! `kb/60-kv-store/benchmarks/04-contention-analysis.md`. It makes 78 runs.
 //!
 //! ```sh
 //! cargo run --release --example layouts [-- DURATION_MS]
@@ -65,7 +65,7 @@ fn causes(run: &Value) -> String {
 }
 
 fn main() -> Result<()> {
-    let millis = std::env::args().nth(1).map_or(Ok(1000), |millis| millis.parse())?;
+    let millis = std::env::args().nth(1).map_or(Ok(800), |millis| millis.parse())?;
     let mut settings = Settings::default();
     settings.duration = Some(Duration::from_millis(millis));
     kv_bench::stop_on_signals()?;

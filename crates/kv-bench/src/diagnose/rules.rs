@@ -108,15 +108,13 @@ pub(crate) fn symptoms(contention: &Contention) -> Vec<Symptom> {
         );
         rule(Cause::ShardCollision, shards.for_crowded, STALL_SHARE, evidence);
     }
-    // A writer holds its shard while it waits for the log, so waits spread over quiet shards are the log's too.
-    if waits.log_lock >= STALL_SHARE {
-        let evidence = format!(
-            "Workers wait {} of their time for the log's mutex, and {} for shards with no hot key, which writers hold meanwhile.",
-            percent(waits.log_lock),
-            percent(shards.for_quiet)
-        );
-        rule(Cause::LogLock, waits.log_lock + shards.for_quiet, 2.0 * STALL_SHARE, evidence);
-    }
+    let evidence = format!(
+        "Workers wait {} of their time for the log's mutex. A writer holds its shard meanwhile, and \
+         they wait another {} for shards that are not busy.",
+        percent(waits.log_lock),
+        percent(shards.for_quiet)
+    );
+    rule(Cause::LogLock, waits.log_lock, STALL_SHARE, evidence);
 
     // A worker whose sync is done may still be waiting for a core. That time is not the disk's.
     let cpu = load
