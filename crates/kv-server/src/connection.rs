@@ -147,9 +147,14 @@ impl Connection {
                 Ok(None) => return,
                 Ok(Some(args)) => {
                     let before = self.replies.len();
-                    self.session.execute(args, &mut self.replies).await;
+                    if !self.session.execute_now(args, &mut self.replies) {
+                        // Boxed, so that the connection's own future stays small.
+                        Box::pin(self.session.execute(args, &mut self.replies)).await;
+                    }
                     let bytes = args.size_bytes() + self.replies.len().saturating_sub(before);
-                    self.session.share().spend(cost::of_request(args.len(), bytes)).await;
+                    if !self.session.share().spend(cost::of_request(args.len(), bytes)) {
+                        self.session.share().take_turn(0).await;
+                    }
                 }
                 Err(cause) => {
                     self.session.end(&mut self.replies, &format!("ERR Protocol error: {cause}"))

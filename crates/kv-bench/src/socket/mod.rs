@@ -104,6 +104,13 @@ fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
+/// From a line such as `tenant0:log_bytes=12,name=acme`.
+fn tenant_log_bytes(line: &str) -> Option<(&str, u64)> {
+    let pairs = line.split_once(':')?.1.split(',');
+    let value = |name: &str| pairs.clone().find_map(|pair| pair.strip_prefix(name));
+    value("name=").zip(value("log_bytes=")?.parse().ok())
+}
+
 /// Our word for how Redis keeps its log.
 fn redis_durability(wire: &mut Wire) -> Result<&'static str> {
     let mut setting_is = |name: &str, value: &str| {
@@ -193,13 +200,7 @@ impl Target for Socket {
             return Ok(HashMap::new());
         }
         let about = info(&mut self.connect()?.wire, "stats")?;
-        let stats: serde_json::Value =
-            serde_json::from_str(field(&about, "store_stats").unwrap_or(""))
-                .map_err(|cause| Error::io("read the statistics of", &self.path, cause))?;
-        let tenants = stats["tenants"].as_array().into_iter().flatten();
-        let by_user: HashMap<_, _> = tenants
-            .filter_map(|tenant| tenant["name"].as_str().zip(tenant["log_bytes"].as_u64()))
-            .collect();
+        let by_user: HashMap<&str, u64> = about.lines().filter_map(tenant_log_bytes).collect();
         let logged =
             |(user, name): (usize, &String)| Some((name.clone(), *by_user.get(&*user_name(user))?));
         Ok(self.users.iter().enumerate().filter_map(logged).collect())

@@ -1,7 +1,7 @@
 //! Every command: its name, its number of words, and how it is run.
 
 use super::failure::{Outcome, quoted, refuse, wrong_arity};
-use super::{Keyspace, about, backup, expiry, json, keys, strings};
+use super::{Keyspace, about, backup, expiry, info, json, keys, strings};
 use crate::resp::{Args, Replies};
 
 #[derive(Debug)]
@@ -129,7 +129,7 @@ pub(super) static COMMANDS: &[Command] = &[
     data("scan", -2, long(keys::scan)),
     data("dbsize", 1, long(keys::dbsize)),
     data("flushdb", -1, long(keys::flushdb)),
-    data("info", -1, long(about::info)),
+    data("info", -1, long(info::info)),
     session("select", 2, Verb::Select),
     session("auth", -2, Verb::Auth),
     session("hello", -1, Verb::Hello),

@@ -85,8 +85,18 @@ impl Requests {
     }
 
     /// The number after a marker, and the length of its line.
+    #[inline]
     fn header(&self, invalid: &'static str) -> Result<Option<(i64, usize)>, Malformed> {
         let rest = self.unparsed();
+        let digit = |byte: u8| i64::from(byte - b'0');
+        // Nearly every length is this short.
+        match *rest {
+            [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => return Ok(Some((digit(ones), 4))),
+            [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
+                return Ok(Some((10 * digit(tens) + digit(ones), 5)));
+            }
+            _ => {}
+        }
         match rest.iter().take(HEADER_BYTES).position(|&byte| byte == b'\n') {
             Some(end) => {
                 let number =

@@ -58,6 +58,21 @@ impl Login {
         Ok(result)
     }
 
+    /// Runs a command on the runtime. `None` if it would wait or take long, and has done nothing.
+    #[inline]
+    pub fn run_now(
+        &mut self,
+        data: &Data,
+        database: usize,
+        args: Args,
+        out: &mut Replies,
+    ) -> Option<Result<()>> {
+        let is_quick = !data.is_long
+            && args.size_bytes() <= QUICK_BYTES
+            && self.scope.served.is_open(database, data.creates_documents);
+        if is_quick { self.attempt(|scope| run(scope, data, database, args, out)) } else { None }
+    }
+
     pub async fn run(
         &mut self,
         data: Data,
@@ -65,21 +80,16 @@ impl Login {
         args: Args<'_>,
         out: &mut Replies,
     ) -> Result<()> {
-        if !data.is_long
-            && args.size_bytes() <= QUICK_BYTES
-            && self.scope.served.is_open(database, data.creates_documents)
-            && let Some(result) = self.attempt(|scope| run(scope, data, database, args, out))
-        {
+        if let Some(result) = self.run_now(&data, database, args, out) {
             return result;
         }
         let owned = args.owned();
-        Box::pin(self.offload(out, move |scope, out| run(scope, data, database, owned.args(), out)))
-            .await
+        self.offload(out, move |scope, out| run(scope, &data, database, owned.args(), out)).await
     }
 }
 
 /// On an error, `out` is as it was.
-fn run(scope: &Scope, data: Data, database: usize, args: Args, out: &mut Replies) -> Result<()> {
+fn run(scope: &Scope, data: &Data, database: usize, args: Args, out: &mut Replies) -> Result<()> {
     let documents = &scope.served.database(database, data.creates_documents)?.documents;
     let _shape = (documents.get().is_none() && !data.is_long).then(|| scope.served.hold_shape());
     if (data.needs_transaction)(args, documents.get().is_some()) {

@@ -86,13 +86,31 @@ impl Session {
         out.release();
     }
 
+    /// [`Session::execute`] for the common case, without a future: a command on data that needs
+    /// no wait. False if it has done nothing.
+    #[inline]
+    pub fn execute_now(&mut self, args: Args, out: &mut Replies) -> bool {
+        let (Some(login), None) = (&mut self.login, &self.queue) else { return false };
+        let Ok(Command { run: Run::Data(data), .. }) = commands::find(args) else { return false };
+        let Some(result) = login.run_now(data, self.database, args, out) else { return false };
+        if let Err(error) = result {
+            self.report(error.into(), out);
+        }
+        true
+    }
+
     /// Appends the request's reply to `out`.
     pub async fn execute(&mut self, args: Args<'_>, out: &mut Replies) {
         let outcome = match self.admit(args) {
             Ok(command) => self.run(command, args, out).await,
             Err(refusal) => Err(self.refuse_in_multi(args, refusal)),
         };
-        let Err(failure) = outcome else { return };
+        if let Err(failure) = outcome {
+            self.report(failure, out);
+        }
+    }
+
+    fn report(&mut self, failure: Failure, out: &mut Replies) {
         let was_dropped =
             matches!(&failure, Failure::Store(error) if error.kind() == ErrorKind::Dropped);
         out.error(&failure.into_text(self.server.isolates_tenants()));
@@ -148,8 +166,7 @@ impl Session {
                 Ok(self.login().await?.run(data, database, args, out).await?)
             }
             Run::Local(handler) => handler(args, out),
-            // Boxed, so that the common commands' future stays small.
-            Run::Session(verb) => Box::pin(self.run_verb(verb, args, out)).await,
+            Run::Session(verb) => self.run_verb(verb, args, out).await,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::limits::TENANT_BUFFER_BYTES;
 /// Work, in units of about one small command.
 pub mod cost {
     /// What a tenant may do before the others have had their turn.
-    pub(super) const ROUND: i64 = 96;
+    pub(super) const ROUND: i64 = 512;
     /// Reading from a socket and writing to it.
     pub const EXCHANGE: i64 = 8;
 
@@ -52,11 +52,9 @@ impl Share {
         self.credit.fetch_sub(cost, Relaxed);
     }
 
-    /// Pays for work done in a turn, and queues again if that used up the credit.
-    pub async fn spend(&self, cost: i64) {
-        if self.credit.fetch_sub(cost, Relaxed) <= cost {
-            self.take_turn(0).await;
-        }
+    /// Pays for work done in a turn. False if that used up the credit, and so ended the turn.
+    pub fn spend(&self, cost: i64) -> bool {
+        self.credit.fetch_sub(cost, Relaxed) > cost
     }
 }
 
@@ -108,7 +106,9 @@ mod tests {
                     share.take_turn(0).await;
                     while done[0].load(Relaxed) + done[1].load(Relaxed) < 100_000 {
                         done[tenant].fetch_add(1, Relaxed);
-                        share.spend(1).await;
+                        if !share.spend(1) {
+                            share.take_turn(0).await;
+                        }
                     }
                 });
             }

@@ -37,8 +37,16 @@ pub fn start() -> Running {
 
 /// `configure` is also given a directory for its files.
 pub fn start_with(options: Options, configure: impl FnOnce(Config, &Path) -> Config) -> Running {
-    let (dir, runtime) = (tempfile::tempdir().unwrap(), runtime());
-    let (store, socket) = (options.open(dir.path().join("store")).unwrap(), dir.path().join("s"));
+    let dir = tempfile::tempdir().unwrap();
+    start_on(options.open(dir.path().join("store")).unwrap(), dir, configure)
+}
+
+pub fn start_on(
+    store: Store,
+    dir: TempDir,
+    configure: impl FnOnce(Config, &Path) -> Config,
+) -> Running {
+    let (runtime, socket) = (runtime(), dir.path().join("s"));
     let server = runtime
         .block_on(configure(Config::new().socket(&socket), dir.path()).bind(store.clone()))
         .unwrap();

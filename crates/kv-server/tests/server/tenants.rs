@@ -72,6 +72,7 @@ fn a_tenant_sees_only_its_own_data_and_statistics() {
         "{info}"
     );
     assert!(!info.contains(server.dir.path().to_str().unwrap()), "{info}");
+    assert!(!info.contains("volume_"), "the shared log's counts tell of other tenants: {info}");
     acme.expect("DBSIZE => 2");
 }
 
@@ -80,10 +81,10 @@ fn without_an_auth_file_info_carries_the_whole_stores_statistics() {
     let server = start();
     server.client().expect("AUTH a=b,c any => OK\nSET k 1 => OK");
     let info = server.client().say("INFO stats");
-    let json = info.lines().find_map(|line| line.strip_prefix("store_stats:")).unwrap();
-    let stats: serde_json::Value = serde_json::from_str(json).unwrap();
-    assert_eq!(stats["tenants"][0]["name"], "a=b,c");
-    assert!(!json.contains('='));
+    let line = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    assert_eq!(line("budget_bytes:"), (256 << 20).to_string());
+    assert!(line("tenant0:").contains(",name=a%3Db%2Cc,volume_checkpoints="), "{info}");
+    assert!(line("tenant0_family0:").ends_with(",writes=1"), "{info}");
 }
 
 #[test]
@@ -100,7 +101,7 @@ fn info_carries_the_contention_profile_and_a_tenant_sees_only_its_part() {
     let (whole, own) = (profile(&start()), profile(&start_with_passwords()));
     assert!(whole.contains("acme-key") && whole.contains("globex-key"), "{whole}");
     assert!(
-        own.contains("globex-key") && own.contains("\"sync\"") && !own.contains("acme"),
+        own.contains("globex-key") && own.contains("sync_total_ns=") && !own.contains("acme"),
         "{own}"
     );
 }
