@@ -63,13 +63,14 @@ impl Server {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.accept() => match accepted {
-                    Ok(client) if connections.len() >= self.shared.config.max_connections => {
-                        socket::turn_away(client.fd, b"-ERR max number of clients reached\r\n");
-                    }
                     Ok(client) => {
-                        last_id += 1;
-                        let session = Session::new(self.shared.clone(), last_id, client.is_local);
-                        connections.spawn(connection::serve(client.fd, session, stopped.clone()));
+                        if self.has_room(&mut connections).await {
+                            last_id += 1;
+                            let session = Session::new(self.shared.clone(), last_id, client.is_local);
+                            connections.spawn(connection::serve(client.fd, session, stopped.clone()));
+                        } else {
+                            socket::turn_away(client.fd, b"-ERR max number of clients reached\r\n");
+                        }
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -85,6 +86,16 @@ impl Server {
         if timeout(limits::DRAIN_TIME, drained).await.is_err() {
             connections.shutdown().await;
         }
+    }
+
+    async fn has_room(&self, connections: &mut JoinSet<()>) -> bool {
+        let limit = self.shared.config.max_connections;
+        if connections.len() >= limit {
+            // A client that closed a connection just before it opened this one is within the limit.
+            tokio::task::yield_now().await;
+            while connections.try_join_next().is_some() {}
+        }
+        connections.len() < limit
     }
 
     async fn accept(&self) -> io::Result<Accepted> {
