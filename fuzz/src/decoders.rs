@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 static TARGETS: LazyLock<Vec<targets::Target>> = LazyLock::new(|| targets::all().into());
 
-/// Puts the valid inputs where `cargo fuzz` keeps its corpus.
+/// Puts the valid inputs in the corpus.
 fn seed_corpus() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus/decoders");
     std::fs::create_dir_all(&corpus).unwrap();

@@ -7,10 +7,18 @@ use std::panic::Location;
 
 /// One switch in this many holds its thread back for long. Many races need one thread to stand
 /// still through a whole checkpoint, which switching at random would all but never bring about.
-const STALL_ODDS: u32 = 10;
-const MAX_STALL_SWITCHES: u32 = 400;
+const STALL_ODDS: u32 = 8;
+/// A stall is measured in the switches that other threads reach.
+const MAX_STALL_SWITCHES: u64 = 400;
+/// It ends early if they reach none in this many turns: they have ended, or wait for this thread.
+const IDLE_TURNS: usize = 12;
 
-thread_local!(static INTERLEAVING: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static INTERLEAVING: Cell<bool> = const { Cell::new(false) };
+    static SWITCHES: Cell<u64> = const { Cell::new(0) };
+    /// Only one thread stalls at a time, so that the others get somewhere.
+    static STALLED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Switches at locks only during `work`, so that setting a scenario up costs no steps.
 pub fn interleave<T>(work: impl FnOnce() -> T) -> T {
@@ -22,11 +30,24 @@ pub fn interleave<T>(work: impl FnOnce() -> T) -> T {
 
 /// Lets other threads run.
 pub fn switch() {
-    if INTERLEAVING.get() && !std::thread::panicking() {
-        let stalls = thread_rng().gen_ratio(1, STALL_ODDS);
-        let count = if stalls { thread_rng().gen_range(1..MAX_STALL_SWITCHES) } else { 1 };
-        (0..count).for_each(|_| thread::yield_now());
+    if !INTERLEAVING.get() || std::thread::panicking() {
+        return;
     }
+    SWITCHES.set(SWITCHES.get() + 1);
+    thread::yield_now();
+    if thread_rng().gen_ratio(1, STALL_ODDS) && !STALLED.replace(true) {
+        let until = SWITCHES.get() + thread_rng().gen_range(1..MAX_STALL_SWITCHES);
+        while SWITCHES.get() < until && others_move() {}
+        STALLED.set(false);
+    }
+}
+
+fn others_move() -> bool {
+    let before = SWITCHES.get();
+    (0..IDLE_TURNS).any(|_| {
+        thread::yield_now();
+        SWITCHES.get() > before
+    })
 }
 
 /// redb calls the base's backend, and through it the disk, while it holds real locks. A switch

@@ -24,7 +24,7 @@ fn version(found: Option<Value>) -> u8 {
     found.expect("a key is missing")[0]
 }
 
-/// Two keys of one shard, which evict each other. They are in the base and not in the cache.
+/// Two keys of one shard, which evict each other. The second is in the base only.
 fn rivals(store: &Store, family: &Family) -> [[u8; 2]; 2] {
     let shard = internal::shard_of(family, &[0, 0]);
     let rival = (1..).map(u16::to_be_bytes).find(|key| internal::shard_of(family, key) == shard);
@@ -38,6 +38,26 @@ fn rivals(store: &Store, family: &Family) -> [[u8; 2]; 2] {
 
 #[test]
 fn a_fill_never_brings_back_what_was_overwritten_checkpointed_and_evicted() {
+    let closed = SimDisk::new(0);
+    let options = internal::with_fs(Options::new(), Arc::new(closed.clone()));
+    let store = internal::simulated(options, 0).open("/store").unwrap();
+    store.family("f").unwrap().set("key", [0]).unwrap();
+    store.close().unwrap();
+    explore(200, move || {
+        let store = open(&closed.after_kill(), Layout::SingleFile);
+        let family = store.family("f").unwrap();
+        let write = || {
+            family.set("key", [1; VALUE_BYTES[1]]).unwrap();
+            store.checkpoint().unwrap();
+        };
+        let read = || drop(family.get("key").unwrap());
+        together(&[&write, &read]);
+        assert_eq!(version(family.get("key").unwrap()), 1, "the cache holds an old version");
+    });
+}
+
+#[test]
+fn reads_and_snapshots_never_go_back_under_checkpoints_and_eviction() {
     explore(80, || {
         let disk = SimDisk::new(0);
         let store = open(&disk, Layout::SingleFile);

@@ -9,7 +9,7 @@ use shuttle::{Config, MaxSteps, Runner};
 
 const STACK_BYTES: usize = 2 << 20;
 
-fn explore(schedules: usize, scenario: fn()) {
+fn explore(schedules: usize, scenario: impl Fn() + Send + Sync + 'static) {
     let factor = std::env::var("SCHEDULES").map_or(1, |text| text.parse().expect("a number"));
     let mut config = Config::new();
     (config.stack_size, config.max_steps) = (STACK_BYTES, MaxSteps::FailAfter(10_000_000));
