@@ -37,6 +37,7 @@ mod shelf;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod tail;
+mod window;
 
 pub use commit::SyncCounts;
 pub use config::{Config, Mode, Sizing};

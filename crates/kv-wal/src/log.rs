@@ -4,7 +4,8 @@
 
 use crate::commit::{GroupCommit, SyncCounts};
 use crate::shelf::Shelf;
-use crate::tail::{Cut, Tail, TailState, Unsynced};
+use crate::tail::{Cut, OpenSegment, Tail, TailState, Unsynced};
+use crate::window::Slide;
 use crate::{Mode, Payload, Result, Seq};
 use parking_lot::Mutex;
 use std::task::{Poll, Waker};
@@ -62,6 +63,13 @@ impl<T> Log<T> {
         }
     }
 
+    /// Gets ready for the appends to come; see [`Tail::wants_preparing`].
+    pub fn prepare(&self) -> Result<()> {
+        let (slide, wants_spare) = self.tail.0.lock().take_chores();
+        slide.into_iter().for_each(Slide::make);
+        if wants_spare { self.make_room(0) } else { Ok(()) }
+    }
+
     /// Has a spare segment ready, with room for a record of [`Payload::stored_bytes`].
     pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
         let Some(shelf) = &self.shelf else { return Ok(()) };
@@ -74,7 +82,7 @@ impl<T> Log<T> {
             return Ok(());
         }
         let too_small = tail.spare.take();
-        let unmapped: Vec<_> = tail.sealed.iter_mut().map(|full| full.mapping.take()).collect();
+        let unmapped: Vec<_> = tail.sealed.iter_mut().map(OpenSegment::unmap).collect();
         drop(tail);
         shelf.used -= usize::from(too_small.is_some());
         drop((too_small, unmapped));

@@ -93,7 +93,8 @@ impl Shelf {
             salt: self.fs.random(),
         };
         segment.create(&*self.fs, &self.dir, self.manifest.log_id, self.config.mode)?;
-        self.next_size_bytes = usual_bytes * 4;
+        // A buffered log fills fast, and its segments need not be written to be made.
+        self.next_size_bytes = usual_bytes * if self.config.mode == Mode::Sync { 4 } else { 8 };
         let at = self.used;
         self.amend(durable, |next| {
             next.next_number += 1;

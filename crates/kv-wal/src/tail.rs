@@ -4,6 +4,7 @@
 use crate::fs::{File, Mapping};
 use crate::record::{HEADER_BYTES, Header, Payload};
 use crate::segment::{FIRST_OFFSET, Segment};
+use crate::window::{Slide, Window};
 use crate::{Error, Mode, Result, Seq};
 use parking_lot::MutexGuard;
 use std::mem;
@@ -31,7 +32,8 @@ pub(crate) struct OpenSegment {
     segment: Segment,
     path: Arc<Path>,
     file: Arc<dyn File>,
-    pub mapping: Option<Box<dyn Mapping>>,
+    mapping: Option<Box<dyn Mapping>>,
+    window: Window,
     offset: u64,
     /// Bytes up to `offset` that the file has not been given yet.
     held: Vec<u8>,
@@ -46,7 +48,14 @@ impl OpenSegment {
         mapping: Option<Box<dyn Mapping>>,
     ) -> OpenSegment {
         let (offset, held) = (FIRST_OFFSET, Vec::new());
-        OpenSegment { segment, path, file, mapping, offset, held, unsynced: false }
+        let window = Window::new(mapping.as_ref().and_then(|map| map.pager()), segment.size_bytes);
+        OpenSegment { segment, path, file, mapping, window, offset, held, unsynced: false }
+    }
+
+    /// For a full segment: what holds its mapping, to be dropped without the mutex.
+    pub fn unmap(&mut self) -> impl Sized + use<> {
+        let unmapped = Window::new(None, self.segment.size_bytes);
+        (self.mapping.take(), mem::replace(&mut self.window, unmapped))
     }
 
     #[inline]
@@ -130,6 +139,14 @@ impl<T> TailState<T> {
         (open.filter_map(OpenSegment::take_unsynced).collect(), mem::take(&mut self.sealed))
     }
 
+    /// How the active segment's window should move, and whether a spare is wanted now.
+    pub fn take_chores(&mut self) -> (Option<Slide>, bool) {
+        let Some(active) = &mut self.active else { return (None, false) };
+        let filling = active.offset >= active.segment.size_bytes / 8;
+        let wants_spare = filling && !mem::replace(&mut self.spare_requested, true);
+        (active.window.slide_to(active.offset), wants_spare)
+    }
+
     /// Notes after the last record how far the log is durable. Without that, a log that falls idle
     /// would hold no proof that its last second was synced. The next record overwrites the note.
     pub fn mark_durable(&mut self, durable: Seq) {
@@ -190,17 +207,11 @@ impl<T> Tail<'_, T> {
         Ok(Some(seq))
     }
 
-    /// True once for each segment, when it is a quarter full. Calling
-    /// [`Log::make_room`](crate::Log::make_room) then, on another thread, saves writers the wait.
+    /// True a few times in each segment. Calling [`Log::prepare`](crate::Log::prepare) then, on
+    /// another thread, saves writers the wait for pages and for the next segment.
     #[inline]
-    pub fn wants_spare(&mut self) -> bool {
-        let state = &mut *self.state;
-        let filling = |active: &OpenSegment| active.offset >= active.segment.size_bytes / 4;
-        let wanted = !state.spare_requested && state.active.as_ref().is_some_and(filling);
-        if wanted {
-            state.spare_requested = true;
-        }
-        wanted
+    pub fn wants_preparing(&mut self) -> bool {
+        self.state.active.as_mut().is_some_and(|active| active.window.is_due(active.offset))
     }
 }
 

@@ -77,12 +77,17 @@ impl Base {
             let id = change.table;
             let state = Arc::make_mut(tables.entry(id).or_default());
             sweep_quota += change.rows as usize;
-            write_change(Runs { transaction, path, id, state, now_us }, change, effort)?;
+            let lap = runs::lap_for(state, change.bytes, self.lap_checkpoints);
+            write_change(Runs { transaction, path, id, state, now_us }, change, effort, lap)?;
             touched.insert(id);
         }
         for (&id, state) in tables.iter_mut().filter(|_| effort != Effort::Least) {
             if state.has_runs() && !touched.contains(&id) {
-                Runs { transaction, path, id, state: Arc::make_mut(state), now_us }.merge_all()?;
+                let mut runs = Runs { transaction, path, id, state: Arc::make_mut(state), now_us };
+                match effort {
+                    Effort::Full => runs.merge_all()?,
+                    _ => runs.merge_step()?,
+                }
                 touched.insert(id);
             }
             if !state.first_expiry.is_live(|| now_us) {
@@ -112,7 +117,7 @@ pub(super) fn drop_table(
     Ok(())
 }
 
-fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort) -> Raw<()> {
+fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort, lap: u64) -> Raw<()> {
     let Change { entries, rows, bytes, .. } = change;
     let mut entries = entries.peekable();
     let first = entries.peek().and_then(|first| first.as_ref().ok());
@@ -121,7 +126,9 @@ fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort) -> Raw<(
             runs.state.has_runs() || (rows >= MIN_RUN_ROWS && runs.state.bytes > bytes)
         }
         Effort::Steady => {
-            rows >= MIN_RUN_ROWS && runs::pays(runs.state, rows, bytes) && !appends(&runs, first)?
+            rows >= MIN_RUN_ROWS
+                && runs::pays(runs.state, rows, bytes, lap)
+                && !appends(&runs, first)?
         }
         Effort::Full => runs.state.has_runs(),
     };
@@ -129,7 +136,7 @@ fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort) -> Raw<(
         runs.add(entries, rows)?;
         return match effort {
             Effort::Least => runs.merge_excess(),
-            Effort::Steady => runs.merge_share(),
+            Effort::Steady => runs.merge_share(lap),
             Effort::Full => runs.merge_all(),
         };
     }

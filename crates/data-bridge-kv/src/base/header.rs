@@ -25,6 +25,7 @@ pub(crate) struct Header {
     pub states: Arc<Tables>,
     pub first_expiry: Expiry,
     pub has_runs: bool,
+    pub run_rows: u64,
 }
 
 impl Header {
@@ -40,6 +41,7 @@ impl Header {
             tables: states.iter().map(|(id, state)| (*id, table(state))).collect(),
             first_expiry: states.values().map(|s| s.first_expiry).min().unwrap_or(Expiry::NEVER),
             has_runs: states.values().any(|state| state.has_runs()),
+            run_rows: states.values().map(|state| state.run_rows()).sum(),
             transaction,
             handle,
             position,

@@ -7,6 +7,7 @@
 
 mod commit;
 mod filter;
+mod gather;
 mod header;
 mod load;
 mod overlay;
@@ -15,6 +16,7 @@ mod rows;
 mod runs;
 pub(crate) mod salvage;
 mod state;
+mod stretch;
 mod successor;
 mod sums;
 mod table;
@@ -66,6 +68,8 @@ pub(crate) struct Base {
     cache_bytes: usize,
     position: Seq,
     tables: Arc<Tables>,
+    /// How many checkpoints a lap of the merge should take.
+    lap_checkpoints: u64,
     /// The copy that a compaction is making, or why that failed.
     successor: Option<Result<Box<successor::Successor>>>,
 }
@@ -111,11 +115,19 @@ impl Base {
     ) -> Result<Base> {
         let path = file.as_ref().map_or_else(|| "the base in memory".into(), |f| f.path.clone());
         let mut builder = Database::builder();
-        builder.set_cache_size(cache_bytes - cache_bytes / sums::SHARE_OF_CACHE);
+        builder.set_cache_size(cache_bytes - cache_bytes / gather::SHARE_OF_CACHE);
         let database = Mutex::new(Some(builder.create_with_backend(backend).at(&path)?));
         let handle = Arc::new(Handle { database, broken, path });
         let (position, tables) = (Seq(0), Arc::default());
-        Ok(Base { handle, file, cache_bytes, position, tables, successor: None })
+        Ok(Base {
+            handle,
+            file,
+            cache_bytes,
+            position,
+            tables,
+            lap_checkpoints: runs::SHORTEST_LAP,
+            successor: None,
+        })
     }
 
     /// Starts over after an error. Every older header becomes stale.
@@ -134,6 +146,12 @@ impl Base {
     /// The last log record that the base covers.
     pub fn position(&self) -> Seq {
         self.position
+    }
+
+    /// Puts off more merging if writers had to wait for the last commit, and else catches up.
+    pub fn adapt(&mut self, writers_waited: bool) {
+        let lap = if writers_waited { 2 * self.lap_checkpoints } else { self.lap_checkpoints - 1 };
+        self.lap_checkpoints = lap.clamp(runs::SHORTEST_LAP, runs::LONGEST_LAP);
     }
 
     /// A reader of what is committed now.

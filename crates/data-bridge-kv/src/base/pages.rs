@@ -5,6 +5,7 @@
 //! durable by then too. Its header is rewritten in place, and has its sum in the same sector.
 
 use super::BaseFile;
+use super::gather::{self, Gather};
 use super::sums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
 use crate::model::Error;
 use kv_wal::fs::File;
@@ -70,6 +71,7 @@ fn stated_count(header: &[u8; HEADER_BYTES]) -> u64 {
 impl Pages {
     pub fn new(file: Arc<dyn File>, place: &BaseFile, cache_bytes: usize) -> Pages {
         let sums = Sums::new(cache_bytes / sums::SHARE_OF_CACHE);
+        let file: Arc<dyn File> = Arc::new(Gather::new(file, cache_bytes / gather::SHARE_OF_CACHE));
         let (file, broken) = (RwLock::new(Some(file)), Arc::default());
         Pages { file, path: place.path.clone(), salt: place.salt, sums, broken }
     }

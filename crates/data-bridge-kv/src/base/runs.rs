@@ -20,9 +20,12 @@ use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
-/// How many checkpoints a lap takes, and so how many runs a table has, under steady load.
-const LAP_CHECKPOINTS: u64 = 8;
-const MAX_RUNS: usize = 12;
+/// How many checkpoints a lap takes, and so how many runs a table has, under steady load. A long
+/// lap makes writes cheaper and scans dearer.
+pub(super) const SHORTEST_LAP: u64 = 4;
+pub(super) const LONGEST_LAP: u64 = 32;
+const MAX_RUNS: usize = 40;
+const MIN_STEP_ROWS: u64 = 20_000;
 const PAGE_FILL_BYTES: f64 = 3000.0;
 
 /// A place on the circle: the first key that is still to be merged, and the laps made so far.
@@ -48,13 +51,18 @@ pub(super) struct Run {
     pub end: Mark,
 }
 
+/// The lap for checkpoints of `bytes`: as `wanted`, unless the runs would outgrow a large table.
+pub(super) fn lap_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
+    wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_LAP))
+}
+
 /// Whether scattered rows cost fewer page writes as a run than written straight into the table.
-pub(super) fn pays(state: &TableState, rows: u64, bytes: u64) -> bool {
+pub(super) fn pays(state: &TableState, rows: u64, bytes: u64, lap: u64) -> bool {
     let pages = state.bytes as f64 / PAGE_FILL_BYTES + 1.0;
     let touched = |rows: u64| pages * (1.0 - (-(rows as f64) / pages).exp());
     // A run's pages are written once and read back once.
     let own_pages = 2.0 * bytes as f64 / PAGE_FILL_BYTES;
-    own_pages + touched(rows * LAP_CHECKPOINTS) / (LAP_CHECKPOINTS as f64) < 0.8 * touched(rows)
+    own_pages + touched(rows * lap) / (lap as f64) < 0.8 * touched(rows)
 }
 
 /// A table's runs, within one commit.
@@ -86,10 +94,14 @@ impl Runs<'_> {
     }
 
     /// Merges one checkpoint's share.
-    pub fn merge_share(&mut self) -> Raw<()> {
-        let rows: u64 = self.state.runs.iter().map(|run| run.rows).sum();
-        self.merge(rows.div_ceil(LAP_CHECKPOINTS), 0)?;
+    pub fn merge_share(&mut self, lap: u64) -> Raw<()> {
+        self.merge(self.state.run_rows().div_ceil(lap), 0)?;
         self.merge_excess()
+    }
+
+    /// Merges a share of the runs of a table that is not being written, or all if they are small.
+    pub fn merge_step(&mut self) -> Raw<()> {
+        self.merge(self.state.run_rows().div_ceil(2 * SHORTEST_LAP).max(MIN_STEP_ROWS), 0)
     }
 
     /// Merges only what keeps the number of runs within its bound.

@@ -39,6 +39,10 @@ impl TableState {
         !self.runs.is_empty()
     }
 
+    pub(super) fn run_rows(&self) -> u64 {
+        self.runs.iter().fold(0, |rows, run| rows.saturating_add(run.rows))
+    }
+
     pub(super) fn encode(&self) -> Vec<u8> {
         [self.rows, self.bytes, self.first_expiry.0]
             .into_iter()

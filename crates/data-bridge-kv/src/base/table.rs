@@ -2,16 +2,14 @@
 
 use super::rows::{self, Writer};
 use super::state::TableState;
+use super::stretch::Stretch;
 use super::{Raw, raw};
 use crate::model::{Entry, Expiry, Result, Row, TableId};
 use redb::{ReadableTable, WriteTransaction};
-use std::iter::Peekable;
 use std::ops::Bound;
 
-/// This many rows in a row that fall between two stored keys are worth a cursor, which appends
-/// about ten times as fast as `insert` and packs pages full.
-const CHUNK_ROWS: usize = 32;
-const CHUNK_BYTES: usize = 1 << 20;
+/// After a stretch that is not dense, up to this many rows are inserted before the next try.
+const MAX_UNTRIED_ROWS: usize = 512;
 
 pub(super) struct MainTable<'a> {
     rows: Writer<'a>,
@@ -72,39 +70,38 @@ impl<'a> MainTable<'a> {
     /// Applies entries that come in key order. One that is not live removes its key.
     pub fn apply(&mut self, entries: impl Iterator<Item = Result<Entry>>) -> Raw<()> {
         let mut entries = entries.peekable();
-        let mut chunk = Vec::with_capacity(CHUNK_ROWS);
-        loop {
-            let mut bytes = 0;
-            while chunk.len() < CHUNK_ROWS && bytes < CHUNK_BYTES {
-                let Some(entry) = entries.next().transpose().map_err(raw)? else { break };
-                bytes += entry.bytes.len();
-                chunk.push(entry);
+        let (mut stretch, mut untried_rows) = (Stretch::default(), 0);
+        while entries.peek().is_some() {
+            if stretch.read(&self.rows, &mut entries)? {
+                self.rewrite(&stretch)?;
+                untried_rows = 0;
+                continue;
             }
-            let (Some(first), Some(last)) = (chunk.first(), chunk.last()) else { return Ok(()) };
-            let following = self.rows.range(first.key()..)?.next().transpose()?;
-            let gap_end = following.map(|(key, _)| key.value().to_vec());
-            if gap_end.as_ref().is_none_or(|end| last.key() < end.as_slice()) {
-                self.fill_gap(&mut chunk, &mut entries, gap_end.as_deref())?;
-            } else {
-                chunk.drain(..).try_for_each(|entry| self.put(entry.row()))?;
+            stretch.new.iter().try_for_each(|entry| self.put(entry.row()))?;
+            for entry in entries.by_ref().take(untried_rows) {
+                self.put(entry.map_err(raw)?.row())?;
             }
+            untried_rows = (2 * untried_rows + 8).min(MAX_UNTRIED_ROWS);
         }
+        Ok(())
     }
 
-    /// Inserts `chunk`, and as many more entries as come before `gap_end`.
-    fn fill_gap(
-        &mut self,
-        chunk: &mut Vec<Entry>,
-        more: &mut Peekable<impl Iterator<Item = Result<Entry>>>,
-        gap_end: Option<&[u8]>,
-    ) -> Raw<()> {
-        let mut cursor =
-            self.rows.upper_bound_mut(gap_end.map_or(Bound::Unbounded, Bound::Excluded))?;
-        let in_gap = |next: &Result<Entry>| {
-            next.as_ref().is_ok_and(|entry| gap_end.is_none_or(|end| entry.key() < end))
+    fn rewrite(&mut self, stretch: &Stretch) -> Raw<()> {
+        let (Some(first), Some(last)) = (stretch.new.first(), stretch.new.last()) else {
+            return Ok(());
         };
-        for entry in chunk.drain(..).chain(std::iter::from_fn(|| more.next_if(in_gap)?.ok())) {
-            let row = entry.row();
+        let mut stored = stretch.stored().peekable();
+        if stored.peek().is_some() {
+            self.rows.retain_in(first.key()..=last.key(), |_, _| false)?;
+        }
+        let mut cursor = self.rows.upper_bound_mut(Bound::Excluded(first.key()))?;
+        for row in stretch.new.iter().map(Entry::row) {
+            while let Some((key, value)) = stored.next_if(|(key, _)| *key <= row.key) {
+                match key == row.key {
+                    true => self.ledger.removed(rows::decode(key, value)?)?,
+                    false => cursor.insert_before(key, value)?,
+                }
+            }
             if row.expiry.is_live(|| self.now_us) {
                 cursor.insert_before(row.key, rows::encode(row, &mut self.buffer))?;
                 self.ledger.added(row)?;

@@ -13,6 +13,7 @@ use super::delta::Delta;
 use super::volume::OpenVolume;
 use crate::base::{Access, Base, Change, Commit, Effort};
 use crate::model::{Bounds, CacheId, Direction, Entry, Error, ErrorKind, Result, Seq, TableId};
+use crate::shard::{SHARD_COUNT, Slot};
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -20,6 +21,9 @@ use std::time::Instant;
 
 /// A commit is tried again if a reader's error poisoned the base under it.
 const MAX_COMMIT_ATTEMPTS: usize = 4;
+const MAX_FINAL_MERGE_ROWS: u64 = 20_000;
+/// Passing over this many slots of a shard costs about as much as looking up one.
+const SLOTS_PER_LOOKUP: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -90,6 +94,8 @@ impl Engine {
             if self.directory.is_some() {
                 open.log.wait_durable(cut.seq()).map_err(Error::log)?;
             }
+            let stalls = open.totals.lock().stalls;
+            base.adapt(mem::replace(&mut open.seen.lock().stalls, stalls) < stalls);
             self.commit(open, base, Some((&delta, cut.seq(), &dropped)), effort)?;
             self.mark_clean(open, delta, cut.seq());
             open.totals.lock().checkpoints += 1;
@@ -115,12 +121,27 @@ impl Engine {
         writes: Option<(&Delta, Seq, &[TableId])>,
         effort: Effort,
     ) -> Result<()> {
-        let (now_us, header) = (self.clock.now_us(), open.header.load());
+        // A commit cannot reuse the pages that it frees, so one for a long merge would double the file.
+        while effort == Effort::Full && open.header.load().run_rows > MAX_FINAL_MERGE_ROWS {
+            self.commit_once(open, base, None, Effort::Steady)?;
+        }
+        let header = open.header.load();
         let unmerged = header.has_runs && effort == Effort::Full;
-        if writes.is_none() && !unmerged && header.first_expiry.is_live(|| now_us) {
+        if writes.is_none() && !unmerged && header.first_expiry.is_live(|| self.clock.now_us()) {
             return Ok(());
         }
         drop(header);
+        self.commit_once(open, base, writes, effort)
+    }
+
+    fn commit_once(
+        &self,
+        open: &OpenVolume,
+        base: &mut Base,
+        writes: Option<(&Delta, Seq, &[TableId])>,
+        effort: Effort,
+    ) -> Result<()> {
+        let now_us = self.clock.now_us();
         for attempt in 1.. {
             let (changes, position, dropped) = match writes {
                 Some((delta, cut, dropped)) => (self.changes(delta, cut), cut, dropped),
@@ -170,18 +191,29 @@ impl Engine {
     fn mark_clean(&self, open: &OpenVolume, delta: Arc<Delta>, cut: Seq) {
         // Snapshots made from here on see the new header, and do not take the delta.
         let newest_snapshot = open.log.lock().newest_snapshot;
-        for (cache_id, table) in delta.tables() {
-            for key in table.keys.range(Bounds::ALL, Direction::Ascending) {
-                let address = self.shards.address(cache_id, &key);
-                let mut shard = self.shards.get(address.shard()).write();
-                // Two references are this function's and the volume's.
-                if let Some(slot) = shard.mark_clean(&address, cut)
-                    && slot.seq <= newest_snapshot
-                    && Arc::strong_count(&delta) > 2
-                {
-                    delta.keep(&address, slot.to_version());
-                }
+        let tables = delta.tables();
+        let marked = |table: CacheId, slot: &Slot| {
+            // Two references are this function's and the volume's.
+            if slot.seq <= newest_snapshot && Arc::strong_count(&delta) > 2 {
+                delta.keep(&self.shards.address(table, slot.row().key), slot.to_version());
+            }
+        };
+        let keys: usize = tables.values().map(|table| table.keys.count()).sum();
+        let shard_keys = self.shards.get(0).read().key_count();
+        if keys * SLOTS_PER_LOOKUP >= (shard_keys + 1) * SHARD_COUNT {
+            for shard in 0..=u8::MAX {
+                let mut shard = self.shards.get(shard).write();
+                shard.mark_all_clean(|table| tables.contains_key(&table), cut, marked);
                 shard.trim(self.shards.share_bytes());
+            }
+        } else {
+            for (&cache_id, table) in &tables {
+                for key in table.keys.range(Bounds::ALL, Direction::Ascending) {
+                    let address = self.shards.address(cache_id, &key);
+                    let mut shard = self.shards.get(address.shard()).write();
+                    shard.mark_clean(&address, cut).inspect(|slot| marked(cache_id, slot));
+                    shard.trim(self.shards.share_bytes());
+                }
             }
         }
         open.log.lock().frozen = None;

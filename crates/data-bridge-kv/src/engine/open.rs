@@ -93,7 +93,7 @@ impl Engine {
         let claimed =
             directory.as_ref().map(|directory| claim(directory, &settings)).transpose()?;
         let (lock, layout) = claimed.unzip();
-        let (sizes, seed) = (Sizes::new(settings.budget_bytes), settings.simulation_seed);
+        let (sizes, seed) = (Sizes::new(&settings), settings.simulation_seed);
         let root = Volume::new(directory.as_ref().map(Directory::root_volume), CacheId(1));
         let engine = Arc::new_cyclic(|me| Engine {
             shards: Shards::new(sizes.shard_bytes(), seed),

@@ -1,6 +1,8 @@
 //! How the one memory budget is divided.
 
+use super::Settings;
 use super::budget::Room;
+use crate::model::Durability;
 use kv_wal::Sizing;
 use std::sync::Arc;
 
@@ -13,14 +15,21 @@ const FAVOURED_VOLUMES: usize = 8;
 #[derive(Debug)]
 pub(super) struct Sizes {
     pub budget_bytes: usize,
+    max_segment_bytes: u64,
     /// Shared by every log of the store.
     pub segments: Arc<Sizing>,
 }
 
 impl Sizes {
-    pub fn new(budget_bytes: usize) -> Sizes {
-        let sizes =
-            Sizes { budget_bytes: budget_bytes.min(MAX_BUDGET_BYTES), segments: Arc::default() };
+    pub fn new(settings: &Settings) -> Sizes {
+        let budget_bytes = settings.budget_bytes.min(MAX_BUDGET_BYTES);
+        // Making a segment takes four syncs, which a buffered log can spread over more bytes: its
+        // segments are not filled with zeros.
+        let max_segment_bytes = match settings.durability {
+            Durability::Sync => 16 << 20,
+            Durability::Buffered => 64 << 20,
+        };
+        let sizes = Sizes { budget_bytes, max_segment_bytes, segments: Arc::default() };
         sizes.share_log_between(1);
         sizes
     }
@@ -55,10 +64,11 @@ impl Sizes {
         (half / max_open + favour).max(64 << 10)
     }
 
-    /// Each open log maps up to two segments.
+    /// Each open log has about one segment's worth of mappings in memory.
     pub fn share_log_between(&self, volumes: usize) {
         let volumes = volumes.max(1) as u64;
-        let segment_bytes = (self.budget_bytes as u64 / 16 / volumes).clamp(256 << 10, 16 << 20);
+        let segment_bytes =
+            (self.budget_bytes as u64 / 8 / volumes).clamp(256 << 10, self.max_segment_bytes);
         self.segments.set(1 << segment_bytes.ilog2(), self.dirty_limit().log / volumes);
     }
 }

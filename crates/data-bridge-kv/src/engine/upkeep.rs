@@ -88,7 +88,7 @@ impl Engine {
             Task::Sync => open.log.sync().map_err(Error::log),
             Task::PrepareSegment => {
                 // The writer that needs the segment tries again, and gets the error.
-                if let Err(error) = open.make_room(0) {
+                if let Err(error) = open.prepare_log() {
                     tracing::warn!(tenant = open.name, %error, "could not prepare a log segment");
                 }
                 Ok(())

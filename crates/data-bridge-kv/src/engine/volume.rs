@@ -114,12 +114,13 @@ pub(super) enum Task {
     Sweep,
 }
 
-/// When the ticker last saw things happen.
+/// What background work saw when it last looked.
 #[derive(Debug)]
 pub(super) struct Seen {
     pub seq: Seq,
     pub written: Instant,
     pub swept: Instant,
+    pub stalls: u64,
 }
 
 #[derive(Debug)]
@@ -159,7 +160,7 @@ impl OpenVolume {
             log,
             position: AtomicU64::new(header.position.0),
             watched: AtomicU64::new(header.position.0),
-            seen: Mutex::new(Seen { seq: header.position, written: now, swept: now }),
+            seen: Mutex::new(Seen { seq: header.position, written: now, swept: now, stalls: 0 }),
             header: ArcSwap::from_pointee(header),
             base: Mutex::new(Some(base)),
             files: RwLock::new(true),
@@ -203,8 +204,16 @@ impl OpenVolume {
     }
 
     pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
+        self.while_open(|log| log.make_room(stored_bytes))
+    }
+
+    pub fn prepare_log(&self) -> Result<()> {
+        self.while_open(Log::prepare)
+    }
+
+    fn while_open(&self, work: impl FnOnce(&Log<Order>) -> kv_wal::Result<()>) -> Result<()> {
         let open = self.files.read();
-        if *open { self.log.make_room(stored_bytes).map_err(Error::log) } else { Ok(()) }
+        if *open { work(&self.log).map_err(Error::log) } else { Ok(()) }
     }
 }
 

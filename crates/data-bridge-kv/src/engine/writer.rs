@@ -55,7 +55,7 @@ pub(super) struct Writer<'a> {
     /// Room that the budget has granted, and the volume has not been given yet.
     grant: Room,
     stalled: Option<Instant>,
-    wants_spare: bool,
+    wants_preparing: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -73,7 +73,7 @@ impl<'a> Writer<'a> {
             record,
             grant: Room::default(),
             stalled: None,
-            wants_spare: false,
+            wants_preparing: false,
         }
     }
 
@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
             Some(seq) => Ok((seq, Keeper::default(), false)),
             None => self.sequence(rows, rider)?,
         };
-        let (seq, keeper, wants_spare) = match sequenced {
+        let (seq, keeper, wants_preparing) = match sequenced {
             Ok(appended) => appended,
             Err(lacking) => return Ok(lacking),
         };
@@ -179,7 +179,7 @@ impl<'a> Writer<'a> {
             shard.trim(share_bytes);
             row.family.counters.add(Counter::Writes, 1);
         }
-        self.wants_spare |= wants_spare;
+        self.wants_preparing |= wants_preparing;
         Ok(Attempt::Written(seq))
     }
 
@@ -199,7 +199,7 @@ impl<'a> Writer<'a> {
         (unseen && allowed()).then_some(seq)
     }
 
-    /// The part under the log's mutex. It also tells whether the log wants a spare segment.
+    /// The part under the log's mutex. It also tells whether the log wants preparing.
     #[inline]
     fn sequence(
         &mut self,
@@ -241,7 +241,7 @@ impl<'a> Writer<'a> {
         let Some(seq) = appended.inspect_err(|error| tail.refusal = Some(error.clone()))? else {
             return Ok(Err(Attempt::NeedsSegment(log_bytes)));
         };
-        let wants_spare = tail.wants_spare();
+        let wants_preparing = tail.wants_preparing();
         let order = &mut *tail;
         order.credit -= need;
         let mut keeper = Keeper { cut: order.cut, ..Keeper::default() };
@@ -254,7 +254,7 @@ impl<'a> Writer<'a> {
         rider.appended(seq);
         drop(tail);
         self.tenant.counters.add(Counter::LogBytes, log_bytes as u64);
-        Ok(Ok((seq, keeper, wants_spare)))
+        Ok(Ok((seq, keeper, wants_preparing)))
     }
 
     /// Gets what an attempt lacked, with no lock held.
@@ -307,7 +307,7 @@ impl Requester<OpenVolume> for Writer<'_> {
 impl Drop for Writer<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.wants_spare {
+        if self.wants_preparing {
             self.engine.schedule(self.open, Task::PrepareSegment);
         }
         if self.grant != Room::default() {

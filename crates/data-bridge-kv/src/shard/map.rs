@@ -6,8 +6,10 @@ use hashbrown::HashTable;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// An odd stride visits every bucket, and spreads the holes that eviction leaves.
+/// The hand passes over a block of buckets, which share cache lines, and then jumps. An odd stride
+/// visits every block, and spreads the holes that eviction leaves.
 const HAND_STRIDE: usize = 0x9E37_79B1;
+const HAND_BLOCK: usize = 8;
 
 /// The heap that an entry of `bytes` takes, with its reference counts and the allocator's share.
 #[inline]
@@ -145,6 +147,26 @@ impl Shard {
         Some(slot)
     }
 
+    /// [`Shard::mark_clean`] for every key of the tables that are `covered`.
+    pub fn mark_all_clean(
+        &mut self,
+        covered: impl Fn(CacheId) -> bool,
+        cut: Seq,
+        mut marked: impl FnMut(CacheId, &Slot),
+    ) {
+        for slot in &mut self.slots {
+            if slot.dirty && slot.seq <= cut && covered(slot.table) {
+                slot.dirty = false;
+                self.clean_count += 1;
+                marked(slot.table, slot);
+            }
+        }
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.slots.len()
+    }
+
     #[inline]
     pub fn used_bytes(&self) -> usize {
         self.entry_bytes + self.slots.allocation_size()
@@ -179,7 +201,10 @@ impl Shard {
 
     fn evict_one(&mut self) {
         loop {
-            self.hand = self.hand.wrapping_add(HAND_STRIDE);
+            self.hand = self.hand.wrapping_add(1);
+            if self.hand.is_multiple_of(HAND_BLOCK) {
+                self.hand = self.hand.wrapping_add((HAND_STRIDE - 1).wrapping_mul(HAND_BLOCK));
+            }
             let bucket = self.hand & (self.slots.num_buckets() - 1);
             let Ok(mut found) = self.slots.get_bucket_entry(bucket) else { continue };
             let slot = found.get_mut();

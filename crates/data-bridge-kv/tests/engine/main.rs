@@ -6,6 +6,7 @@ mod closures;
 mod expiry;
 mod group_commit;
 mod killed;
+mod large_tables;
 mod leases;
 mod limits;
 mod model;

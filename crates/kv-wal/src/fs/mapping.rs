@@ -1,15 +1,59 @@
 //! The crate's only `unsafe`: mapping a segment.
 #![allow(unsafe_code)]
 
-use super::Mapping;
-use memmap2::{MmapMut, MmapOptions};
+use super::{Mapping, Pager};
+use memmap2::{MmapOptions, MmapRaw};
+use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Debug)]
-struct Mapped(MmapMut);
+struct Mapped(Arc<Region>);
+
+#[derive(Debug)]
+struct Region(MmapRaw);
 
 impl Mapping for Mapped {
     fn write_at(&mut self, offset: usize, data: &[u8]) {
-        self.0[offset..offset + data.len()].copy_from_slice(data);
+        let Region(map) = &*self.0;
+        assert!(offset <= map.len() && data.len() <= map.len() - offset, "a store past a mapping");
+        // SAFETY: the range is within the mapping, which only this handle reads or writes. A
+        // segment belongs to one log, which never shortens it, and its space is claimed and
+        // overwritten in place, so no store needs a new block.
+        unsafe { map.as_mut_ptr().add(offset).copy_from_nonoverlapping(data.as_ptr(), data.len()) }
+    }
+
+    fn pager(&self) -> Option<Arc<dyn Pager>> {
+        Some(self.0.clone())
+    }
+}
+
+/// Older kernels refuse these hints.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+impl Pager for Region {
+    fn load(&self, bytes: Range<usize>) {
+        #[cfg(target_os = "linux")]
+        if let Some((start, length)) = self.part(bytes) {
+            let _ = self.0.advise_range(memmap2::Advice::PopulateWrite, start, length);
+        }
+    }
+
+    fn unload(&self, bytes: Range<usize>) {
+        #[cfg(target_os = "linux")]
+        if let Some((start, length)) = self.part(bytes) {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the range is within the mapping. That is a shared one of a file, so its
+            // contents stay in the page cache, and nothing borrows them.
+            let _ = unsafe { self.0.unchecked_advise_range(advice, start, length) };
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Region {
+    /// The start and length of what `bytes` have in common with the mapping.
+    fn part(&self, bytes: Range<usize>) -> Option<(usize, usize)> {
+        let length = bytes.end.min(self.0.len()).saturating_sub(bytes.start);
+        (length > 0).then_some((bytes.start, length))
     }
 }
 
@@ -17,16 +61,10 @@ pub(super) fn map(file: &std::fs::File, bytes: usize) -> Option<Box<dyn Mapping>
     if !overwrites_in_place(file) {
         return None;
     }
-    // SAFETY: a segment belongs to one log, which never shortens it and never reads through the
-    // mapping. Its space is claimed and overwritten in place, so no store needs a new block.
-    let map = unsafe { MmapOptions::new().len(bytes).map_mut(file) }.ok()?;
-    // Faulting the pages in now spares writers from doing it under the log's mutex. Both calls
-    // are hints, which older kernels refuse.
+    let map = MmapOptions::new().len(bytes).map_raw(file).ok()?;
     #[cfg(target_os = "linux")]
-    for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateWrite] {
-        let _ = map.advise(advice);
-    }
-    Some(Box::new(Mapped(map)))
+    let _ = map.advise(memmap2::Advice::HugePage);
+    Some(Box::new(Mapped(Arc::new(Region(map)))))
 }
 
 /// On a copy-on-write file system a store into a mapping allocates, and a full disk is a SIGBUS.

@@ -8,6 +8,7 @@ mod os;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -69,4 +70,16 @@ pub trait File: Debug + Send + Sync + 'static {
 pub trait Mapping: Debug + Send + 'static {
     /// Copies `data` to `offset`, which the caller keeps within the view.
     fn write_at(&mut self, offset: usize, data: &[u8]);
+    /// Lets other threads choose which parts of the view are in memory.
+    fn pager(&self) -> Option<Arc<dyn Pager>> {
+        None
+    }
+}
+
+/// Hints about a mapping, which change none of its contents.
+pub trait Pager: Debug + Send + Sync + 'static {
+    /// Gets `bytes` ready, so that a store there takes no page fault.
+    fn load(&self, bytes: Range<usize>);
+    /// Takes `bytes` out of the process's memory.
+    fn unload(&self, bytes: Range<usize>);
 }

@@ -65,7 +65,7 @@ pub(crate) fn repair(
     let known = report.damage.len();
     let layout = layout_of(directory, &mut report)?;
     swap.discard()?;
-    let sizes = Sizes::new(settings.budget_bytes);
+    let sizes = Sizes::new(settings);
     let mut repair = Repair {
         directory,
         staging: &swap.staging(),
