@@ -5,7 +5,7 @@
 
 use super::sums::PAGE_BYTES;
 use kv_wal::fs::File;
-use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
@@ -20,18 +20,24 @@ type Held = BTreeMap<u64, Box<[u8]>>;
 #[derive(Debug)]
 pub(super) struct Gather {
     file: Arc<dyn File>,
+    /// Taken before `held`, to change it. A flush keeps it throughout, while readers go on.
+    changing: Mutex<()>,
     held: RwLock<Held>,
     max_pages: usize,
 }
 
 impl Gather {
     pub fn new(file: Arc<dyn File>, capacity_bytes: usize) -> Gather {
-        Gather { file, held: RwLock::default(), max_pages: capacity_bytes / PAGE_BYTES }
+        Gather {
+            file,
+            changing: Mutex::default(),
+            held: RwLock::default(),
+            max_pages: capacity_bytes / PAGE_BYTES,
+        }
     }
 
-    /// Readers go on meanwhile.
     fn flush(&self) -> io::Result<()> {
-        let held = self.held.upgradable_read();
+        let (_changing, held) = (self.changing.lock(), self.held.read());
         let (mut pages, mut joined) = (held.iter().peekable(), Vec::new());
         while let Some((&start, first)) = pages.next() {
             joined.clear();
@@ -44,8 +50,9 @@ impl Gather {
             }
             self.file.write_at(start, &joined)?;
         }
+        drop(held);
         // The pages are freed once the lock is released.
-        let written = std::mem::take(&mut *RwLockUpgradableReadGuard::upgrade(held));
+        let written = std::mem::take(&mut *self.held.write());
         drop(written);
         Ok(())
     }
@@ -58,10 +65,10 @@ impl File for Gather {
         if !aligned || pages.len() > self.max_pages / 4 {
             return self.flush().and_then(|()| self.file.write_at(offset, data));
         }
-        let mut held = self.held.write();
+        let (changing, mut held) = (self.changing.lock(), self.held.write());
         held.extend((offset..).step_by(PAGE_BYTES).zip(pages.iter().map(|page| page[..].into())));
         let full = held.len() >= self.max_pages;
-        drop(held);
+        drop((held, changing));
         if full { self.flush() } else { Ok(()) }
     }
 

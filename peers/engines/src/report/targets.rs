@@ -93,6 +93,12 @@ const RSS_BOUND: Bound = AtMost(96.0);
 #[rustfmt::skip]
 pub const OURSELVES: &[OwnTarget] = &[
     ratio("CRUD sync: 3×20 against 3×10", "CRUD sync, 3×20", "CRUD sync, 3×10", AtLeast(1.0)),
+    OwnTarget {
+        what: "Hot get on disk against the same keys in dashmap",
+        figure: ("hot get, 2 threads", Ours),
+        against: Some(("hot get, 2 threads", Dashmap)),
+        bound: Open,
+    },
     ratio("Hot get: 8 threads against 2", "hot get, 8 threads", "hot get, 2 threads", AtLeast(0.85)),
     ratio("Buffered set: 8 threads against 2", "buffered set, 8 threads", "buffered set, 2 threads", AtLeast(0.85)),
     ratio("CRUD buffered: 2×4 against 2×1", "CRUD buffered, 2×4", "CRUD buffered, 2×1", AtLeast(0.85)),
@@ -115,9 +121,12 @@ pub const OURSELVES: &[OwnTarget] = &[
     alone("The same: longest, ms", "quiet tenant's longest write, ms", OursPerTenant, Open),
     ratio("Steadiness, CRUD buffered 3×10: the slowest second against the median",
         "slowest second", "median second", AtLeast(1.0 / 3.0)),
-    alone("Peak RSS, MiB: 320 MiB of 100 B values written, read and scanned in a 32 MiB budget",
+    alone("Peak RSS, MiB: 320 MiB of 100 B values written, read, scanned and compacted in a 32 MiB budget",
         "peak RSS with 100 B values, MiB", Ours, RSS_BOUND),
     alone("The same with 1 KiB values", "peak RSS with 1024 B values, MiB", Ours, RSS_BOUND),
+    alone("Disk after `compact` against the live keys and values, 100 B values",
+        "compacted size with 100 B values", Ours, AtMost(1.6)),
+    alone("The same with 1 KiB values", "compacted size with 1024 B values", Ours, AtMost(1.6)),
     ratio("Peak disk use over 10M overwrites, MiB: the second half against the first",
         "peak disk in the second half, MiB", "peak disk in the first half, MiB", AtMost(1.1)),
     ratio("Reopening after `kill -9` with 50,000 writes in the log, ms: 1M keys against 100,000",

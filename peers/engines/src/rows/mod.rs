@@ -54,7 +54,7 @@ const fn long(name: &'static str, engines: &'static [EngineName], work: Work) ->
 
 pub const ALL: &[Row] = &[
     row("machine", &[Ours], Work::Own(limits::machine)),
-    row("hot-get", ON_DISK, Work::HotGet),
+    row("hot-get", &[Ours, Redb, Fjall, Rocksdb, Lmdb, Dashmap], Work::HotGet),
     row("buffered-set", ON_DISK, Work::BufferedSet),
     row("sync-set", ON_DISK, Work::SyncSet),
     row("crud-sync-3x10", WITH_LAYOUTS, Work::Crud(Mode::Sync, 3, 10)),

@@ -25,7 +25,7 @@ use crate::{
 /// Writes left in the log of a killed store, whatever its size.
 const LOGGED_WRITES: u64 = 50_000;
 
-/// Writes ten times the budget, reads, and scans it all while another thread overwrites, as an export would.
+/// Writes ten times the budget, reads, scans it all while another thread overwrites, and compacts.
 pub fn peak_rss(bench: &mut Bench, value_bytes: usize) -> Result<()> {
     let setup = bench.buffered_within(32, 1);
     let shape =
@@ -44,7 +44,11 @@ pub fn peak_rss(bench: &mut Bench, value_bytes: usize) -> Result<()> {
         ensure!(rows as u64 == shape.keys, "the scan gave {rows} of {} rows", shape.keys);
         Ok(())
     })?;
+    engine.store.compact()?;
     engine.close()?;
+    let live_bytes = shape.keys as f64 * (KEY_BYTES + value_bytes) as f64;
+    let disk_bytes = machine::disk_bytes(&bench.dir) as f64;
+    bench.note(format!("compacted size with {value_bytes} B values"), disk_bytes / live_bytes);
     bench.note(format!("peak RSS with {value_bytes} B values, MiB"), machine::peak_rss_mib()?);
     Ok(())
 }
