@@ -3,6 +3,7 @@
 //! Lock order: the shelf, then group commit, then the tail.
 
 use crate::commit::{GroupCommit, SyncCounts};
+use crate::segment::FIRST_OFFSET;
 use crate::shelf::Shelf;
 use crate::tail::{Cut, OpenSegment, Tail, TailState, Unsynced};
 use crate::window::Slide;
@@ -78,7 +79,7 @@ impl<T> Log<T> {
         }
         let mut shelf = shelf.lock();
         let mut tail = self.tail.0.lock();
-        if tail.spare.as_ref().is_some_and(|spare| spare.fits(stored_bytes)) {
+        if tail.spare.as_ref().is_some_and(|spare| spare.fits(FIRST_OFFSET, stored_bytes)) {
             return Ok(());
         }
         let too_small = tail.spare.take();

@@ -34,9 +34,9 @@ pub(crate) struct OpenSegment {
     file: Arc<dyn File>,
     mapping: Option<Box<dyn Mapping>>,
     window: Window,
-    offset: u64,
-    /// Bytes up to `offset` that the file has not been given yet.
+    /// Bytes that the file has not been given yet, and where they go.
     held: Vec<u8>,
+    held_offset: u64,
     unsynced: bool,
 }
 
@@ -47,9 +47,9 @@ impl OpenSegment {
         file: Arc<dyn File>,
         mapping: Option<Box<dyn Mapping>>,
     ) -> OpenSegment {
-        let (offset, held) = (FIRST_OFFSET, Vec::new());
+        let (held_offset, held) = (FIRST_OFFSET, Vec::new());
         let window = Window::new(mapping.as_ref().and_then(|map| map.pager()), segment.size_bytes);
-        OpenSegment { segment, path, file, mapping, window, offset, held, unsynced: false }
+        OpenSegment { segment, path, file, mapping, window, held, held_offset, unsynced: false }
     }
 
     /// For a full segment: what holds its mapping, to be dropped without the mutex.
@@ -59,16 +59,22 @@ impl OpenSegment {
     }
 
     #[inline]
-    pub fn fits(&self, stored_bytes: usize) -> bool {
-        self.offset + stored_bytes as u64 <= self.segment.size_bytes
+    pub fn fits(&self, offset: u64, stored_bytes: usize) -> bool {
+        offset + stored_bytes as u64 <= self.segment.size_bytes
     }
 
     #[inline]
-    fn write(&mut self, mode: Mode, header: Header, payload: &Payload<'_>) -> Result<()> {
+    fn write(
+        &mut self,
+        mode: Mode,
+        offset: u64,
+        header: Header,
+        payload: &Payload<'_>,
+    ) -> Result<()> {
         let header = header.encode(self.segment.salt);
         if let Some(mapping) = &mut self.mapping {
-            mapping.write_at(self.offset as usize, &header);
-            mapping.write_at(self.offset as usize + HEADER_BYTES, payload.bytes);
+            mapping.write_at(offset as usize, &header);
+            mapping.write_at(offset as usize + HEADER_BYTES, payload.bytes);
         } else {
             let end = self.held.len() + payload.stored_bytes();
             self.held.reserve(payload.stored_bytes());
@@ -76,12 +82,13 @@ impl OpenSegment {
             self.held.extend_from_slice(payload.bytes);
             self.held.resize(end, 0);
             if mode == Mode::Buffered {
-                let written = self.file.write_at(self.offset, &mem::take(&mut self.held));
+                let written = self.file.write_at(offset, &mem::take(&mut self.held));
                 written.map_err(Error::io("write", &self.path))?;
             }
         }
-        self.offset += payload.stored_bytes() as u64;
-        self.unsynced = true;
+        if !self.unsynced {
+            (self.unsynced, self.held_offset) = (true, offset);
+        }
         Ok(())
     }
 
@@ -89,7 +96,7 @@ impl OpenSegment {
         mem::take(&mut self.unsynced).then(|| {
             let capacity = self.held.len().min(64 << 10);
             let held = mem::replace(&mut self.held, Vec::with_capacity(capacity));
-            let offset = self.offset - held.len() as u64;
+            let offset = self.held_offset;
             Unsynced { path: self.path.clone(), file: self.file.clone(), offset, held }
         })
     }
@@ -113,9 +120,13 @@ impl Unsynced {
     }
 }
 
+/// All that an append changes comes first, to share one cache line with the mutex.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct TailState<T> {
+    /// In the active segment, if there is one.
     pub end: Cut,
+    pub owner: T,
     /// `None` for a log that keeps nothing.
     pub mode: Option<Mode>,
     pub active: Option<OpenSegment>,
@@ -124,7 +135,6 @@ pub(crate) struct TailState<T> {
     pub sealed: Vec<OpenSegment>,
     pub spare_requested: bool,
     pub failed: Option<Error>,
-    pub owner: T,
 }
 
 impl<T> TailState<T> {
@@ -142,22 +152,26 @@ impl<T> TailState<T> {
     /// How the active segment's window should move, and whether a spare is wanted now.
     pub fn take_chores(&mut self) -> (Option<Slide>, bool) {
         let Some(active) = &mut self.active else { return (None, false) };
-        let filling = active.offset >= active.segment.size_bytes / 8;
+        let filling = self.end.offset >= active.segment.size_bytes / 8;
         let wants_spare = filling && !mem::replace(&mut self.spare_requested, true);
-        (active.window.slide_to(active.offset), wants_spare)
+        (active.window.slide_to(self.end.offset), wants_spare)
     }
 
     /// Notes after the last record how far the log is durable. Without that, a log that falls idle
     /// would hold no proof that its last second was synced. The next record overwrites the note.
     pub fn mark_durable(&mut self, durable: Seq) {
-        let Some(active) = self.active.as_mut().filter(|active| active.fits(HEADER_BYTES)) else {
+        let offset = self.end.offset;
+        let has_room = |active: &&mut OpenSegment| {
+            active.segment.number == self.end.segment && active.fits(offset, HEADER_BYTES)
+        };
+        let Some(active) = self.active.as_mut().filter(has_room) else {
             return;
         };
         let mark = Header::mark(self.end.seq.next(), durable).encode(active.segment.salt);
         match &mut active.mapping {
-            Some(mapping) => mapping.write_at(active.offset as usize, &mark),
+            Some(mapping) => mapping.write_at(offset as usize, &mark),
             // No record depends on the note, so failing to write it loses nothing.
-            None => drop(active.file.write_at(active.offset, &mark)),
+            None => drop(active.file.write_at(offset, &mark)),
         }
     }
 }
@@ -190,20 +204,21 @@ impl<T> Tail<'_, T> {
             state.end.seq = seq;
             return Ok(Some(seq));
         };
-        let fits = |segment: &OpenSegment| segment.fits(payload.stored_bytes());
-        let active = match &mut state.active {
-            Some(active) if fits(active) => active,
+        let bytes = payload.stored_bytes();
+        let (active, offset) = match &mut state.active {
+            Some(active) if active.fits(state.end.offset, bytes) => (active, state.end.offset),
             active => {
-                let Some(spare) = state.spare.take_if(|spare| fits(spare)) else { return Ok(None) };
+                let spare = state.spare.take_if(|spare| spare.fits(FIRST_OFFSET, bytes));
+                let Some(spare) = spare else { return Ok(None) };
                 state.sealed.extend(active.take());
                 state.spare_requested = false;
-                active.insert(spare)
+                (active.insert(spare), FIRST_OFFSET)
             }
         };
         active
-            .write(mode, Header::of(payload, seq, self.durable), payload)
+            .write(mode, offset, Header::of(payload, seq, self.durable), payload)
             .inspect_err(|error| state.failed = Some(error.clone()))?;
-        state.end = Cut { seq, segment: active.segment.number, offset: active.offset };
+        state.end = Cut { seq, segment: active.segment.number, offset: offset + bytes as u64 };
         Ok(Some(seq))
     }
 
@@ -211,7 +226,8 @@ impl<T> Tail<'_, T> {
     /// another thread, saves writers the wait for pages and for the next segment.
     #[inline]
     pub fn wants_preparing(&mut self) -> bool {
-        self.state.active.as_mut().is_some_and(|active| active.window.is_due(active.offset))
+        let offset = self.state.end.offset;
+        self.state.active.as_mut().is_some_and(|active| active.window.is_due(offset))
     }
 }
 

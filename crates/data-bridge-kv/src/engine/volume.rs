@@ -75,7 +75,11 @@ impl Volume {
 
 /// What changes in the order of the log's records. The log's mutex guards it.
 #[derive(Debug, Default)]
+#[repr(C)]
 pub(super) struct Order {
+    /// The part of `granted` that is unspent. Every write changes it, so it comes first, in the
+    /// mutex's cache line.
+    pub credit: Room,
     /// Why the volume takes no more writes.
     pub refusal: Option<Error>,
     /// The last record of the last checkpoint to begin.
@@ -88,9 +92,8 @@ pub(super) struct Order {
     pub frozen: Option<Arc<Delta>>,
     /// Tables that were dropped after `cut`.
     pub dropped: Vec<TableId>,
-    /// Room from the budget since `cut`, and the part of it that is unspent.
+    /// Room from the budget since `cut`.
     pub granted: Room,
-    pub credit: Room,
 }
 
 impl Order {
