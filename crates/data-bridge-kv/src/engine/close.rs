@@ -35,7 +35,10 @@ impl Engine {
         // Whatever went wrong, this ends every wait for a sync, and keeps what the log holds.
         let sealed = open.log.seal().map_err(Error::log);
         open.totals.lock().add_syncs(open.log.sync_counts());
-        outcome.and(sealed).and(base.close())
+        // A base that a failed read has poisoned cannot be marked as closed, and is whole anyway.
+        let closed =
+            base.close().or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) });
+        outcome.and(sealed).and(closed)
     }
 
     fn close_volume(&self, volume: &Arc<Volume>, reason: Error, keep: bool) -> Result<()> {

@@ -61,15 +61,19 @@ impl Engine {
     }
 
     pub(super) fn schedule(&self, open: &Arc<OpenVolume>, task: Task) {
-        if open.queued[task as usize].swap(true, SeqCst) {
+        if open.requests[task as usize].fetch_add(1, SeqCst) > 0 {
             return;
         }
         let (me, volume) = (self.me.clone(), open.clone());
         let job = move || {
-            volume.queued[task as usize].store(false, SeqCst);
-            if let Some(engine) = me.upgrade() {
-                // Callers learn of an error from the volume, which has kept it.
-                let _ = engine.guarded(&volume, || engine.perform(&volume, task));
+            let Some(engine) = me.upgrade() else { return };
+            // A second sync could only wait for the first, so it is queued once that has ended.
+            let (requests, alone) = (&volume.requests[task as usize], matches!(task, Task::Sync));
+            let served = if alone { requests.load(SeqCst) } else { requests.swap(0, SeqCst) };
+            // Callers learn of an error from the volume, which has kept it.
+            let _ = engine.guarded(&volume, || engine.perform(&volume, task));
+            if alone && requests.swap(0, SeqCst) > served {
+                engine.schedule(&volume, task);
             }
         };
         let lane = match task {

@@ -142,7 +142,8 @@ pub(super) struct OpenVolume {
     pub failure: OnceLock<Error>,
     /// Its account with the budget.
     pub account: u64,
-    pub queued: [AtomicBool; 5],
+    /// For each task, how often it has been asked for since its job was queued.
+    pub requests: [AtomicU64; 5],
     pub seen: Mutex<Seen>,
     pub totals: Arc<Mutex<Totals>>,
     /// For messages: the tenant's name, if the volume is its own.
@@ -169,7 +170,7 @@ impl OpenVolume {
             files: RwLock::new(true),
             failure: OnceLock::new(),
             account,
-            queued: Default::default(),
+            requests: Default::default(),
             totals: volume.totals.clone(),
             name: name.to_owned(),
         }

@@ -185,7 +185,10 @@ fn a_damaged_page_fails_only_the_reads_that_need_it() {
 
     damaged.set(0_u32.to_be_bytes(), "new").unwrap();
     store.close().unwrap();
-    assert_eq!(&*family(&open(), "a").get(0_u32.to_be_bytes()).unwrap().unwrap(), b"new");
+    let store = open();
+    assert_eq!(&*family(&store, "a").get(0_u32.to_be_bytes()).unwrap().unwrap(), b"new");
+    family(&store, "a").get(100_u32.to_be_bytes()).unwrap_err();
+    store.close().expect("the read was told of the damage, and closing has nothing to write");
 }
 
 #[test]
