@@ -125,6 +125,7 @@ fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort, lap: u64
         Effort::Least => {
             runs.state.has_runs() || (rows >= MIN_RUN_ROWS && runs.state.bytes > bytes)
         }
+        Effort::Steady if runs::outweigh(runs.state, rows) => true,
         Effort::Steady => {
             rows >= MIN_RUN_ROWS
                 && runs::pays(runs.state, rows, bytes, lap)

@@ -29,6 +29,7 @@ pub(crate) use load::Loader;
 use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
+pub(crate) use runs::MIN_STEP_ROWS;
 pub(crate) use state::Tables;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};

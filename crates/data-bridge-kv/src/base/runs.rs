@@ -25,7 +25,8 @@ use std::sync::Arc;
 pub(super) const SHORTEST_LAP: u64 = 4;
 pub(super) const LONGEST_LAP: u64 = 32;
 const MAX_RUNS: usize = 40;
-const MIN_STEP_ROWS: u64 = 20_000;
+/// Runs of no more rows than this are merged in one commit.
+pub(crate) const MIN_STEP_ROWS: u64 = 20_000;
 const PAGE_FILL_BYTES: f64 = 3000.0;
 
 /// A place on the circle: the first key that is still to be merged, and the laps made so far.
@@ -54,6 +55,11 @@ pub(super) struct Run {
 /// The lap for checkpoints of `bytes`: as `wanted`, unless the runs would outgrow a large table.
 pub(super) fn lap_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
     wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_LAP))
+}
+
+/// Whether merging all of a table's runs would cost far more than a checkpoint of `rows`.
+pub(super) fn outweigh(state: &TableState, rows: u64) -> bool {
+    state.run_rows() > MIN_STEP_ROWS.max(2 * SHORTEST_LAP * rows)
 }
 
 /// Whether scattered rows cost fewer page writes as a run than written straight into the table.

@@ -11,7 +11,7 @@
 use super::Engine;
 use super::delta::Delta;
 use super::volume::OpenVolume;
-use crate::base::{Access, Base, Change, Commit, Effort};
+use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS};
 use crate::model::{Bounds, CacheId, Direction, Entry, Error, ErrorKind, Result, Seq, TableId};
 use crate::shard::{SHARD_COUNT, Slot};
 use std::mem;
@@ -21,9 +21,13 @@ use std::time::Instant;
 
 /// A commit is tried again if a reader's error poisoned the base under it.
 const MAX_COMMIT_ATTEMPTS: usize = 4;
-const MAX_FINAL_MERGE_ROWS: u64 = 20_000;
+/// Reopening the base starts a merge afresh, so steps alone might never end it.
+const MAX_MERGE_STEPS: usize = 32;
 /// Passing over this many slots of a shard costs about as much as looking up one.
 const SLOTS_PER_LOOKUP: usize = 16;
+
+/// A delta, its cut, and the tables that it dropped.
+type Writes<'a> = (&'a Delta, Seq, &'a [TableId]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -112,18 +116,19 @@ impl Engine {
         Ok(())
     }
 
-    /// Commits `writes` (a delta, its cut and the tables it dropped) or else only upkeep, and
-    /// publishes the header.
+    /// Commits `writes`, or else only upkeep, and publishes the header.
     fn commit(
         &self,
         open: &OpenVolume,
         base: &mut Base,
-        writes: Option<(&Delta, Seq, &[TableId])>,
+        mut writes: Option<Writes<'_>>,
         effort: Effort,
     ) -> Result<()> {
-        // A commit cannot reuse the pages that it frees, so one for a long merge would double the file.
-        while effort == Effort::Full && open.header.load().run_rows > MAX_FINAL_MERGE_ROWS {
-            self.commit_once(open, base, None, Effort::Steady)?;
+        // A commit cannot reuse the pages that it frees, so one for a long merge would double the
+        // file. The writes go first, as they may drop a table that has runs.
+        let is_long = || effort == Effort::Full && open.header.load().run_rows > MIN_STEP_ROWS;
+        for _ in (0..MAX_MERGE_STEPS).take_while(|_| is_long()) {
+            self.commit_once(open, base, writes.take(), Effort::Steady)?;
         }
         let header = open.header.load();
         let unmerged = header.has_runs && effort == Effort::Full;
@@ -138,7 +143,7 @@ impl Engine {
         &self,
         open: &OpenVolume,
         base: &mut Base,
-        writes: Option<(&Delta, Seq, &[TableId])>,
+        writes: Option<Writes<'_>>,
         effort: Effort,
     ) -> Result<()> {
         let now_us = self.clock.now_us();

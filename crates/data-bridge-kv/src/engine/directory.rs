@@ -169,6 +169,17 @@ impl Directory {
         self.fs.sync_dir(dir).map_err(Error::io("sync", dir))
     }
 
+    /// Whoever made the store's directory, or any above it, may have died before syncing that.
+    fn sync_ancestors(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        // A directory that cannot be read or synced at all is not one that we made.
+        let foreign = [InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported];
+        self.path.ancestors().skip(1).try_for_each(|dir| match self.fs.sync_dir(dir) {
+            Err(cause) if foreign.contains(&cause.kind()) => Ok(()),
+            synced => synced.map_err(Error::io("sync", dir)),
+        })
+    }
+
     pub(super) fn read_layout(&self) -> Result<Layout> {
         let path = self.path.join(STORE);
         let body = ENVELOPE.read(&*self.fs, &path).map_err(Error::log)?;
@@ -193,12 +204,7 @@ impl Directory {
         layout: Layout,
         create_root: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        // Whoever made the directory may not have synced it. Its parent may be unreadable.
-        if let Some(Err(cause)) = self.path.parent().map(|parent| self.fs.sync_dir(parent))
-            && cause.kind() != io::ErrorKind::PermissionDenied
-        {
-            return Err(Error::io("sync the parent of", &self.path)(cause));
-        }
+        self.sync_ancestors()?;
         let code = u8::from(layout == LAYOUTS[1]);
         ENVELOPE.write(&*self.fs, &self.path, marker, &[code]).map_err(Error::log)?;
         if layout == Layout::FilePerTenant {

@@ -213,6 +213,20 @@ fn a_write_whose_sync_failed_does_not_make_a_later_crash_look_like_damage() {
     }
 }
 
+#[test]
+fn a_store_in_directories_that_nobody_synced_survives_power_loss() {
+    for seed in 0..16 {
+        let disk = SimDisk::new(seed);
+        for dir in ["/a", "/a/b", "/a/b/store"] {
+            kv_wal::fs::Fs::create_dir(&disk, dir.as_ref()).unwrap();
+        }
+        let rows = family(&options(&disk).open("/a/b/store").unwrap(), "a");
+        fill(&rows, 1);
+        let store = options(&disk.after_power_loss(seed)).open("/a/b/store").unwrap();
+        assert_holds(&family(&store, "a"), 0..1);
+    }
+}
+
 /// Runs `scenario` on a new store with each of the disk's calls failing in turn. It gives what it
 /// expects of the store once that is reopened.
 fn with_each_call_failing<Check: FnOnce(&Store)>(
