@@ -37,11 +37,11 @@ mod shard;
 
 pub use api::*;
 #[cfg(all(feature = "documents", feature = "tokio"))]
-pub use document::{AsyncCollection, AsyncDocuments};
+pub use document::{AsyncCollection, AsyncCollectionSnapshot, AsyncDocuments};
 #[cfg(feature = "documents")]
 pub use document::{
-    Collection, CollectionSnapshot, CollectionTransaction, Document, Documents, Explanation,
-    IndexInfo, Patch, Query, Version,
+    Collection, CollectionSnapshot, CollectionTransaction, Document, DocumentScan, Documents,
+    Explanation, IndexInfo, Patch, Query, Version,
 };
 pub use engine::{Damage, RepairReport, VerifyReport};
 pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};

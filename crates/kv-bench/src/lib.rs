@@ -34,7 +34,6 @@ mod trace;
 mod units;
 mod workload;
 
-pub use cli::main;
 pub use diagnose::Diagnosis;
 pub use error::{Error, Result};
 pub use interrupt::stop_on_signals;

@@ -3,5 +3,5 @@
 #![forbid(unsafe_code)]
 
 fn main() -> std::process::ExitCode {
-    kv_bench::main(std::env::args_os())
+    kv_bench::internal::main(std::env::args_os())
 }

@@ -26,8 +26,20 @@ fn main() -> ExitCode {
     if error.is::<output::ClosedPipe>() {
         return ExitCode::SUCCESS;
     }
-    note(format!("dbkv: {error:#}"));
+    note(format!("dbkv: {}", describe(&error)));
     ExitCode::from(if error.is::<Negative>() { 1 } else { 2 })
+}
+
+/// The error and its causes, down to the store's, whose message already holds its own cause.
+fn describe(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        causes.push(cause.to_string());
+        if cause.is::<data_bridge_kv::Error>() {
+            break;
+        }
+    }
+    causes.join(": ")
 }
 
 fn run(cli: Cli) -> Result<()> {

@@ -13,6 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The file system refused.
     #[error("could not {action} {}: {source}", path.display())]
+    #[non_exhaustive]
     Io {
         /// What was tried.
         action: &'static str,
@@ -23,6 +24,7 @@ pub enum Error {
     },
     /// A file is damaged, short or missing.
     #[error("{} is damaged: {reason}", path.display())]
+    #[non_exhaustive]
     Corrupt {
         /// The file.
         path: PathBuf,
@@ -31,6 +33,7 @@ pub enum Error {
     },
     /// A file is intact, but was written by a later release.
     #[error("{} has format version {version}, which needs a newer release", path.display())]
+    #[non_exhaustive]
     UnsupportedFormat {
         /// The file.
         path: PathBuf,
@@ -44,11 +47,17 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: names what was tried, and on which file.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |source| Error::Io { action, path: path.to_owned(), source: Arc::new(source) }
     }
 
     /// As [`Error::io`], for a file that must exist in full: missing or short is damage.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn listed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |source| match source.kind() {
             io::ErrorKind::NotFound => Error::corrupt(path, "the file is missing"),
@@ -58,6 +67,9 @@ impl Error {
     }
 
     /// Damage to the file at `path`.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn corrupt(path: &Path, reason: impl Into<String>) -> Error {
         Error::Corrupt { path: path.to_owned(), reason: reason.into() }
     }

@@ -37,17 +37,26 @@ impl<T> Log<T> {
     }
 
     /// A log with no files: it numbers records and keeps none.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn null(owner: T) -> Log<T> {
         Log::new(None, TailState::new(Cut::default(), None, owner))
     }
 
     /// Locks the log for appending.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     #[inline]
     pub fn lock(&self) -> Tail<'_, T> {
         Tail { state: self.tail.0.lock(), durable: self.durable() }
     }
 
     /// As [`Log::lock`], unless another thread has the lock.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     #[inline]
     pub fn try_lock(&self) -> Option<Tail<'_, T>> {
         Some(Tail { state: self.tail.0.try_lock()?, durable: self.durable() })
@@ -65,6 +74,9 @@ impl<T> Log<T> {
     }
 
     /// Gets ready for the appends to come; see [`Tail::wants_preparing`].
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn prepare(&self) -> Result<()> {
         let (slide, wants_spare) = self.tail.0.lock().take_chores();
         slide.into_iter().for_each(Slide::make);
@@ -72,6 +84,9 @@ impl<T> Log<T> {
     }
 
     /// Has a spare segment ready, with room for a record of [`Payload::stored_bytes`].
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
         let Some(shelf) = &self.shelf else { return Ok(()) };
         if self.tail.0.lock().sealed.len() >= MAX_SEALED {
@@ -133,6 +148,11 @@ impl<T> Log<T> {
     /// see to it that some thread calls [`Log::sync`].
     pub fn poll_durable(&self, seq: Seq, waker: &Waker) -> Poll<Result<()>> {
         self.commit.poll(seq, waker)
+    }
+
+    /// The place after the last record, for [`Log::truncate`] or [`Log::release`].
+    pub fn cut(&self) -> Cut {
+        self.lock().cut()
     }
 
     /// Forgets the records before `cut`, and recycles the segments that held them.

@@ -29,6 +29,9 @@ impl Seq {
 }
 
 /// A record's contents with their checksum, computed before the log's mutex is taken.
+///
+/// Internal: it may change in any release.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Payload<'a> {
     pub(crate) bytes: &'a [u8],

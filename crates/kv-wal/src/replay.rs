@@ -59,6 +59,9 @@ impl Recovery {
     }
 
     /// As [`Recovery::create`], and the first record will be the one after `last`.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn create_after(fs: Arc<dyn Fs>, dir: &Path, note: &[u8], last: Seq) -> Result<Recovery> {
         if Recovery::exists(&*fs, dir)? {
             return Err(Error::io("create a log in", dir)(
@@ -85,6 +88,9 @@ impl Recovery {
 
     /// Durably ends any log in `dir`, so that a crash while its files are deleted leaves no log
     /// that looks damaged.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     pub fn abandon(fs: &dyn Fs, dir: &Path) -> Result<()> {
         if Recovery::exists(fs, dir)? {
             let path = dir.join(manifest::NAME);

@@ -178,6 +178,9 @@ impl<T> TailState<T> {
 
 /// The log, locked for appending. It dereferences to the state that the owner keeps in step with
 /// the order of records.
+///
+/// Internal: it may change in any release.
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Tail<'a, T> {
     pub(crate) state: MutexGuard<'a, TailState<T>>,

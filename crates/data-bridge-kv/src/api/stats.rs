@@ -59,7 +59,7 @@ pub struct VolumeStats {
     /// How often they have been opened.
     pub opens: u64,
     /// The size of the log's segments now.
-    pub segment_bytes: u64,
+    pub log_disk_bytes: u64,
     /// Syncs of the log.
     pub syncs: u64,
     /// The records that they made durable; divided by `syncs`, the mean size of a group.
@@ -85,11 +85,11 @@ pub struct FamilyStats {
     /// Whether it is a collection, whose rows include those of its indexes.
     pub collection: bool,
     /// Rows in the base. That is all of them after [`Store::checkpoint`].
-    pub stored_keys: u64,
+    pub stored_rows: u64,
     /// Their keys and values.
     pub stored_bytes: u64,
-    /// Keys that were written and await a checkpoint.
-    pub dirty_keys: u64,
+    /// Rows that were written and await a checkpoint.
+    pub dirty_rows: u64,
     /// Reads of a key that memory answered.
     pub cache_hits: u64,
     /// Reads of a key that went to the base.
@@ -140,7 +140,7 @@ impl Tenant {
             volume: VolumeStats {
                 open,
                 opens: totals.opens,
-                segment_bytes: log_bytes,
+                log_disk_bytes: log_bytes,
                 syncs: totals.syncs,
                 synced_records: totals.synced_records,
                 largest_group: totals.largest_group,
@@ -165,9 +165,9 @@ impl Tenant {
         FamilyStats {
             name: family.name.clone(),
             collection: family.kind == Kind::Collection,
-            stored_keys: stored.map_or(0, |table| table.rows),
+            stored_rows: stored.map_or(0, |table| table.rows),
             stored_bytes: stored.map_or(0, |table| table.bytes),
-            dirty_keys: self.engine().dirty_keys(&self.state, family),
+            dirty_rows: self.engine().dirty_rows(&self.state, family),
             cache_hits: family.counters.total(Counter::Hits),
             cache_misses: family.counters.total(Counter::Misses),
             writes: family.counters.total(Counter::Writes),

@@ -9,12 +9,13 @@ use serde::de::DeserializeOwned;
 use super::collection::Collection;
 use super::patch::Patch;
 use super::query::{Explanation, Query};
-use super::record::{Document, Draft};
+use super::record::{self, Document, Draft};
+use super::scan::DocumentScan;
 use super::schema::IndexInfo;
 use super::stream::AsyncDocuments;
 use super::version::Version;
 use super::write::Writer;
-use crate::{AsyncSnapshot, AsyncStore, AsyncTenant, Result, Tenant, Ttl};
+use crate::{AsyncStore, AsyncTenant, Result, Tenant, Ttl};
 
 /// A [`Collection`] whose methods never block the thread that polls them.
 #[derive(Clone, Debug)]
@@ -59,33 +60,6 @@ impl AsyncTenant {
     pub async fn drop_collection(&self, name: &str) -> Result<bool> {
         let name = name.to_owned();
         self.0.offload(move |tenant| tenant.drop_collection(&name)).await
-    }
-}
-
-impl AsyncSnapshot {
-    /// See [`Collection::document`].
-    pub async fn document(
-        &self,
-        collection: &AsyncCollection,
-        id: &str,
-    ) -> Result<Option<Document>> {
-        let snapshot = self.0.clone();
-        collection
-            .short(id, move |collection, id| snapshot.collection(collection).document(id))
-            .await
-    }
-
-    /// See [`Collection::find`].
-    pub async fn find(
-        &self,
-        collection: &AsyncCollection,
-        query: &Query,
-    ) -> Result<AsyncDocuments> {
-        let (snapshot, query) = (self.0.clone(), query.clone());
-        AsyncDocuments::open(collection, move |collection| {
-            snapshot.collection(collection).find(&query)
-        })
-        .await
     }
 }
 
@@ -202,6 +176,15 @@ impl AsyncCollection {
         AsyncDocuments::open(self, move |collection| collection.find(&query)).await
     }
 
+    /// See [`Collection::prefix`]. The ids ascend.
+    pub async fn prefix(&self, prefix: &str) -> Result<AsyncDocuments> {
+        let prefix = record::key(prefix.as_bytes());
+        AsyncDocuments::open(self, move |Collection { family }| {
+            Ok(DocumentScan(family.tenant.snapshot()?.prefix(family, prefix)))
+        })
+        .await
+    }
+
     /// See [`Collection::count`].
     pub async fn count(&self, query: &Query) -> Result<usize> {
         let query = query.clone();
@@ -249,7 +232,7 @@ impl AsyncCollection {
         .await
     }
 
-    async fn short<T: Send + 'static>(
+    pub(super) async fn short<T: Send + 'static>(
         &self,
         id: &str,
         mut call: impl FnMut(&Collection, &str) -> Result<T> + Send + 'static,

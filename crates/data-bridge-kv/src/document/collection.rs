@@ -1,6 +1,5 @@
 //! The handle on a collection, and the ways to get one.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -11,6 +10,7 @@ use super::cursor::Documents;
 use super::patch::Patch;
 use super::query::{Explanation, Query};
 use super::record::{self, Document, Draft};
+use super::scan::DocumentScan;
 use super::schema::{self, IndexInfo, Schema};
 use super::version::Version;
 use super::write::Writer;
@@ -188,12 +188,8 @@ impl Collection {
     }
 
     /// Streams the documents whose ids start with `prefix`, in id order from either end.
-    pub fn prefix(
-        &self,
-        prefix: &str,
-    ) -> impl DoubleEndedIterator<Item = Result<Document>> + Debug + Send + use<> {
-        let rows = self.family.prefix(record::key(prefix.as_bytes()));
-        rows.map(|found| found.and_then(|(key, row)| Document::new(record::id_in(&key), &row)))
+    pub fn prefix(&self, prefix: &str) -> DocumentScan {
+        DocumentScan(self.family.prefix(record::key(prefix.as_bytes())))
     }
 
     /// How many documents match, up to the query's limit.

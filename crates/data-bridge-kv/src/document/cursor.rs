@@ -92,6 +92,7 @@ fn schema_for(view: &mut View, query: &Query) -> Result<Schema> {
 /// The documents that a query finds, read as they are asked for.
 ///
 /// It shows the collection as it was when the query began, holds no lock, and ends after an error.
+#[must_use = "the documents are read by iterating"]
 pub struct Documents {
     snapshot: Snapshot,
     family: Family,

@@ -5,6 +5,8 @@
 //! over those rows and every query reads one snapshot of them, so the engine's promises carry over.
 
 #[cfg(feature = "tokio")]
+mod async_snapshot;
+#[cfg(feature = "tokio")]
 mod asynchronous;
 mod build;
 pub mod check;
@@ -21,6 +23,7 @@ mod path;
 mod plan;
 mod query;
 mod record;
+mod scan;
 mod schema;
 mod snapshot;
 mod sort;
@@ -33,12 +36,15 @@ mod version;
 mod write;
 
 #[cfg(feature = "tokio")]
+pub use async_snapshot::AsyncCollectionSnapshot;
+#[cfg(feature = "tokio")]
 pub use asynchronous::AsyncCollection;
 pub use collection::Collection;
 pub use cursor::Documents;
 pub use patch::Patch;
 pub use query::{Explanation, Query};
 pub use record::Document;
+pub use scan::DocumentScan;
 pub use schema::IndexInfo;
 pub use snapshot::CollectionSnapshot;
 #[cfg(feature = "tokio")]

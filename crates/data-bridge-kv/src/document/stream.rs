@@ -1,13 +1,13 @@
 //! A query's results for a task, fetched on the blocking pool a chunk at a time.
 
 use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::asynchronous::AsyncCollection;
 use super::collection::Collection;
-use super::cursor::Documents;
 use super::record::Document;
 use crate::Result;
 use crate::engine::call;
@@ -15,18 +15,24 @@ use crate::engine::call;
 const CHUNK_DOCUMENTS: usize = 256;
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// The documents that a query finds, read from one snapshot a chunk at a time.
+/// The documents that a query or a prefix finds, read from one snapshot a chunk at a time.
 #[derive(Debug)]
+#[must_use = "the documents are read by calling `next`"]
 pub struct AsyncDocuments {
     /// Shared with the blocking pool, so a chunk is kept even if its caller was cancelled.
     stream: Arc<Mutex<Stream>>,
     collection: AsyncCollection,
 }
 
+/// The plain iterator behind a stream.
+pub(super) trait Found: Iterator<Item = Result<Document>> + Debug + Send + 'static {}
+
+impl<I: Iterator<Item = Result<Document>> + Debug + Send + 'static> Found for I {}
+
 #[derive(Debug)]
 struct Stream {
     ready: VecDeque<Result<Document>>,
-    rest: Option<Documents>,
+    rest: Option<Box<dyn Found>>,
 }
 
 impl Stream {
@@ -44,12 +50,13 @@ impl Stream {
 }
 
 impl AsyncDocuments {
-    pub(super) async fn open(
+    pub(super) async fn open<I: Found>(
         collection: &AsyncCollection,
-        find: impl FnOnce(&Collection) -> Result<Documents> + Send + 'static,
+        find: impl FnOnce(&Collection) -> Result<I> + Send + 'static,
     ) -> Result<AsyncDocuments> {
         let stream = collection.long(move |collection| {
-            let mut stream = Stream { rest: Some(find(collection)?), ready: VecDeque::new() };
+            let mut stream =
+                Stream { rest: Some(Box::new(find(collection)?)), ready: VecDeque::new() };
             stream.refill();
             Ok(stream)
         });

@@ -70,9 +70,28 @@ impl CollectionTransaction<'_> {
         self.writer()?.insert(id, &mut Draft::of(document)?, None)
     }
 
+    /// See [`Collection::insert_with_ttl`].
+    pub fn insert_with_ttl<T: Serialize + ?Sized>(
+        &mut self,
+        id: &str,
+        document: &T,
+        ttl: Duration,
+    ) -> Result<Version> {
+        self.writer()?.insert(id, &mut Draft::of(document)?, Some(ttl))
+    }
+
     /// See [`Collection::add`].
     pub fn add<T: Serialize + ?Sized>(&mut self, document: &T) -> Result<String> {
         self.writer()?.add(&mut Draft::of(document)?, None)
+    }
+
+    /// See [`Collection::add_with_ttl`].
+    pub fn add_with_ttl<T: Serialize + ?Sized>(
+        &mut self,
+        document: &T,
+        ttl: Duration,
+    ) -> Result<String> {
+        self.writer()?.add(&mut Draft::of(document)?, Some(ttl))
     }
 
     /// See [`Collection::put`].

@@ -62,7 +62,7 @@ impl Engine {
         tenant.check_alive()?;
         // Whatever takes an id appends a record, so the log is past every id that it has held.
         let open = self.pin(tenant)?;
-        let id = open.log.lock().cut().seq().next().0;
+        let id = open.log.cut().seq().next().0;
         call::plain(|| change(id))
     }
 

@@ -177,7 +177,7 @@ impl Engine {
     /// Makes all of the tenant's writes so far durable, whatever the store's durability.
     pub fn sync_tenant(&self, tenant: &TenantState) -> Result<()> {
         let volume = Arc::clone(&*self.pin(tenant)?);
-        let seq = volume.log.lock().cut().seq();
+        let seq = volume.log.cut().seq();
         self.settle(tenant, Owed(self.directory.is_some().then_some(Debt { volume, seq })))
     }
 

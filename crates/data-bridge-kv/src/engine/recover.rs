@@ -151,7 +151,7 @@ impl Engine {
             config.mode = kv_wal::Mode::Buffered;
         }
         let log = recovery.finish(config, Order::default()).map_err(Error::log)?;
-        let end = log.lock().cut();
+        let end = log.cut();
         log.release(end).map_err(Error::log)?;
         let header = base.header()?;
         Ok((log, base, header))

@@ -50,7 +50,7 @@ impl Engine {
     }
 
     /// How many of the family's keys await a checkpoint.
-    pub fn dirty_keys(&self, tenant: &TenantState, family: &FamilyState) -> u64 {
+    pub fn dirty_rows(&self, tenant: &TenantState, family: &FamilyState) -> u64 {
         let Some(open) = &*tenant.volume.open.load() else { return 0 };
         let order = open.log.lock();
         let deltas = [Some(&order.active), order.frozen.as_ref()].into_iter().flatten();

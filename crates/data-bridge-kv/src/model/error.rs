@@ -27,7 +27,8 @@ pub enum ErrorKind {
     NotFound,
     /// There is such a thing already.
     AlreadyExists,
-    /// What the call had read kept changing. Nothing was changed.
+    /// What the call had read kept changing, or a JSON Patch `test` failed; nothing was changed.
+    /// Or an index was dropped or replaced while the call was building it.
     Conflict,
     /// The handle's family or tenant was dropped.
     Dropped,

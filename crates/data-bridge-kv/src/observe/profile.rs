@@ -75,7 +75,7 @@ pub struct ShardProfile {
     /// The operations on its keys.
     pub operations: u64,
     /// The waits for its lock.
-    pub lock: Wait,
+    pub shard_lock: Wait,
 }
 
 /// A much used key.

@@ -80,7 +80,7 @@ impl Profiler {
         let mut tally = self.0[stripe()].lock();
         tally.charge(place.tenant, |part| part.waits.of(stage).add(wait));
         if let (Stage::ShardLock, Some(shard)) = (stage, place.shard) {
-            tally.shard(shard).lock.add(wait);
+            tally.shard(shard).shard_lock.add(wait);
         }
         if let Some(hot) = name_of(place).and_then(|name| tally.keys.get_mut(name)) {
             hot.waits.of(stage).add(wait);
@@ -105,7 +105,7 @@ impl Profiler {
                 .for_each(|(name, part)| tenants.entry(name.to_string()).or_default().add(part));
             for (sum, shard) in shards.iter_mut().zip(&tally.shards) {
                 sum.operations += shard.operations;
-                sum.lock.add(shard.lock);
+                sum.shard_lock.add(shard.shard_lock);
             }
             tally.keys.merge_into(&mut keys);
         }

@@ -1,6 +1,8 @@
 //! Documents in snapshots and transactions.
 
-use data_bridge_kv::{ErrorKind, Query, Store};
+use std::time::Duration;
+
+use data_bridge_kv::{ErrorKind, Query, Store, Ttl};
 use serde_json::json;
 
 use crate::{collection, ids, kind, query};
@@ -109,4 +111,17 @@ fn another_tenants_collection_is_refused() {
         kind(mine.snapshot().unwrap().collection(&theirs).find(&Query::all())),
         ErrorKind::InvalidInput
     );
+}
+
+#[test]
+fn a_transaction_stores_new_documents_that_expire() {
+    let (things, hour) = (collection(), Duration::from_secs(3600));
+    let added = things.tenant().transaction(|txn| {
+        let mut things = txn.collection(&things);
+        things.insert_with_ttl("a", &json!({}), hour)?;
+        things.add_with_ttl(&json!({}), hour)
+    });
+    for id in ["a", &added.unwrap()] {
+        assert!(matches!(things.ttl(id).unwrap(), Some(Ttl::In(_))));
+    }
 }

@@ -73,7 +73,7 @@ fn the_background_sweep_removes_expired_rows_from_the_base() {
         (0..3000).for_each(|n| family.set_with_ttl(n.to_string(), "v", SHORT).unwrap());
         family.set("7", "kept").unwrap();
         store.checkpoint().unwrap();
-        let stored = || family.tenant().stats().unwrap().families[0].stored_keys;
+        let stored = || family.tenant().stats().unwrap().families[0].stored_rows;
         assert_eq!(stored(), 3000);
         clock.step_ms(60_000);
         for _ in 0..100 {

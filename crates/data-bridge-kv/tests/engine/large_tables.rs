@@ -37,6 +37,6 @@ fn dense_sparse_and_clustered_changes_agree_with_a_map() {
         store.checkpoint().unwrap();
         let stats = family.tenant().stats().unwrap().families.remove(0);
         let bytes: usize = expected.values().map(|(_, value)| 4 + value.len()).sum();
-        assert_eq!((stats.stored_keys, stats.stored_bytes), (expected.len() as u64, bytes as u64));
+        assert_eq!((stats.stored_rows, stats.stored_bytes), (expected.len() as u64, bytes as u64));
     }
 }

@@ -18,7 +18,7 @@ fn each_tenant_and_family_has_its_own_counts() {
         assert!(a["log_bytes"].as_u64().unwrap() > 0 && b["log_bytes"] == 0);
         assert!(a["oldest_snapshot_ms"].is_u64() && b["oldest_snapshot_ms"].is_null());
         let counts = |tenant: &serde_json::Value| {
-            ["writes", "dirty_keys", "stored_keys", "stored_bytes", "cache_misses", "cache_hits"]
+            ["writes", "dirty_rows", "stored_rows", "stored_bytes", "cache_misses", "cache_hits"]
                 .map(|name| tenant["families"][0][name].as_u64().unwrap())
         };
         assert_eq!(counts(a), [2, 2, 0, 0, 0, 0]);

@@ -33,6 +33,10 @@ async fn operations_mean_what_the_plain_ones_do() {
         let plain = family.blocking().clone();
         assert_eq!(tenant.transaction(move |txn| txn.incr(&plain, "e", 1)).await.unwrap(), 7);
         assert_eq!(before.get(&family, "b").await.unwrap().unwrap(), "2");
+        let then = before.get_many(&family, ["a", "e"]).await.unwrap();
+        assert!(then[0].as_deref() == Some(b"1") && then[1].is_none());
+        assert_eq!(before.ttl(&family, "b").await.unwrap(), Some(Ttl::Never));
+        assert_eq!(tenant.stats().await.unwrap().families[0].name, "f");
         assert!(tenant.acquire_lease("job", "me", hour).await.unwrap().is_some());
         store.close().await.unwrap();
         assert_eq!(kind(family.get("a").await), ErrorKind::Closed);

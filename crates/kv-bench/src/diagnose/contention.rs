@@ -131,7 +131,11 @@ impl Contention {
                 think_time_us: workload.think_time.as_secs_f64() * 1e6,
             },
             shard_uses: profile.shards.iter().map(|shard| of_uses(shard.operations)).collect(),
-            shard_waits: profile.shards.iter().map(|shard| share(shard.lock.total_ns)).collect(),
+            shard_waits: profile
+                .shards
+                .iter()
+                .map(|shard| share(shard.shard_lock.total_ns))
+                .collect(),
             hot_keys: (profile.hot_keys.iter().take(HOT_KEYS))
                 .map(|hot| HotKey {
                     tenant: printable(hot.tenant.as_bytes()),

@@ -107,3 +107,11 @@ fn help_and_completions_cover_the_commands() {
     assert!(shell.ok("completions bash").contains("--header-line"));
     shell.run("frobnicate").fails(2, &["Usage"]);
 }
+
+#[test]
+fn the_cause_of_an_io_error_is_printed_once() {
+    let shell = Shell::new();
+    std::fs::write(shell.0.path().join("file"), "").unwrap();
+    let ran = shell.run("set file/db c k v");
+    assert_eq!(ran.err.matches("os error").count(), 1, "{ran:?}");
+}

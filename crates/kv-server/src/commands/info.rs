@@ -93,7 +93,8 @@ fn profile(scope: &Scope) -> Outcome<Vec<String>> {
         })
     } else {
         let mut shown = json!(whole);
-        let waited_for = whole.shards.iter().map(|shard| (shard.lock.count > 0).then_some(shard));
+        let waited_for =
+            whole.shards.iter().map(|shard| (shard.shard_lock.count > 0).then_some(shard));
         shown["shards"] = json!(Vec::from_iter(waited_for));
         shown
     };

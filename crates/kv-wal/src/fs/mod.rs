@@ -22,6 +22,9 @@ pub trait Fs: Debug + Send + Sync + 'static {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     /// Opens a file whose every write starts where the last one ended, is synced at once, and
     /// may overwrite the rest of its last 4 KiB block with zeros.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
         self.open(path)
     }
@@ -61,12 +64,18 @@ pub trait File: Debug + Send + Sync + 'static {
     }
     /// Maps the first `bytes`, whose space is already claimed. `None` where a store into the
     /// mapping could fail, or where [`File::sync`] would not cover it.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
     fn map(&self, _bytes: usize) -> Option<Box<dyn Mapping>> {
         None
     }
 }
 
 /// A writable view of a file.
+///
+/// Internal: it may change in any release.
+#[doc(hidden)]
 pub trait Mapping: Debug + Send + 'static {
     /// Copies `data` to `offset`, which the caller keeps within the view.
     fn write_at(&mut self, offset: usize, data: &[u8]);
@@ -77,6 +86,9 @@ pub trait Mapping: Debug + Send + 'static {
 }
 
 /// Hints about a mapping, which change none of its contents.
+///
+/// Internal: it may change in any release.
+#[doc(hidden)]
 pub trait Pager: Debug + Send + Sync + 'static {
     /// Gets `bytes` ready, so that a store there takes no page fault.
     fn load(&self, bytes: Range<usize>);

@@ -17,7 +17,7 @@ fn replay_gives_exactly_the_records_after_the_last_truncation() {
                     log = reopened;
                 }
                 choice @ 1..=3 => {
-                    let cut = log.lock().cut();
+                    let cut = log.cut();
                     if choice == 1 { log.release(cut) } else { log.truncate(cut) }.unwrap();
                     kept.clear();
                 }
@@ -39,7 +39,7 @@ fn a_log_that_is_truncated_reuses_its_files() {
         for _ in 0..100 {
             log.append(&[7; 2000]).unwrap();
         }
-        let cut = log.lock().cut();
+        let cut = log.cut();
         log.truncate(cut).unwrap();
     }
     assert!(log.disk_bytes() <= 8 << 16);

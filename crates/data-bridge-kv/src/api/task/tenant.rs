@@ -3,7 +3,9 @@
 use super::{AsyncFamily, AsyncScan, offload, run};
 use crate::engine::call;
 use crate::model::Bounds;
-use crate::{Batch, Error, KeyRange, Lease, Result, Snapshot, Tenant, Transaction, Value};
+use crate::{
+    Batch, Error, KeyRange, Lease, Result, Snapshot, Tenant, TenantStats, Transaction, Ttl, Value,
+};
 use std::time::Duration;
 
 impl Tenant {
@@ -124,6 +126,11 @@ impl AsyncTenant {
         let name = name.to_owned();
         self.0.run(move |tenant| tenant.lease(&name)).await
     }
+
+    /// See [`Tenant::stats`].
+    pub async fn stats(&self) -> Result<TenantStats> {
+        self.0.offload(Tenant::stats).await
+    }
 }
 
 impl Batch {
@@ -149,6 +156,23 @@ impl AsyncSnapshot {
     pub async fn get(&self, family: &AsyncFamily, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
         let snapshot = self.0.clone();
         family.call(key.as_ref(), &[], move |family, key, _| snapshot.get(family, key)).await
+    }
+
+    /// See [`Snapshot::get_many`].
+    pub async fn get_many<K: AsRef<[u8]>>(
+        &self,
+        family: &AsyncFamily,
+        keys: impl IntoIterator<Item = K>,
+    ) -> Result<Vec<Option<Value>>> {
+        let keys = Vec::from_iter(keys.into_iter().map(|key| key.as_ref().to_vec()));
+        let snapshot = self.0.clone();
+        family.call(&[], &[], move |family, _, _| snapshot.get_many(family, &keys)).await
+    }
+
+    /// See [`Snapshot::ttl`].
+    pub async fn ttl(&self, family: &AsyncFamily, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
+        let snapshot = self.0.clone();
+        family.call(key.as_ref(), &[], move |family, key, _| snapshot.ttl(family, key)).await
     }
 
     /// See [`Snapshot::iter`].

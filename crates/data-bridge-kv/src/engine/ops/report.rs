@@ -2,7 +2,7 @@
 
 use crate::base::salvage::Table;
 use crate::model::{Bounds, ErrorKind, Key, Kind, Result, TableId};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Bound;
@@ -19,11 +19,18 @@ pub struct Damage {
     /// The family or collection, if it concerns one.
     pub family: Option<String>,
     /// The keys, or the ids of the documents, if it is known which it concerns.
+    /// They serialize as ASCII text, with other bytes escaped as in a Rust byte string.
+    #[serde(serialize_with = "escaped")]
     pub keys: Option<Ends>,
     /// The file, if it lies in one.
     pub file: Option<PathBuf>,
     /// What is wrong.
     pub reason: String,
+}
+
+fn escaped<S: Serializer>(keys: &Option<Ends>, serializer: S) -> Result<S::Ok, S::Error> {
+    let text = |end: &Bound<Vec<u8>>| end.as_ref().map(|key| key.escape_ascii().to_string());
+    keys.as_ref().map(|(from, to)| (text(from), text(to))).serialize(serializer)
 }
 
 /// What [`Store::verify`](crate::Store::verify) found.
@@ -90,7 +97,7 @@ impl Damage {
 
     pub(super) fn in_log(error: &kv_wal::Error) -> Damage {
         match error {
-            kv_wal::Error::Corrupt { path, reason } => Damage::new(reason).in_file(path),
+            kv_wal::Error::Corrupt { path, reason, .. } => Damage::new(reason).in_file(path),
             other => Damage::new(other.to_string()),
         }
     }
@@ -177,4 +184,16 @@ pub(super) fn document_ids(keys: &Bounds) -> Option<Bounds> {
     };
     let start = id(&keys.start, Ordering::Greater)?;
     Some(Bounds { start, end: id(&keys.end, Ordering::Less)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_serialize_as_escaped_text() {
+        let keys = Some((Bound::Included(b"a\xff".to_vec()), Bound::Unbounded));
+        let damage = serde_json::to_value(Damage { keys, ..Damage::new("why") }).unwrap();
+        assert_eq!(damage["keys"], serde_json::json!([{"Included": r"a\xff"}, "Unbounded"]));
+    }
 }

@@ -1,0 +1,65 @@
+//! A collection as a snapshot sees it, for tokio.
+
+use serde::de::DeserializeOwned;
+
+use super::asynchronous::AsyncCollection;
+use super::query::{Explanation, Query};
+use super::record::Document;
+use super::stream::AsyncDocuments;
+use crate::{AsyncSnapshot, Result, Snapshot};
+
+/// A [`CollectionSnapshot`](crate::CollectionSnapshot) whose methods never block the thread that
+/// polls them.
+#[derive(Clone, Copy, Debug)]
+pub struct AsyncCollectionSnapshot<'a> {
+    snapshot: &'a Snapshot,
+    collection: &'a AsyncCollection,
+}
+
+impl AsyncSnapshot {
+    /// See [`Snapshot::collection`].
+    pub fn collection<'a>(
+        &'a self,
+        collection: &'a AsyncCollection,
+    ) -> AsyncCollectionSnapshot<'a> {
+        AsyncCollectionSnapshot { snapshot: &self.0, collection }
+    }
+}
+
+impl AsyncCollectionSnapshot<'_> {
+    /// See [`Collection::get`](crate::Collection::get).
+    pub async fn get<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
+        self.document(id).await?.map(|document| document.parse()).transpose()
+    }
+
+    /// See [`Collection::document`](crate::Collection::document).
+    pub async fn document(&self, id: &str) -> Result<Option<Document>> {
+        let snapshot = self.snapshot.clone();
+        self.collection
+            .short(id, move |collection, id| snapshot.collection(collection).document(id))
+            .await
+    }
+
+    /// See [`Collection::find`](crate::Collection::find).
+    pub async fn find(&self, query: &Query) -> Result<AsyncDocuments> {
+        let (snapshot, query) = (self.snapshot.clone(), query.clone());
+        AsyncDocuments::open(self.collection, move |collection| {
+            snapshot.collection(collection).find(&query)
+        })
+        .await
+    }
+
+    /// See [`Collection::count`](crate::Collection::count).
+    pub async fn count(&self, query: &Query) -> Result<usize> {
+        let (snapshot, query) = (self.snapshot.clone(), query.clone());
+        self.collection.long(move |collection| snapshot.collection(collection).count(&query)).await
+    }
+
+    /// See [`Collection::explain`](crate::Collection::explain).
+    pub async fn explain(&self, query: &Query) -> Result<Explanation> {
+        let (snapshot, query) = (self.snapshot.clone(), query.clone());
+        self.collection
+            .long(move |collection| snapshot.collection(collection).explain(&query))
+            .await
+    }
+}
