@@ -110,8 +110,7 @@ fn help_and_completions_cover_the_commands() {
 
 #[test]
 fn the_cause_of_an_io_error_is_printed_once() {
-    let shell = Shell::new();
-    std::fs::write(shell.0.path().join("file"), "").unwrap();
-    let ran = shell.run("set file/db c k v");
+    let too_long = "x".repeat(300);
+    let ran = Shell::new().run(&format!("set {too_long} c k v"));
     assert_eq!(ran.err.matches("os error").count(), 1, "{ran:?}");
 }
