@@ -53,7 +53,13 @@ fn a_full_disk_fails_writes_with_the_cause_and_loses_none_that_returned() {
             assert_eq!(error.kind(), ErrorKind::Io);
             assert!(error.to_string().contains("no space left"), "{error}");
             assert_holds(&rows, 0..written);
-            assert_eq!(rows.iter().map(Result::unwrap).count(), written as usize);
+            // A checkpoint may still be about to fail, which loses the scans that are then open.
+            let count = || rows.iter().try_fold(0, |count, row| row.map(|_| count + 1));
+            let counted = match count() {
+                Err(error) if error.kind() == ErrorKind::SnapshotLost => count(),
+                counted => counted,
+            };
+            assert_eq!(counted.unwrap(), written);
             assert!(store.close().err().is_none_or(|error| error.kind() == ErrorKind::Io));
 
             // Opening while the disk is still full may fail, but must do no harm.
