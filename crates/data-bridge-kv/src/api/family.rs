@@ -43,12 +43,15 @@ impl Family {
 
     fn get_bytes(&self, key: &[u8]) -> Result<Option<Value>> {
         limits::check_key(key)?;
-        let found = self.engine().get(&self.tenant.state, &self.state, key, |value, _| value);
-        if let Ok(value) = &found {
-            let size = value.as_ref().map_or(0, |value| value.len());
-            self.observe(Operation::read(value.is_some()), key, size);
+        let get = || self.engine().get(&self.tenant.state, &self.state, key, |value, _| value);
+        // Looking at the value before returning it costs a copy.
+        if !self.engine().observer.is_on() {
+            return get();
         }
-        found
+        let value = get()?;
+        let size = value.as_ref().map_or(0, |value| value.len());
+        self.observe(Operation::read(value.is_some()), key, size);
+        Ok(value)
     }
 
     /// Whether the key is there.

@@ -3,7 +3,7 @@
 //! Syncs have a pool of their own so that they never queue behind a checkpoint. Threads start
 //! when there is work for them. In a simulation there are none, and the test runs the jobs.
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Layout, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use parking_lot::Mutex;
 use std::path::Path;
@@ -87,9 +87,12 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(manual: bool) -> Jobs {
+    pub fn new(layout: Layout, manual: bool) -> Jobs {
         let threads = |count| if manual { 0 } else { count };
-        let pools = [Pool::new("dbkv-checkpoint", threads(3)), Pool::new("dbkv-log", threads(8))];
+        // A volume has one checkpoint at a time, and the allocator keeps memory for each thread.
+        let checkpoints = if layout == Layout::SingleFile { 1 } else { 3 };
+        let pools =
+            [Pool::new("dbkv-checkpoint", threads(checkpoints)), Pool::new("dbkv-log", threads(8))];
         Jobs { pools, ticker: Mutex::new(None) }
     }
 

@@ -93,13 +93,14 @@ impl Engine {
         let claimed =
             directory.as_ref().map(|directory| claim(directory, &settings)).transpose()?;
         let (lock, layout) = claimed.unzip();
+        let layout = layout.unwrap_or(Layout::SingleFile);
         let (sizes, seed) = (Sizes::new(&settings), settings.simulation_seed);
         let root = Volume::new(directory.as_ref().map(Directory::root_volume), CacheId(1));
         let engine = Arc::new_cyclic(|me| Engine {
             shards: Shards::new(sizes.shard_bytes(), seed),
             observer: Default::default(),
             clock: Clock::new(settings.clock.clone()),
-            layout: layout.unwrap_or(Layout::SingleFile),
+            layout,
             syncs: directory.is_some() && settings.durability == Durability::Sync,
             directory,
             settings,
@@ -110,7 +111,7 @@ impl Engine {
             sizes,
             pins: Arc::default(),
             pool: Default::default(),
-            jobs: Jobs::new(seed.is_some()),
+            jobs: Jobs::new(layout, seed.is_some()),
             last_cache_id: AtomicU64::new(1),
             spare_tenant_id: AtomicU64::new(1),
             lock: Mutex::new(lock),

@@ -42,12 +42,16 @@ impl Engine {
                 self.schedule(&open, Task::Sweep);
             }
         }
+        self.schedule_trim();
+    }
+
+    fn schedule_trim(&self) {
         if self.pool_is_over_limit() && !self.pool.trim_queued.swap(true, SeqCst) {
             let me = self.me.clone();
             let trim = move || {
                 let Some(engine) = me.upgrade() else { return };
-                engine.trim_pool();
                 engine.pool.trim_queued.store(false, SeqCst);
+                engine.trim_pool();
             };
             // The next tenant to open trims the pool too.
             let _ = self.jobs.submit(Lane::Checkpoint, Box::new(trim));
@@ -74,6 +78,10 @@ impl Engine {
             let _ = engine.guarded(&volume, || engine.perform(&volume, task));
             if alone && requests.swap(0, SeqCst) > served {
                 engine.schedule(&volume, task);
+            } else if alone && !engine.syncs {
+                // The tick's own trimming found this volume pinned by this job.
+                drop(volume);
+                engine.schedule_trim();
             }
         };
         let lane = match task {

@@ -2,7 +2,7 @@
 
 use crate::child::{self, run_and_kill};
 use crate::support::*;
-use data_bridge_kv::Layout;
+use data_bridge_kv::{Layout, internal};
 
 #[test]
 fn an_idle_family_does_not_pin_the_log() {
@@ -46,6 +46,22 @@ fn data_far_past_the_budget_is_all_there_and_mostly_not_in_memory() {
         let cached_bytes = store.stats().unwrap().cached_bytes;
         assert!(cached_bytes <= 2 * MIB as u64, "{cached_bytes} bytes cached");
     }
+}
+
+#[test]
+fn a_pool_that_had_to_exceed_its_limit_returns_to_it_while_writes_go_on() {
+    let [_, site] = sites();
+    let store = site.open_with(|options| internal::simulated(options, 1).max_open_tenants(1));
+    let pinned = ["a", "b", "c"].map(|name| {
+        let family = store.tenant(name).unwrap().family("f").unwrap();
+        family.set("k", "v").unwrap();
+        family.iter()
+    });
+    assert_eq!(store.stats().unwrap().open_tenants, 3);
+    drop(pinned);
+    internal::tick(&store);
+    while internal::run_job(&store) {}
+    assert_eq!(store.stats().unwrap().open_tenants, 1);
 }
 
 #[cfg(target_os = "linux")]

@@ -44,12 +44,14 @@ pub fn peak_rss(bench: &mut Bench, value_bytes: usize) -> Result<()> {
         ensure!(rows as u64 == shape.keys, "the scan gave {rows} of {} rows", shape.keys);
         Ok(())
     })?;
+    bench.note(format!("peak RSS with {value_bytes} B values, MiB"), machine::peak_rss_mib()?);
     engine.store.compact()?;
     engine.close()?;
     let live_bytes = shape.keys as f64 * (KEY_BYTES + value_bytes) as f64;
     let disk_bytes = machine::disk_bytes(&bench.dir) as f64;
     bench.note(format!("compacted size with {value_bytes} B values"), disk_bytes / live_bytes);
-    bench.note(format!("peak RSS with {value_bytes} B values, MiB"), machine::peak_rss_mib()?);
+    let case = format!("peak RSS after compacting {value_bytes} B values, MiB");
+    bench.note(case, machine::peak_rss_mib()?);
     Ok(())
 }
 
