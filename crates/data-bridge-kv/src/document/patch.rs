@@ -1,4 +1,4 @@
-//! JSON Patch (RFC 6902) and JSON Merge Patch (RFC 7386).
+//! JSON Patch (RFC 6902) and JSON Merge Patch (RFC 7396).
 
 use std::ops::Range;
 
@@ -66,7 +66,7 @@ impl Patch {
         Ok(Patch { text, operations: Some(operations) })
     }
 
-    /// A JSON Merge Patch (RFC 7386): its members replace the document's, and `null` removes one.
+    /// A JSON Merge Patch (RFC 7396): its members replace the document's, and `null` removes one.
     pub fn merge<T: Serialize + ?Sized>(changes: &T) -> Result<Patch> {
         let mut text = Vec::new();
         json::serialize("patch", changes, &mut text)?;
@@ -93,8 +93,14 @@ impl Patch {
 impl Operation {
     fn parse(item: Json, patch: &[u8]) -> Result<Operation> {
         let member = |name: &str| {
-            let found = item.member(name).filter(|_| item.kind() == Type::Object);
-            found.ok_or_else(|| invalid(format!("{item} has no {name:?}")))
+            let mut named = item.members().filter(|(key, _)| *key.string() == *name.as_bytes());
+            match (item.kind(), named.next(), named.next()) {
+                (Type::Object, Some((_, value)), None) => Ok(value),
+                (Type::Object, _, Some(_)) => {
+                    Err(invalid(format!("{item} has more than one {name:?}")))
+                }
+                _ => Err(invalid(format!("{item} has no {name:?}"))),
+            }
         };
         let value = || {
             let bytes = member("value")?.bytes();

@@ -11,11 +11,19 @@ mod indexes;
 mod patches;
 mod transactions;
 
-use data_bridge_kv::{Collection, ErrorKind, Query, Result, Store};
+use data_bridge_kv::{Collection, Durability, ErrorKind, Layout, Options, Query, Result, Store};
 use serde_json::value::RawValue;
 
 fn collection() -> Collection {
     Store::in_memory().unwrap().collection("things").unwrap()
+}
+
+fn in_both_layouts(test: impl Fn(Collection)) {
+    for layout in [Layout::SingleFile, Layout::FilePerTenant] {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Options::new().layout(layout).durability(Durability::Buffered).open(&dir);
+        test(store.unwrap().collection("things").unwrap());
+    }
 }
 
 fn raw(text: &str) -> &RawValue {

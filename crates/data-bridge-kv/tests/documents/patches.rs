@@ -6,7 +6,7 @@ use std::time::Duration;
 use data_bridge_kv::{Document, ErrorKind, Patch, Result, Ttl};
 use serde_json::{Value, json};
 
-use crate::{collection, kind, raw, text};
+use crate::{collection, in_both_layouts, kind, raw, text};
 
 /// Also checks that the result is what was stored, and that a failure stored nothing.
 fn patched(document: &str, patch: Result<Patch>) -> Result<Document> {
@@ -74,6 +74,30 @@ fn a_failed_patch_changes_nothing_and_names_its_step() {
         assert_eq!(error.kind(), expected, "{second}");
         assert!(error.to_string().starts_with("operation 2 "), "{error}");
     }
+}
+
+#[test]
+fn an_operation_that_repeats_a_member_is_refused() {
+    in_both_layouts(|things| {
+        things.put("d", raw(r#"{"a":1,"b":2}"#)).unwrap();
+        let apply = |operation: &str| {
+            things.patch("d", &Patch::operations(raw(&format!("[{operation}]")))?)
+        };
+        for (operation, name) in [
+            (r#"{"op":"add","path":"/a","value":0,"op":"remove"}"#, "op"),
+            (r#"{"op":"remove","\u006fp":"remove","path":"/a"}"#, "op"),
+            (r#"{"op":"remove","path":"/a","path":"/b"}"#, "path"),
+            (r#"{"op":"add","path":"/a","value":0,"value":1}"#, "value"),
+            (r#"{"op":"move","from":"/a","from":"/b","path":"/c"}"#, "from"),
+        ] {
+            let error = apply(operation).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidInput);
+            assert!(error.to_string().contains(&format!("more than one {name:?}")), "{error}");
+        }
+        // The RFC has members that an operation does not define ignored.
+        let unused = apply(r#"{"op":"remove","path":"/a","value":0,"value":1}"#);
+        assert_eq!(unused.unwrap().json(), r#"{"b":2}"#);
+    });
 }
 
 #[test]
