@@ -10,17 +10,17 @@ use super::json::invalid;
 use super::record::DOCUMENTS;
 use super::schema::{self, Index, Schema, State};
 use super::write::Writer;
-use super::{entry, path};
+use super::{entry, names, path};
 use crate::{Error, ErrorKind, Family, Result, Value};
 
 const STEP_DOCUMENTS: usize = 1024;
 const STEP_BYTES: usize = 256 << 10;
 
 pub(super) fn create(family: &Family, field: &str, unique: bool) -> Result<()> {
-    path::validate(field)?;
+    let field = &*names::canonical(field)?;
     if field.starts_with('$') {
         return Err(invalid(format!(
-            "{field:?} cannot be indexed: a filter reads it as an operator"
+            "{field:?} cannot be indexed: a filter reads it as an operator; write it as .{field}"
         )));
     }
     let to_build = edit(family, |schema| {
@@ -32,21 +32,49 @@ pub(super) fn create(family: &Family, field: &str, unique: bool) -> Result<()> {
         let begun = serving().find(|index| index.unique == unique).map(|index| index.id);
         Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
     })?;
-    if let Some(id) = to_build {
-        match backfill(family, id) {
-            Ok(()) => publish(family, id)?,
-            // The documents themselves rule this index out, so trying again would not finish it.
-            Err(cause)
-                if matches!(cause.kind(), ErrorKind::AlreadyExists | ErrorKind::TooLarge) =>
-            {
-                drop_where(family, |index| index.id == id)?;
-                let message = format!("the index on {field:?} was not made: {cause}");
-                return Err(Error::new(cause.kind(), message));
-            }
-            Err(cause) => return Err(cause),
-        }
+    if let Some(id) = to_build
+        && let Err(cause) = complete(family, id)?
+    {
+        let message = format!("the index on {field:?} was not made: {cause}");
+        return Err(Error::new(cause.kind(), message));
+    }
+    if path::has_position(field) {
+        renew(family, field)?;
     }
     purge(family)
+}
+
+/// Builds a successor to the index on `field`, if that is outdated.
+fn renew(family: &Family, field: &str) -> Result<()> {
+    let successor = edit(family, |schema| {
+        let on_field = || schema.live().filter(|index| index.field == field);
+        let outdated = on_field().find(|index| index.state == State::Ready && index.is_outdated());
+        let Some(unique) = outdated.map(|index| index.unique) else { return Ok(None) };
+        let begun = on_field().find(|index| index.unique == unique && !index.is_outdated());
+        let begun = begun.map(|index| index.id);
+        Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
+    })?;
+    // The caller asked for an index that exists, which must not fail for what the documents hold.
+    // The outdated one then stays, and goes on refusing the duplicates that it can see.
+    if let Some(id) = successor
+        && let Err(cause) = complete(family, id)?
+    {
+        tracing::warn!("queries do not use the index on {field:?}, which was not renewed: {cause}");
+    }
+    Ok(())
+}
+
+/// Fills and publishes an index. If the documents themselves rule it out, trying again would not
+/// finish it, so it is dropped, and the inner error says why.
+fn complete(family: &Family, id: u32) -> Result<Result<()>> {
+    match backfill(family, id) {
+        Ok(()) => publish(family, id).map(Ok),
+        Err(cause) if matches!(cause.kind(), ErrorKind::AlreadyExists | ErrorKind::TooLarge) => {
+            drop_where(family, |index| index.id == id)?;
+            Ok(Err(cause))
+        }
+        Err(cause) => Err(cause),
+    }
 }
 
 /// Drops the indexes that `doomed` picks. Returns whether there were any.
@@ -104,13 +132,17 @@ fn next_step(family: &Family, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Resul
     Ok(keys)
 }
 
-/// Makes the index ready. A unique one takes the place of a plain one on its field.
+/// Makes the index ready. On its field, it takes the place of a plain one if it is unique, and of
+/// an outdated one that refuses no more than it does.
 fn publish(family: &Family, id: u32) -> Result<()> {
     edit(family, |schema| {
         let position = position_of(schema, id)?;
         schema.indexes[position].state = State::Ready;
-        let Index { field, unique, .. } = schema.indexes[position].clone();
-        mark_dropped(schema, |other| unique && !other.unique && other.field == field);
+        let new = schema.indexes[position].clone();
+        mark_dropped(schema, |other| {
+            let renews = other.is_outdated() && !new.is_outdated() && other.unique == new.unique;
+            other.field == new.field && (renews || new.unique && !other.unique)
+        });
         Ok(())
     })
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::build;
 use super::cursor::Documents;
 use super::patch::Patch;
 use super::query::{Explanation, Query};
@@ -14,6 +13,7 @@ use super::scan::DocumentScan;
 use super::schema::{self, IndexInfo, Schema};
 use super::version::Version;
 use super::write::Writer;
+use super::{build, names};
 use crate::model::Kind;
 use crate::{Error, ErrorKind, Family, Result, Store, Tenant, Ttl};
 
@@ -204,6 +204,8 @@ impl Collection {
 
     /// Indexes the dotted path `field`, and each element where that is an array. Returns when the
     /// index is ready; other reads and writes carry on meanwhile. Does nothing if the field has one.
+    ///
+    /// After a leading dot, a path may put a name in brackets, as in `.flower.[petal.length]`.
     pub fn create_index(&self, field: &str) -> Result<()> {
         build::create(&self.family, field, false)
     }
@@ -217,6 +219,7 @@ impl Collection {
 
     /// Drops the index on `field`; false if there was none.
     pub fn drop_index(&self, field: &str) -> Result<bool> {
+        let field = names::canonical(field).unwrap_or(field.into());
         build::drop_where(&self.family, |index| index.field == field)
     }
 

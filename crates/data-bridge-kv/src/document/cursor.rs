@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::path;
+use super::names;
 use super::plan::{self, Lookup, Plan};
 use super::query::{Explanation, Query};
 use super::record::{self, Document};
@@ -85,7 +85,7 @@ pub(super) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
 }
 
 fn schema_for(view: &mut View, query: &Query) -> Result<Schema> {
-    query.sort.iter().try_for_each(|sort| path::validate(&sort.field))?;
+    query.sort.iter().try_for_each(|sort| names::canonical(&sort.field).map(drop))?;
     Schema::decode(view.get(schema::KEY)?)
 }
 

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::json::Json;
 use super::order::{Key, is_vacant};
-use super::path;
+use super::path::{self, Keys};
 use super::schema::Index;
 use crate::{Error, ErrorKind, Result};
 
@@ -35,6 +35,8 @@ pub(super) struct Entry<'a> {
     pub(super) row: SmallVec<[u8; 24]>,
     pub(super) value: Json<'a>,
     pub(super) is_long: bool,
+    /// The document's path has a part that is both a position and a name.
+    pub(super) is_forked: bool,
 }
 
 pub(super) type Entries<'a> = SmallVec<[Entry<'a>; 1]>;
@@ -74,7 +76,7 @@ pub(super) fn is_claimed(index: &Index, value: &[u8]) -> bool {
 /// What `index` holds for a document, in key order.
 pub(super) fn entries<'a>(index: &Index, id: &[u8], document: Json<'a>) -> Result<Entries<'a>> {
     const MAX_ID_COPIES_BYTES: usize = 256 << 20;
-    let values = path::keys(document, &index.field);
+    let Keys { values, is_forked } = path::keys(document, &index.field, index.reading);
     if values.len().saturating_mul(id.len()) > MAX_ID_COPIES_BYTES {
         let message =
             format!("the index on {:?} would take over 256 MiB for one document", index.field);
@@ -91,7 +93,7 @@ pub(super) fn entries<'a>(index: &Index, id: &[u8], document: Json<'a>) -> Resul
             row.push(flags);
             row.extend_from_slice(&(id.len() as u16).to_le_bytes());
         }
-        Entry { key, row, value: *value, is_long: value_key.len() > MAX_VALUE_BYTES }
+        Entry { key, row, value: *value, is_long: value_key.len() > MAX_VALUE_BYTES, is_forked }
     };
     let mut entries: Entries = values.iter().enumerate().map(entry).collect();
     entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::json::{Json, Type, invalid};
+use super::names;
 use super::order::{Key, NO_ELEMENTS, key_of};
 use super::path::{self, Reached};
 use crate::{Error, Result};
@@ -48,11 +49,11 @@ impl Filter {
             "$not" => Filter::parse(operand).map(not),
             operator if operator.starts_with('$') => Err(unknown(operator, "in place of a field")),
             field => {
-                path::validate(field)?;
+                let field = names::canonical(field)?;
                 if has_operators(operand) {
-                    operators(field, operand)
+                    operators(&field, operand)
                 } else {
-                    Ok(Filter::Field(field.to_owned(), Test::one_of([operand])))
+                    Ok(Filter::Field(field.into_owned(), Test::one_of([operand])))
                 }
             }
         }))
@@ -63,9 +64,7 @@ impl Filter {
             Filter::All(parts) => parts.iter().all(|part| part.matches(document)),
             Filter::Any(parts) => parts.iter().any(|part| part.matches(document)),
             Filter::Not(part) => !part.matches(document),
-            Filter::Field(field, test) => {
-                path::any(document, field, &mut |found| test.holds(found))
-            }
+            Filter::Field(field, test) => path::any(document, field, |found| test.holds(found)),
         }
     }
 

@@ -4,6 +4,7 @@
 
 use super::collection::Collection;
 use super::json::{self, Json, Type};
+use super::names::{self, Names};
 use super::record::{self, Draft};
 use super::schema::{self, Schema};
 use super::{entry, path};
@@ -52,13 +53,22 @@ pub fn check_document(id: &str, text: &str) -> Result<()> {
 
 /// Internal: the JSON of the value that the dotted path `field` names in `text`.
 pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
-    let found =
-        field.split('.').try_fold(Json::new(text.as_bytes()), |value, part| match value.kind() {
-            Type::Object => value.member(part),
-            Type::Array => value.items().nth(path::position(part)?),
-            _ => None,
-        });
+    let step = |value: Json<'a>, name: &str| match value.kind() {
+        Type::Object => value.member(name),
+        Type::Array => value.items().nth(path::position(name)?),
+        _ => None,
+    };
+    let root = Json::new(text.as_bytes());
+    // A key's path may have empty names, so a leading dot is first tried as one of those.
+    let found = field.split('.').try_fold(root, step).or_else(|| {
+        Names::of(&names::canonical(field).ok()?).try_fold(root, |value, name| step(value, &name))
+    });
     str::from_utf8(found?.bytes()).ok()
+}
+
+/// Internal: the path that leads through the fields called `names`.
+pub fn path_through(names: &[&str]) -> String {
+    names::spell(names)
 }
 
 /// Internal: the unique values in `text`. One that a stored document other than `id`

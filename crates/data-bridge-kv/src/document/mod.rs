@@ -14,9 +14,12 @@ mod collection;
 mod cursor;
 mod entry;
 mod filter;
+#[cfg(test)]
+mod format_tests;
 pub(crate) mod ids;
 pub mod import;
 mod json;
+mod names;
 mod order;
 mod patch;
 mod path;

@@ -1,24 +1,12 @@
-//! Dotted paths, and the values that one reaches in a document.
+//! The values that a path reaches in a document.
+
+use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::json::{Json, Type, invalid};
+use super::json::{Json, Type};
+use super::names::Names;
 use super::order::{Key, NO_ELEMENTS, key_of};
-use crate::Result;
-
-const MAX_PATH_BYTES: usize = 1024;
-
-pub(super) fn validate(path: &str) -> Result<()> {
-    if path.len() > MAX_PATH_BYTES {
-        return Err(invalid(format!("a field's path is at most {MAX_PATH_BYTES} bytes long")));
-    }
-    if path.split('.').any(str::is_empty) {
-        return Err(invalid(format!(
-            "the field {path:?} has an empty part; write names with one dot between them"
-        )));
-    }
-    Ok(())
-}
 
 /// Where a path ends.
 #[derive(Clone, Copy)]
@@ -30,27 +18,70 @@ pub(super) enum Reached<'a> {
     Element(Json<'a>),
 }
 
+/// What a numeric part means in an array that has an element at that position. In any other array
+/// it is a name, as every other part is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// That element, and the field of that name in each object there that has one.
+    Both,
+    /// That element alone. No query reads a path so, but a stored index may.
+    PositionOnly,
+}
+
 /// Whether `test` holds anywhere that `path` ends.
-///
-/// In an array, a part is a position if the array has it, and else a field of each object there.
-pub(super) fn any<'a>(
-    value: Json<'a>,
-    path: &str,
-    test: &mut impl FnMut(Reached<'a>) -> bool,
-) -> bool {
-    let (part, rest) = path.split_once('.').unwrap_or((path, ""));
-    match value.kind() {
-        Type::Object => match value.member(part) {
-            Some(member) if rest.is_empty() => test(Reached::Member(member)),
-            Some(member) => any(member, rest, test),
-            None => test(Reached::Missing),
-        },
-        Type::Array => match position(part).and_then(|at| value.items().nth(at)) {
-            Some(element) if rest.is_empty() => test(Reached::Element(element)),
-            Some(element) => any(element, rest, test),
-            None => value.items().any(|item| item.kind() == Type::Object && any(item, path, test)),
-        },
-        _ => test(Reached::Missing),
+pub(super) fn any<'a>(value: Json<'a>, path: &str, test: impl FnMut(Reached<'a>) -> bool) -> bool {
+    Search::new(Reading::Both, test).any(value, &Names::of(path))
+}
+
+/// Whether `path` has a part that an array could take for a position.
+pub(super) fn has_position(path: &str) -> bool {
+    Names::of(path).any(|name| position(&name).is_some())
+}
+
+struct Search<F> {
+    reading: Reading,
+    test: F,
+    /// Each array in which a part was read both ways, by its address and the length of the path
+    /// from there. The two ways can meet again, and searching on twice from every such array would
+    /// double the work at each level.
+    forks: BTreeSet<(usize, usize)>,
+}
+
+impl<'a, F: FnMut(Reached<'a>) -> bool> Search<F> {
+    fn new(reading: Reading, test: F) -> Search<F> {
+        Search { reading, test, forks: BTreeSet::new() }
+    }
+
+    fn any(&mut self, value: Json<'a>, names: &Names) -> bool {
+        let mut below = names.clone();
+        let Some(name) = below.next() else { return (self.test)(Reached::Member(value)) };
+        match value.kind() {
+            Type::Object => match value.member(&name) {
+                Some(member) => self.any(member, &below),
+                None => (self.test)(Reached::Missing),
+            },
+            Type::Array => {
+                let mut objects = value.items().filter(|item| item.kind() == Type::Object);
+                let Some(element) = position(&name).and_then(|at| value.items().nth(at)) else {
+                    return objects.any(|object| self.any(object, names));
+                };
+                if self.reading == Reading::Both {
+                    let mut members = objects.filter_map(|object| object.member(&name)).peekable();
+                    let fork = (value.bytes().as_ptr().addr(), names.rest().map_or(0, str::len));
+                    if members.peek().is_some() && !self.forks.insert(fork) {
+                        return false;
+                    }
+                    if members.any(|member| self.any(member, &below)) {
+                        return true;
+                    }
+                }
+                match below.rest() {
+                    Some(_) => self.any(element, &below),
+                    None => (self.test)(Reached::Element(element)),
+                }
+            }
+            _ => (self.test)(Reached::Missing),
+        }
     }
 }
 
@@ -60,12 +91,19 @@ pub(super) fn position(part: &str) -> Option<usize> {
     part.parse().ok().filter(|_| plain)
 }
 
-/// What a document is indexed and sorted by: the distinct values at `path` in ascending order, with
-/// an array standing for its elements and a missing field for null. Never empty.
-pub(super) fn keys<'a>(document: Json<'a>, path: &str) -> SmallVec<[(Key, Json<'a>); 1]> {
+/// What a document is indexed and sorted by.
+pub(super) struct Keys<'a> {
+    /// The distinct values at the path in ascending order, with an array standing for its elements
+    /// and a missing field for null. Never empty.
+    pub(super) values: SmallVec<[(Key, Json<'a>); 1]>,
+    /// Some part was both a position and a name.
+    pub(super) is_forked: bool,
+}
+
+pub(super) fn keys<'a>(document: Json<'a>, path: &str, reading: Reading) -> Keys<'a> {
     let keyed = |value: Json<'a>| (key_of(value), value);
     let mut keys = SmallVec::<[(Key, Json); 1]>::new();
-    any(document, path, &mut |found| {
+    let mut search = Search::new(reading, |found| {
         match found {
             Reached::Missing => keys.push(keyed(Json::NULL)),
             Reached::Member(array) if array.kind() == Type::Array => {
@@ -79,10 +117,12 @@ pub(super) fn keys<'a>(document: Json<'a>, path: &str) -> SmallVec<[(Key, Json<'
         }
         false
     });
+    search.any(document, &Names::of(path));
+    let is_forked = !search.forks.is_empty();
     if keys.is_empty() {
         keys.push(keyed(Json::NULL));
     }
     keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     keys.dedup_by(|a, b| a.0 == b.0);
-    keys
+    Keys { values: keys, is_forked }
 }

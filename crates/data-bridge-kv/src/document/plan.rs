@@ -12,7 +12,7 @@ use super::filter::{Filter, Test};
 use super::json::Type;
 use super::order::{Key, is_vacant};
 use super::query::Query;
-use super::schema::{Index, Schema, State};
+use super::schema::{Index, Schema};
 
 /// The entries from `start` up to `end`, which is left out.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl Lookup {
 
 pub(super) fn plan(schema: &Schema, query: &Query) -> Plan {
     let narrowest = lookup(schema, &query.filter);
-    let sorted_by = query.sort.as_ref().and_then(|sort| schema.ready_on(&sort.field));
+    let sorted_by = query.sort.as_ref().and_then(|sort| schema.serving(&sort.field));
     let Some(index) = sorted_by.filter(|index| !index.has_long) else {
         return Plan::ById(narrowest);
     };
@@ -87,7 +87,7 @@ pub(super) fn plan(schema: &Schema, query: &Query) -> Plan {
 /// The narrowest lookup for `filter`, if the indexes allow any.
 pub(super) fn lookup(schema: &Schema, filter: &Filter) -> Option<Lookup> {
     let conjuncts = filter.conjuncts();
-    let ready = schema.indexes.iter().filter(|index| index.state == State::Ready);
+    let ready = schema.indexes.iter().filter(|index| index.serves_queries());
     let unions = conjuncts.iter().filter_map(|conjunct| match conjunct {
         Filter::Any(branches) => union(schema, branches, conjuncts.len() == 1),
         _ => None,

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::filter::Filter;
 use super::json::{self, Json};
+use super::names;
 use crate::Result;
 
 /// A filter in MongoDB's query JSON, with an optional sort and limit. Cheap to clone.
@@ -29,6 +30,13 @@ pub struct Query {
 pub(super) struct Sort {
     pub(super) field: String,
     pub(super) descending: bool,
+}
+
+impl Sort {
+    /// A bad path is kept as it is, to be refused when the query runs.
+    fn new(field: &str, descending: bool) -> Sort {
+        Sort { field: names::canonical(field).unwrap_or(field.into()).into_owned(), descending }
+    }
 }
 
 impl Query {
@@ -54,13 +62,13 @@ impl Query {
     /// sort.
     #[must_use]
     pub fn sort(self, field: &str) -> Query {
-        Query { sort: Some(Sort { field: field.to_owned(), descending: false }), ..self }
+        Query { sort: Some(Sort::new(field, false)), ..self }
     }
 
     /// Sorts by `field`, greatest first, and equal values by descending id.
     #[must_use]
     pub fn sort_descending(self, field: &str) -> Query {
-        Query { sort: Some(Sort { field: field.to_owned(), descending: true }), ..self }
+        Query { sort: Some(Sort::new(field, true)), ..self }
     }
 
     /// Stops after `count` documents.

@@ -5,19 +5,27 @@
 //!
 //! Little-endian: format `u8`, process `u64`, ceiling `u64`, next index id `u32`; then for each
 //! index its id `u32`, state `u8`, flags `u8`, the field's length `u16` and the field.
+//!
+//! A program that knows only format 1 would keep some indexes wrongly, and the row has format 2
+//! just while it lists one of those. Such a program also clears the flags that it does not know
+//! before it stores a document, which leaves an index reading [`Reading::PositionOnly`], as it does.
 
 use serde::Serialize;
 
+use super::names;
+use super::path::{self, Reading};
 use super::version::Grant;
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 
 /// Before the documents, so that ascending ids append to a collection without indexes.
 pub(super) const KEY: &[u8] = b"a";
-const FORMAT: u8 = 1;
+const LATEST_FORMAT: u8 = 2;
 
 const UNIQUE: u8 = 1;
 const HAS_SEVERAL: u8 = 2;
 const HAS_LONG: u8 = 4;
+const READS_BOTH: u8 = 8;
+const HAS_FORKED: u8 = 16;
 
 /// One index of a collection.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -52,6 +60,26 @@ pub(super) struct Index {
     pub(super) has_several: bool,
     /// Some value has been too long for an entry to hold whole.
     pub(super) has_long: bool,
+    /// How its entries were made. Writes and checks keep to it.
+    pub(super) reading: Reading,
+    /// In some document, a part of the path has been both a position and a name.
+    pub(super) has_forked: bool,
+}
+
+impl Index {
+    /// Whether it may lack entries that a query needs, so that only a new index can serve one.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.reading == Reading::PositionOnly && path::has_position(&self.field)
+    }
+
+    pub(super) fn serves_queries(&self) -> bool {
+        self.state == State::Ready && !self.is_outdated()
+    }
+
+    /// The earliest format whose readers keep this index right.
+    fn format(&self) -> u8 {
+        if self.has_forked || !names::is_plain(&self.field) { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -66,7 +94,7 @@ impl Schema {
     pub(super) fn decode(row: Option<Value>) -> Result<Schema> {
         let Some(row) = row else { return Ok(Schema::default()) };
         match row.split_first() {
-            Some((&format, _)) if format > FORMAT => Err(Error::new(
+            Some((&format, _)) if format > LATEST_FORMAT => Err(Error::new(
                 ErrorKind::UnsupportedFormat,
                 format!("the collection has format {format}; open it with a newer data-bridge-kv"),
             )),
@@ -93,6 +121,12 @@ impl Schema {
                 unique: flags & UNIQUE != 0,
                 has_several: flags & HAS_SEVERAL != 0,
                 has_long: flags & HAS_LONG != 0,
+                reading: if flags & READS_BOTH != 0 {
+                    Reading::Both
+                } else {
+                    Reading::PositionOnly
+                },
+                has_forked: flags & HAS_FORKED != 0,
             });
         }
         Some(Schema { grant: Grant { process, ceiling }, next_index_id, indexes })
@@ -103,14 +137,16 @@ impl Schema {
     }
 
     pub(super) fn save(&self, txn: &mut Transaction, family: &Family) -> Result<()> {
-        let mut row = vec![FORMAT];
+        let mut row = vec![self.live().map(Index::format).max().unwrap_or(1)];
         row.extend(self.grant.process.to_le_bytes());
         row.extend(self.grant.ceiling.to_le_bytes());
         row.extend(self.next_index_id.to_le_bytes());
         for index in &self.indexes {
             let flags = (u8::from(index.unique) * UNIQUE)
                 | (u8::from(index.has_several) * HAS_SEVERAL)
-                | (u8::from(index.has_long) * HAS_LONG);
+                | (u8::from(index.has_long) * HAS_LONG)
+                | (u8::from(index.reading == Reading::Both) * READS_BOTH)
+                | (u8::from(index.has_forked) * HAS_FORKED);
             row.extend(index.id.to_le_bytes());
             row.extend([index.state as u8, flags]);
             row.extend((index.field.len() as u16).to_le_bytes());
@@ -130,6 +166,8 @@ impl Schema {
             unique,
             has_several: false,
             has_long: false,
+            reading: Reading::Both,
+            has_forked: false,
         });
         id
     }
@@ -139,8 +177,8 @@ impl Schema {
         self.indexes.iter().filter(|index| index.state != State::Dropped)
     }
 
-    pub(super) fn ready_on(&self, field: &str) -> Option<&Index> {
-        self.indexes.iter().find(|index| index.state == State::Ready && index.field == field)
+    pub(super) fn serving(&self, field: &str) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.field == field && index.serves_queries())
     }
 
     pub(super) fn describe(&self) -> Vec<IndexInfo> {

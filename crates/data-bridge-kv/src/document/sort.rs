@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 
 use super::order::Key;
+use super::path::{self, Keys, Reading};
 use super::plan::Lookup;
 use super::query::{Query, Sort};
+use super::record;
 use super::source::{Found, Matches, View};
-use super::{path, record};
 use crate::Result;
 
 const PASS_BYTES: usize = 32 << 20;
@@ -78,7 +79,8 @@ impl Sorter {
     }
 
     fn place_of(&self, found: &Found) -> Place {
-        let values = path::keys(record::json_in(&found.row), &self.sort.field);
+        let Keys { values, .. } =
+            path::keys(record::json_in(&found.row), &self.sort.field, Reading::Both);
         let (value, _) = &values[if self.sort.descending { values.len() - 1 } else { 0 }];
         Place { bytes: [&value[..], &found.key[..]].concat().into(), value_bytes: value.len() }
     }

@@ -187,10 +187,14 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         let (before, after) = (entries_of(index, id, old)?, entries_of(index, id, new)?);
-        let has_several = index.has_several || after.len() > 1;
-        let has_long = index.has_long || after.iter().any(|entry| entry.is_long);
-        self.schema_changed |= (has_several, has_long) != (index.has_several, index.has_long);
-        (index.has_several, index.has_long) = (has_several, has_long);
+        for (flag, applies) in [
+            (&mut index.has_several, after.len() > 1),
+            (&mut index.has_long, after.iter().any(|entry| entry.is_long)),
+            (&mut index.has_forked, after.iter().any(|entry| entry.is_forked)),
+        ] {
+            self.schema_changed |= applies && !*flag;
+            *flag |= applies;
+        }
 
         for gone in before.iter().filter(|entry| find(&after, entry).is_none()) {
             // Until a build has reached this document, its value may be claimed by another.

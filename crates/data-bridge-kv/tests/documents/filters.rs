@@ -1,12 +1,15 @@
 //! What each operator means, with and without an index.
 
-use data_bridge_kv::{ErrorKind, Query};
+use data_bridge_kv::{Collection, ErrorKind, Query};
 
-use crate::{collection, ids, kind, query, raw};
+use crate::{collection, ids, in_both_layouts, kind, query, raw};
 
 /// `documents` has a line of "id json" each, and `cases` a line of "filter => ids".
 fn check(field: &str, documents: &str, cases: &str) {
-    let things = collection();
+    in_both_layouts(|things| check_in(&things, field, documents, cases));
+}
+
+fn check_in(things: &Collection, field: &str, documents: &str, cases: &str) {
     for (id, json) in documents.lines().filter_map(|line| line.trim().split_once(' ')) {
         things.put(id, raw(json)).unwrap();
     }
@@ -18,7 +21,7 @@ fn check(field: &str, documents: &str, cases: &str) {
                 Some(("sort", "down")) => Query::all().sort_descending(field),
                 _ => query(filter),
             };
-            assert_eq!(ids(&things, &asked), expected.trim(), "{filter}, indexed: {indexed}");
+            assert_eq!(ids(things, &asked), expected.trim(), "{filter}, indexed: {indexed}");
             assert_eq!(things.count(&asked).unwrap(), expected.split_whitespace().count());
         }
         things.create_index(field).unwrap();
@@ -120,6 +123,70 @@ fn a_path_goes_through_the_objects_of_an_array() {
     );
 }
 
+/// MongoDB 8.3 gives these answers, except that it also takes "d" to have null at `v.0`.
+#[test]
+fn a_numeric_part_is_both_a_position_and_a_name() {
+    check(
+        "v.0",
+        r#"a {"v":[{"0":1}]}
+           b {"v":[1]}
+           c {"v":[5,{"0":1}]}
+           d {"v":[{"x":1}]}
+           e {"v":[[1]]}
+           f {"v":{"0":1}}
+           g {"v":[{"0":[1,7]}]}
+           h {"v":[{"0":{"x":1}}]}
+           i {"v":[[{"0":1}]]}
+           j {"v":[5,{"0":null}]}"#,
+        r#"{"v.0":1} => a b c f g
+           {"v.0":7} => g
+           {"v.0":{"0":1}} => a
+           {"v.0":{"$ne":1}} => d e h i j
+           {"v.0":{"$gt":1,"$lt":6}} => c g j
+           {"v.0":null} => j
+           {"v.0.x":1} => d h
+           {"v.0.0":1} => a e g i"#,
+    );
+}
+
+#[test]
+fn a_path_that_reads_both_ways_at_every_level_is_followed_in_little_time() {
+    let document = format!("a {}1{}", r#"[{"0":"#.repeat(50), "}]".repeat(50));
+    let path = ["0"; 75].join(".");
+    check(&path, &document, &format!("{{\"{path}\":1}} => a\n{{\"{path}\":2}} =>"));
+}
+
+#[test]
+fn objects_compare_by_their_names_before_their_values() {
+    check(
+        "v",
+        r#"a {"v":{"a":"x"}}
+           b {"v":{"b":1}}
+           c {"v":{"z":0,"a":2}}"#,
+        r#"{"v":{"$lt":{"b":1}}} => a c
+           sort up => c a b"#,
+    );
+}
+
+#[test]
+fn after_a_leading_dot_brackets_name_any_field() {
+    check(
+        ".[v.w]",
+        r#"a {"v.w":2}
+           b {"v":{"w":2}}
+           c {"v.w":1,"$ref":1,"":{"a]b.":[{"[x]":1}]}}
+           d {"[v":{"w]":2},"v\\":{"w":2}}"#,
+        r#"{".[v.w]":2} => a
+           {"v.w":2} => b
+           {".[v].w":2} => b
+           {"[v.w]":2} => d
+           {"v\\.w":2} => d
+           {".[$ref]":1} => c
+           {".[].[a]]b.].0.[[x]]]":1} => c
+           sort up => b d c a"#,
+    );
+}
+
 #[test]
 fn a_bad_filter_is_refused_by_name() {
     for (filter, named) in [
@@ -132,6 +199,9 @@ fn a_bad_filter_is_refused_by_name() {
         (r#"{"a":{"$not":1}}"#, "$not"),
         (r#"{"$and":[]}"#, "$and"),
         (r#"{"a..b":1}"#, "a..b"),
+        (r#"{".[a.b":1}"#, "bracket"),
+        (r#"{".[a]b":1}"#, "bracket"),
+        (r#"{".[a].":1}"#, "empty part"),
         ("[]", "object"),
         ("{a:1}", "not valid JSON"),
     ] {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use data_bridge_kv::{Collection, ErrorKind, Patch, Query, Store};
+use data_bridge_kv::internal::check;
+use data_bridge_kv::{Collection, Durability, ErrorKind, Layout, Options, Patch, Query};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::ids;
 
-const FIELDS: [&str; 4] = ["a", "b", "a.x", "a.0"];
+const FIELDS: [&str; 7] = ["a", "b", "a.x", "a.0", "a.1", "a.0.0", ".a.[x.y]"];
 
 /// Which of the index's special cases a run's values bring about.
 #[derive(Clone, Copy)]
@@ -19,7 +20,7 @@ struct Values {
 
 impl Values {
     fn value(self, random: &mut Rng, depth: usize) -> Value {
-        match random.usize(..if self.nested && depth > 0 { 12 } else { 8 }) {
+        match random.usize(..if self.nested && depth > 0 { 14 } else { 8 }) {
             0 => Value::Null,
             1 => json!(random.bool()),
             2 | 3 => json!(random.i8(-2..4)),
@@ -30,14 +31,17 @@ impl Values {
                 json!(format!("{}{}", "x".repeat(random.usize(508..513)), random.u8(..3)))
             }
             6 | 7 => json!(["", "a", "a\0", "ab", "y"][random.usize(..5)]),
-            8 => json!({"x": self.value(random, depth - 1)}),
+            8 | 9 => {
+                let name = ["x", "x.y", "0", "0", "1"][random.usize(..5)];
+                json!({name: self.value(random, depth - 1)})
+            }
             _ => (0..random.usize(..4)).map(|_| self.value(random, depth - 1)).collect(),
         }
     }
 
     fn document(self, random: &mut Rng) -> Value {
         let present: Vec<&str> = ["a", "b"].into_iter().filter(|_| random.u8(..6) > 0).collect();
-        present.into_iter().map(|name| (name, self.value(random, 2))).collect()
+        present.into_iter().map(|name| (name, self.value(random, 3))).collect()
     }
 
     fn condition(self, random: &mut Rng) -> Value {
@@ -89,15 +93,21 @@ fn write(values: Values, random: &mut Rng, [indexed, plain]: [&Collection; 2]) {
 #[test]
 fn an_index_never_changes_an_answer() {
     let (mut through_index, mut sorted_by_index) = (0, 0);
-    for seed in 0..24 {
+    for seed in 0..32 {
         let random = &mut Rng::with_seed(seed);
         let values = Values { nested: seed & 1 != 0, long: seed & 2 != 0 };
-        let store = Store::in_memory().unwrap();
+        let layout = if seed & 4 == 0 { Layout::SingleFile } else { Layout::FilePerTenant };
+        let dir = tempfile::tempdir().unwrap();
+        let options = Options::new().layout(layout).durability(Durability::Buffered);
+        let store = options.open(&dir).unwrap();
         let (indexed, plain) =
             (store.collection("indexed").unwrap(), store.collection("plain").unwrap());
         indexed.create_index("a").unwrap();
         if seed % 3 == 0 {
             indexed.create_unique_index("b").unwrap();
+        }
+        if seed % 5 == 0 {
+            indexed.create_unique_index("a.0").unwrap();
         }
         for round in 0..8 {
             (0..25).for_each(|_| write(values, random, [&indexed, &plain]));
@@ -106,6 +116,7 @@ fn an_index_never_changes_an_answer() {
                 store.checkpoint().unwrap();
             }
             indexed.create_index(field(random)).unwrap();
+            assert_eq!(check::verify(&indexed).unwrap(), [""; 0], "seed {seed}");
             for _ in 0..60 {
                 let filter = values.filter(random, 2);
                 let (sort, by) = (random.u8(..4), field(random));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use data_bridge_kv::{Durability, ErrorKind, Layout, Options, Patch, Query};
 use serde_json::json;
 
-use crate::{collection, ids, kind, query, raw, text};
+use crate::{collection, ids, in_both_layouts, kind, query, raw, text};
 
 #[test]
 fn a_document_does_not_collide_with_itself_and_a_refused_write_changes_nothing() {
@@ -158,4 +158,21 @@ fn explain_names_the_index_for_equality_ranges_and_sort() {
     ] {
         assert_eq!(things.explain(&asked).unwrap().to_string(), expected);
     }
+}
+
+#[test]
+fn every_spelling_of_a_path_names_the_same_index() {
+    in_both_layouts(|things| {
+        for field in [".[a].[b.c]", ".a.[b.c]", ".[d].[e]", "d.e"] {
+            things.create_unique_index(field).unwrap();
+        }
+        let fields = things.indexes().unwrap().into_iter().map(|index| index.field);
+        assert_eq!(fields.collect::<Vec<_>>(), [".a.[b.c]", "d.e"]);
+        for asked in [query(r#"{".[a].[b.c]":1}"#), Query::all().sort_descending(".[a].[b.c]")] {
+            assert_eq!(things.explain(&asked).unwrap().indexes, [".a.[b.c]"]);
+        }
+        things.add(&json!({"a": {"b.c": 1}})).unwrap();
+        assert_eq!(kind(things.add(&json!({"a": {"b.c": 1}}))), ErrorKind::AlreadyExists);
+        assert!(things.drop_index(".d.[e]").unwrap());
+    });
 }
