@@ -48,7 +48,7 @@ pub enum Command {
     /// Load a JSON, JSON Lines, CSV or TSV file into a collection
     Import(import::Import),
     /// Print every document of a collection as JSON Lines
-    Export(Place),
+    Export(documents::Export),
     /// Print what a store holds, as JSON
     Stats(upkeep::Whole),
     /// Check every file of a store, and every index against its documents

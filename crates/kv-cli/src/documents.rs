@@ -6,12 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_bridge_kv::internal::import::check_document;
-use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Patch, Query};
+use data_bridge_kv::{Collection, Documents, Durability, ErrorKind, Options, Patch, Query};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::cli::{Creation, Place};
 use crate::output::{Negative, Output, note, on_one_line, spinner};
 use crate::rows::{absent, id_of, read_input};
+use crate::{dotted, with_id};
 
 const MAX_DOCUMENT_MIB: usize = 16;
 
@@ -19,6 +21,7 @@ const FILTER_HELP: &str = r#"Filters:
   '{}'                                            every document
   '{"state": "AK"}'                               equal, or an array that holds it
   '{"properties.mag": {"$gte": 1, "$lt": 2}}'     also $eq, $ne, $gt, $lte
+  '{".[Petal.Length]": 1.4}'                      a field with a dot in its name
   '{"net": {"$in": ["ci", "nc"]}}'                also $nin
   '{"$or": [{"felt": null}, {"felt": 0}]}'        also $and; null matches a missing field too
   '{"alert": {"$exists": true, "$not": {"$eq": "green"}}}'"#;
@@ -47,7 +50,7 @@ pub struct Edit {
     /// The document's id
     #[arg(allow_negative_numbers = true)]
     id: OsString,
-    /// An array is a JSON Patch (RFC 6902), an object a Merge Patch (RFC 7386); - reads standard input
+    /// An array is a JSON Patch (RFC 6902), an object a Merge Patch (RFC 7396); - reads standard input
     patch: String,
 }
 
@@ -55,7 +58,7 @@ pub struct Edit {
 pub struct Index {
     #[command(flatten)]
     place: Place,
-    /// A dotted path such as properties.mag. An array there is indexed by each element
+    /// A dotted path such as properties.mag, or .[a.b] for a name with a dot. An array there is indexed by each element
     field: String,
     /// Refuse two documents the same value
     #[arg(long)]
@@ -86,6 +89,15 @@ pub struct Find {
     explain: bool,
 }
 
+#[derive(Debug, Args)]
+pub struct Export {
+    #[command(flatten)]
+    place: Place,
+    /// Print each line as {"id": ..., "document": ...}, which import --with-ids reads
+    #[arg(long)]
+    with_ids: bool,
+}
+
 pub fn put(options: Options, Put { place, id, json, ttl, creation }: Put) -> Result<()> {
     let (id, document) = (id_of(&id)?, json_argument("document", json)?);
     check_document(&id, document.get())?;
@@ -103,7 +115,7 @@ pub fn patch(options: Options, Edit { place, id, patch }: Edit) -> Result<()> {
     let json = json_argument("patch", patch)?;
     ensure!(
         json.get().starts_with(['[', '{']),
-        "a patch is an array of operations (RFC 6902) or an object to merge (RFC 7386)"
+        "a patch is an array of operations (RFC 6902) or an object to merge (RFC 7396)"
     );
     let patch =
         if json.get().starts_with('[') { Patch::operations(&json) } else { Patch::merge(&json) }?;
@@ -133,6 +145,7 @@ pub fn index(options: Options, Index { place, field, unique, drop }: Index) -> R
             if is_new {
                 note(format!("created the empty collection {:?}", place.name));
             }
+            note_dotted_names(&collection, |path| path == field);
             if unique {
                 collection.create_unique_index(&field)?
             } else {
@@ -144,7 +157,8 @@ pub fn index(options: Options, Index { place, field, unique, drop }: Index) -> R
 }
 
 pub fn find(options: Options, args: Find) -> Result<()> {
-    let query = Query::new(&json_argument("filter", args.filter)?)?;
+    let filter = json_argument("filter", args.filter)?;
+    let query = Query::new(&filter)?;
     let query = match args.sort.as_deref().map(|field| (field, field.strip_prefix('-'))) {
         Some((_, Some(field))) => query.sort_descending(field),
         Some((field, None)) => query.sort(field),
@@ -153,29 +167,63 @@ pub fn find(options: Options, args: Find) -> Result<()> {
     let query = query.limit(args.limit.unwrap_or(usize::MAX));
     args.place.with_store(options, |store| {
         let collection = args.place.collection(args.place.named(store)?)?;
+        let sorted_by = args.sort.as_deref().map(|sort| sort.strip_prefix('-').unwrap_or(sort));
+        let filter = serde_json::from_str(filter.get()).unwrap_or_default();
+        note_dotted_names(&collection, |path| sorted_by == Some(path) || has_name(&filter, path));
         if args.explain {
             Output::print(collection.explain(&query)?.to_string())
         } else if args.count {
             Output::print(collection.count(&query)?.to_string())
         } else {
-            print_all(&collection, &query, Output::new())
+            print_all(collection.find(&query)?, false, Output::new()).map(drop)
         }
     })
 }
 
-pub fn export(options: Options, place: Place) -> Result<()> {
+pub fn export(options: Options, Export { place, with_ids }: Export) -> Result<()> {
     place.with_store(options, |store| {
         let (collection, output) = (place.collection(place.named(store)?)?, Output::new());
-        let _spinner = (!output.is_terminal).then(|| spinner("exporting"));
-        print_all(&collection, &Query::all(), output)
+        let spinner = (!output.is_terminal).then(|| spinner("exporting"));
+        let printed_any = print_all(collection.find(&Query::all())?, with_ids, output)?;
+        drop(spinner);
+        if printed_any && !with_ids {
+            note("the ids are left out; to keep them, pass --with-ids to export and to import");
+        }
+        Ok(())
     })
 }
 
-fn print_all(collection: &Collection, query: &Query, mut output: Output) -> Result<()> {
-    for found in collection.find(query)? {
-        output.json(&on_one_line(found?.json()))?;
+/// Returns whether there were any.
+fn print_all(documents: Documents, with_ids: bool, mut output: Output) -> Result<bool> {
+    let mut printed_any = false;
+    for found in documents {
+        let document = found?;
+        let json = on_one_line(document.json());
+        output.json(&if with_ids { with_id::join(document.id(), &json).into() } else { json })?;
+        printed_any = true;
     }
-    output.finish()
+    output.finish().map(|()| printed_any)
+}
+
+/// Says so if a path that `is_used` looks like the name of a field in the first document, which it
+/// does not reach.
+fn note_dotted_names(collection: &Collection, is_used: impl Fn(&str) -> bool) {
+    // Damage there is no reason to fail a command that may never read that document.
+    let Some(Ok(first)) = collection.prefix("").next() else { return };
+    for field in dotted::fields_in(first.json()).iter().filter(|field| is_used(&field.joined)) {
+        note(format!("a dot in a plain path leads into an object; {}", field.advice()));
+    }
+}
+
+/// Whether a condition of `filter` is on `path`.
+fn has_name(filter: &Value, path: &str) -> bool {
+    match filter {
+        Value::Array(branches) => branches.iter().any(|branch| has_name(branch, path)),
+        Value::Object(conditions) => conditions.iter().any(|(name, operand)| {
+            name == path || name.starts_with('$') && has_name(operand, path)
+        }),
+        _ => false,
+    }
 }
 
 fn json_argument(what: &str, argument: String) -> Result<Box<RawValue>> {

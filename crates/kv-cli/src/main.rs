@@ -4,6 +4,7 @@
 
 mod cli;
 mod documents;
+mod dotted;
 mod import;
 mod open;
 mod output;
@@ -12,6 +13,7 @@ mod rows;
 #[cfg(unix)]
 mod serve;
 mod upkeep;
+mod with_id;
 
 use std::process::ExitCode;
 
@@ -54,7 +56,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Index(args) => documents::index(options, args),
         Command::Find(args) => documents::find(options, args),
         Command::Import(args) => import::run(options, args),
-        Command::Export(place) => documents::export(options, place),
+        Command::Export(args) => documents::export(options, args),
         Command::Stats(args) => upkeep::stats(options, args),
         Command::Verify(args) => upkeep::verify(options, args),
         Command::Repair(args) => upkeep::repair(options, args),

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::{Load, check_document, claims};
 
-use super::records::{Position, Records};
+use super::records::{Position, Record, Records};
 use super::spool::{Sorted, Spool};
 use crate::output::bar;
 
@@ -16,20 +16,28 @@ const CLAIMS_RUN_BYTES: usize = 4 << 20;
 const LOAD_BYTES: usize = 128 << 10;
 const DOCUMENT_OVERHEAD_BYTES: usize = 256;
 
-/// Each document's position and JSON, under its id. Ids that are still to be generated are empty,
-/// which keeps those documents in file order.
-pub struct Checked(Sorted);
+pub struct Checked {
+    /// Each document's position and JSON, under its id. Ids that are still to be generated are
+    /// empty, which keeps those documents in file order.
+    documents: Sorted,
+    has_ids: bool,
+}
 
 impl Checked {
-    /// Fails for a record that could not be written to `collection`, or to a new one.
+    /// Fails for a record that could not be written to `collection`, or to a new one. `observe`
+    /// is shown each record.
     pub fn new(
         records: &Records,
         collection: Option<&Collection>,
         replace: bool,
+        mut observe: impl FnMut(&Record),
     ) -> Result<Checked> {
         let mut documents = Spool::new(DOCUMENTS_RUN_BYTES);
         let mut unique_values = Spool::new(CLAIMS_RUN_BYTES);
+        let mut has_ids = false;
         records.each("checking", |record| {
+            observe(record);
+            has_ids = record.id.is_some();
             let (id, at) = (record.id.unwrap_or_default(), record.at.to_bytes());
             check_document(id, record.json)?;
             if let Some(collection) = collection {
@@ -43,17 +51,21 @@ impl Checked {
             documents.add(id.as_bytes(), [&at, record.json.as_bytes()])
         })?;
         let documents = documents.finish()?;
-        refuse_repeats(&documents, |id, _| format!("the key {:?}", String::from_utf8_lossy(id)))?;
+        if has_ids {
+            refuse_repeats(&documents, |id, _| {
+                format!("the key {:?}", String::from_utf8_lossy(id))
+            })?;
+        }
         refuse_repeats(&unique_values.finish()?, |_, description| description.to_owned())?;
-        Ok(Checked(documents))
+        Ok(Checked { documents, has_ids })
     }
 
     /// Counts in `written` as it goes, so that a failure can say how far it came.
     pub fn write(&self, collection: &Collection, written: &mut u64) -> Result<()> {
-        let bar = bar("writing", self.0.bytes());
+        let bar = bar("writing", self.documents.bytes());
         let (mut load, mut load_bytes, mut done_bytes) = (Load::default(), 0, 0);
-        self.0.each(|id, body| {
-            let id = Some(str::from_utf8(id)?).filter(|id| !id.is_empty());
+        self.documents.each(|id, body| {
+            let id = Some(str::from_utf8(id)?).filter(|_| self.has_ids);
             load.push(id, str::from_utf8(Position::split(body).1)?)?;
             let bytes = id.map_or(0, str::len) + body.len();
             (load_bytes, done_bytes) =
@@ -72,17 +84,19 @@ impl Checked {
 
 /// Fails for the repeated key that comes first in the file. `describe` is given it and its text.
 fn refuse_repeats(items: &Sorted, describe: impl Fn(&[u8], &str) -> String) -> Result<()> {
-    let (mut previous_key, mut previous_at) = (Vec::new(), Position::default());
+    let (mut previous_key, mut previous_at) = (Vec::new(), None::<Position>);
     let mut first: Option<(Position, String)> = None;
     items.each(|key, body| {
         let (at, text) = Position::split(body);
-        if !key.is_empty() && key == previous_key && first.as_ref().is_none_or(|first| at < first.0)
+        if let Some(previous_at) = previous_at
+            && key == previous_key
+            && first.as_ref().is_none_or(|first| at < first.0)
         {
             let what = describe(key, &String::from_utf8_lossy(text));
             first = Some((at, format!("{what} is a duplicate of the one on {previous_at}")));
         }
         key.clone_into(&mut previous_key);
-        previous_at = at;
+        previous_at = Some(at);
         Ok(())
     })?;
     first.map_or(Ok(()), |(at, message)| bail!("{at}: {message}"))

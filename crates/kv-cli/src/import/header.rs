@@ -7,8 +7,8 @@ use std::io::{BufRead, Read};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cells::{Dialect, Row, Rows};
-use super::columns::is_plain_number;
 use super::input::Input;
+use super::notation::{Notation, is_missing_mark};
 use super::table::Flags;
 use crate::output::note;
 
@@ -39,11 +39,12 @@ pub fn find(input: &Input, flags: &Flags, delimiter: Option<char>) -> Result<Hea
         return Err(sample.failure.take().context("it has no header row")?);
     }
     let at = if flags.header_line.is_some() { 0 } else { sample.header_position()? };
-    let row = sample.rows.swap_remove(at);
+    let (row, below) = (sample.rows[at].clone(), &sample.rows[at + 1..]);
+    let labels = row.cells().take_while(|cell| cell.is_empty()).count();
 
     let name = |(column, cell): (usize, &str)| match cell.trim() {
-        "" if flags.header_line.is_some()
-            && sample.rows.iter().any(|row| !row.cell(column).is_empty()) =>
+        "" if (flags.header_line.is_some() || column < labels)
+            && below.iter().any(|row| !row.cell(column).is_empty()) =>
         {
             format!("column_{}", column + 1)
         }
@@ -57,6 +58,16 @@ pub fn find(input: &Input, flags: &Flags, delimiter: Option<char>) -> Result<Hea
              header is on another line",
             row.line
         );
+    }
+    let given: Vec<&str> =
+        names[..labels].iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
+    if flags.header_line.is_none() && !given.is_empty() {
+        note(format!(
+            "the header on line {} starts without a name, so the labels of the rows go into {}; \
+             --header-line names another header",
+            row.line,
+            given.join(", ")
+        ));
     }
     Ok(Header { dialect, row, names })
 }
@@ -145,11 +156,17 @@ impl Sample {
         };
         let full = self.rows.iter().position(|row| unnamed_in(row).is_none());
         let candidate = full.filter(|&at| looks_like_names(&self.rows[at]));
-        if let Some(at) = candidate.filter(|&at| self.is_plainly_below_title(at, &used)) {
+        let above_full = &self.rows[..full.unwrap_or(self.rows.len())];
+        let over_labels = (above_full.iter().position(|row| names_all_but_labels(row, &used)))
+            .filter(|_| !candidate.is_some_and(|at| self.is_unlike_data(at, &used)));
+        let is_clear = |&at: &usize| at == 0 || self.is_plainly_below_title(at, &used);
+        if let Some(at) = over_labels.filter(is_clear).or(candidate.filter(is_clear)) {
             let line = self.rows[at].line;
-            note(format!(
-                "the header is on line {line}, and what stands above is left out; --header-line names another"
-            ));
+            if at > 0 {
+                note(format!(
+                    "the header is on line {line}, and what stands above is left out; --header-line names another"
+                ));
+            }
             return Ok(at);
         }
         let (line, column) = (first.line, unnamed + 1);
@@ -162,6 +179,21 @@ impl Sample {
         )
     }
 
+    /// Whether the row at `at` stands out from those below it: it alone follows a blank row, or it
+    /// has a word above a column of numbers.
+    fn is_unlike_data(&self, at: usize, used: &[usize]) -> bool {
+        let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
+        let heads_numbers = |&column: &usize| {
+            let cell = row.cell(column);
+            !is_plain_number(cell)
+                && !is_missing_mark(cell)
+                && below.iter().all(|row| is_plain_number(row.cell(column)))
+        };
+        below.first().is_some_and(|next| {
+            row.follows_blank && !next.follows_blank || used.iter().any(heads_numbers)
+        })
+    }
+
     /// Whether the rows above `at` can only be a title or notes.
     fn is_plainly_below_title(&self, at: usize, used: &[usize]) -> bool {
         let (above, below) = (&self.rows[..at], &self.rows[at + 1..]);
@@ -172,6 +204,21 @@ impl Sample {
             || (self.rows[at].follows_blank && at_most(2))
             || (at_most(1) && !below.is_empty() && used.iter().any(is_numeric))
     }
+}
+
+/// Whether `row` is a header as pandas and R write it, with no name over the labels of the rows.
+fn names_all_but_labels(row: &Row, used: &[usize]) -> bool {
+    let is_unnamed = |column: &&usize| row.cell(**column).is_empty();
+    let mut named = used.iter().skip_while(is_unnamed).peekable();
+    // pandas numbers the columns that have no names.
+    let is_numbered = || row.filled().zip(0_usize..).all(|(cell, nth)| cell == nth.to_string());
+    named.peek().is_some()
+        && !named.any(|column| is_unnamed(&column))
+        && (looks_like_names(row) || is_numbered())
+}
+
+fn is_plain_number(cell: &str) -> bool {
+    Notation::Plain.reads(cell)
 }
 
 /// No cell is a number, other than a year.

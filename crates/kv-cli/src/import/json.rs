@@ -10,6 +10,8 @@ use super::MAX_RECORD_BYTES;
 use super::records::Position;
 use crate::output::on_one_line;
 
+/// Leaves room for the longest id beside a document of the greatest size, with every byte escaped.
+const MAX_VALUE_BYTES: usize = MAX_RECORD_BYTES + (512 << 10);
 const TOO_LARGE: &str = "the document is larger than the limit of 16 MiB";
 
 pub fn each(
@@ -91,7 +93,7 @@ impl<R: BufRead> Cutter<R> {
         match serde_json::from_str::<serde::de::IgnoredAny>(json) {
             Ok(_) if self.line == at.line => visit(at, json),
             Ok(_) => visit(at, &on_one_line(json)),
-            Err(cause) if cause.is_eof() && json.len() > MAX_RECORD_BYTES => {
+            Err(cause) if cause.is_eof() && json.len() > MAX_VALUE_BYTES => {
                 bail!("{at}: {TOO_LARGE}")
             }
             Err(cause) => bail!("{at}: not valid JSON: {}", fault_in(json, at.line, &cause)),
@@ -102,7 +104,7 @@ impl<R: BufRead> Cutter<R> {
     fn cut(&mut self) -> Result<()> {
         self.value.clear();
         let mut extent = Extent::default();
-        while self.value.len() <= MAX_RECORD_BYTES {
+        while self.value.len() <= MAX_VALUE_BYTES {
             let bytes = self.text.fill_buf()?;
             let end = extent.end_in(bytes);
             let taken = end.unwrap_or(bytes.len());

@@ -5,8 +5,11 @@ mod checked;
 mod columns;
 mod encoding;
 mod header;
+mod held;
+mod hints;
 mod input;
 mod json;
+mod notation;
 mod records;
 mod spool;
 mod table;
@@ -22,6 +25,7 @@ use encoding_rs::Encoding;
 use crate::cli::{Creation, Place};
 use crate::output::{counted, note};
 use checked::Checked;
+use hints::Hints;
 use input::Input;
 use records::{Format, Records};
 
@@ -41,10 +45,13 @@ pub struct Import {
     /// The file, or - for standard input
     file: PathBuf,
     /// The field or column that holds each document's id [default: ids are generated, in file order]
-    #[arg(long, value_name = "FIELD")]
+    #[arg(long, value_name = "FIELD", group = "ids")]
     key: Option<String>,
+    /// Each line is {"id": ..., "document": ...}, as export --with-ids prints it
+    #[arg(long, group = "ids")]
+    with_ids: bool,
     /// Replace documents whose ids are already in the collection
-    #[arg(long, requires = "key")]
+    #[arg(long, requires = "ids")]
     replace: bool,
     /// What the file holds
     #[arg(long)]
@@ -71,9 +78,12 @@ pub fn run(options: Options, args: Import) -> Result<()> {
         opened => Some(opened?),
     };
     let collection =
-        existing.as_ref().map(|store| existing_collection(store, place)).transpose()?;
-    let checked = Checked::new(&records, collection.flatten().as_ref(), args.replace)
+        existing.as_ref().map(|store| existing_collection(store, place)).transpose()?.flatten();
+    records.doubts(collection.as_ref())?.iter().for_each(note);
+    let mut hints = Hints::default();
+    let checked = Checked::new(&records, collection.as_ref(), args.replace, |it| hints.add(it))
         .with_context(refused)?;
+    hints.print();
 
     let store = existing.map_or_else(|| options.create(true).open(&place.dir), Ok)?;
     let collection = store.tenant(&place.tenant)?.collection(&place.name)?;

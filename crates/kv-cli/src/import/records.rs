@@ -5,12 +5,14 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::value_at;
 
 use super::input::Input;
 use super::table::Table;
 use super::{Import, json};
 use crate::output::note;
+use crate::{dotted, with_id};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -30,7 +32,7 @@ pub struct Record<'a> {
     pub json: &'a str,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct Position {
     pub line: usize,
     /// Counted from 1 in a JSON array, where one line may hold every document.
@@ -65,8 +67,16 @@ pub struct Records<'a> {
 
 enum Shape<'a> {
     Empty,
-    Json { in_array: bool, key: Option<&'a str> },
+    Json { in_array: bool, ids: Ids<'a> },
     Table(Table<'a>),
+}
+
+/// Where the ids of JSON documents come from.
+#[derive(Clone, Copy)]
+enum Ids<'a> {
+    Generated,
+    Field(&'a str),
+    Beside,
 }
 
 impl<'a> Records<'a> {
@@ -77,15 +87,28 @@ impl<'a> Records<'a> {
         let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
         let sample = String::from_utf8_lossy(&sample);
         let key = args.key.as_deref();
+        let ids = if args.with_ids { Ids::Beside } else { key.map_or(Ids::Generated, Ids::Field) };
         let shape =
             match args.format.unwrap_or_else(|| recognise(&input.extension, sample.trim_start())) {
                 _ if is_whole && sample.trim().is_empty() => Shape::Empty,
-                Format::Json => Shape::Json { in_array: sample.trim_start().starts_with('['), key },
-                Format::Jsonl => Shape::Json { in_array: false, key },
+                Format::Json => Shape::Json { in_array: sample.trim_start().starts_with('['), ids },
+                Format::Jsonl => Shape::Json { in_array: false, ids },
+                _ if args.with_ids => bail!(
+                    "it is a table, and --with-ids reads JSON; name the column of ids with --key"
+                ),
                 Format::Tsv => Shape::Table(Table::survey(&input, &args.table, key, Some('\t'))?),
                 Format::Csv => Shape::Table(Table::survey(&input, &args.table, key, None)?),
             };
         Ok(Records { input, shape })
+    }
+
+    /// What speaks against the types that a table's columns are given, in the file and in the
+    /// collection that it is for. JSON states its types.
+    pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
+        match &self.shape {
+            Shape::Table(table) => table.doubts(collection),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Visits every record from the start of the file. An error is told where it arose.
@@ -99,11 +122,13 @@ impl<'a> Records<'a> {
         match &self.shape {
             Shape::Empty => Ok(()),
             Shape::Table(table) => table.each(text, visit),
-            Shape::Json { in_array, key } => json::each(text, *in_array, |at, json| {
-                let id = key
-                    .map(|field| id_in(json, field))
-                    .transpose()
-                    .with_context(|| at.to_string())?;
+            Shape::Json { in_array, ids } => json::each(text, *in_array, |at, json| {
+                let identified = match ids {
+                    Ids::Generated => Ok((None, json)),
+                    Ids::Field(field) => id_in(json, field).map(|id| (Some(id), json)),
+                    Ids::Beside => with_id::split(json).map(|(id, json)| (Some(id), json)),
+                };
+                let (id, json) = identified.with_context(|| at.to_string())?;
                 visit(&Record { at, id: id.as_deref(), json })
             }),
         }
@@ -134,8 +159,11 @@ fn recognise(extension: &str, start: &str) -> Format {
 
 /// A string is the id, and a number's own digits are.
 fn id_in(json: &str, field: &str) -> Result<String> {
-    let value = value_at(json, field)
-        .with_context(|| format!("the document has no key field {field:?}"))?;
+    let value = value_at(json, field).with_context(|| {
+        let meant = dotted::fields_in(json).into_iter().find(|other| other.joined == field);
+        let advice = meant.map(|meant| format!("; {}", meant.advice())).unwrap_or_default();
+        format!("the document has no key field {field:?}{advice}")
+    })?;
     let id = match value.as_bytes() {
         [b'"', ..] => serde_json::from_str(value).context("the key is not valid text")?,
         [b'-' | b'0'..=b'9', ..] => value.to_owned(),

@@ -6,11 +6,15 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use data_bridge_kv::Collection;
+use data_bridge_kv::internal::import::path_through;
 
 use super::cells::{Row, Rows};
 use super::columns::Tally;
 use super::header::{self, Header};
+use super::held;
 use super::input::Input;
+use super::notation::{Notation, is_missing_mark};
 use super::records::{Position, Record};
 use crate::open::listing;
 use crate::output::counted;
@@ -32,7 +36,13 @@ pub struct Flags {
     text: Vec<String>,
     /// Numbers are written like 12,5
     #[arg(long)]
-    pub decimal_comma: bool,
+    decimal_comma: bool,
+    /// Numbers are written like 1.200 or 1.234,5
+    #[arg(long)]
+    thousands_point: bool,
+    /// Numbers are written like 1,200 or 1,234.5
+    #[arg(long, conflicts_with_all = ["decimal_comma", "thousands_point"])]
+    thousands_comma: bool,
     /// Keep the spaces around cells that are not in quotes
     #[arg(long)]
     pub keep_spaces: bool,
@@ -41,11 +51,25 @@ pub struct Flags {
     pub no_quotes: bool,
 }
 
+impl Flags {
+    fn notation(&self) -> Notation {
+        match self {
+            Flags { thousands_point: true, .. } => Notation::ThousandsPoint,
+            Flags { thousands_comma: true, .. } => Notation::ThousandsComma,
+            Flags { decimal_comma: true, .. } => Notation::DecimalComma,
+            _ => Notation::Plain,
+        }
+    }
+}
+
 pub struct Table<'a> {
     flags: &'a Flags,
     header: Header,
     key_column: Option<usize>,
+    /// Those that `--text` names.
+    text_columns: Vec<usize>,
     /// By column.
+    tallies: Vec<Tally>,
     is_numeric: Vec<bool>,
 }
 
@@ -59,18 +83,21 @@ impl<'a> Table<'a> {
     ) -> Result<Table<'a>> {
         let header = header::find(input, flags, delimiter)?;
         let key_column = key.map(|name| column_named(&header, name)).transpose()?;
-        let text_columns =
-            flags.text.iter().map(|name| column_named(&header, name)).chain(key_column.map(Ok));
-        let text_columns: Vec<usize> = text_columns.collect::<Result<_>>()?;
-        let mut table = Table { flags, header, key_column, is_numeric: Vec::new() };
+        let text_columns = flags.text.iter().map(|name| column_named(&header, name));
+        let text_columns = text_columns.collect::<Result<_>>()?;
+        let mut table = Table {
+            flags,
+            header,
+            key_column,
+            text_columns,
+            tallies: Vec::new(),
+            is_numeric: Vec::new(),
+        };
 
-        let mut tallies = vec![Tally::default(); table.header.names.len()];
+        let mut tallies = vec![Tally::new(flags.notation()); table.header.names.len()];
         let (mut first, mut last) = (None, Row::default());
         table.rows(input.read("surveying")?, |row| {
-            tallies
-                .iter_mut()
-                .zip(row.cells())
-                .for_each(|(tally, cell)| tally.add(cell, row.line, flags));
+            tallies.iter_mut().zip(row.cells()).for_each(|(tally, cell)| tally.add(cell, row.line));
             first.get_or_insert_with(|| row.clone());
             std::mem::swap(&mut last, row);
             Ok(())
@@ -79,12 +106,38 @@ impl<'a> Table<'a> {
             refuse_units_and_totals(&first, &last, &tallies)?;
         }
         for (column, (tally, name)) in tallies.iter().zip(&table.header.names).enumerate() {
-            let delimiter = table.header.dialect.delimiter;
-            table
-                .is_numeric
-                .push(!text_columns.contains(&column) && tally.is_numeric(name, delimiter)?);
+            let is_text = key_column == Some(column) || table.text_columns.contains(&column);
+            if !is_text && table.header.dialect.delimiter == ';' {
+                tally.refuse_commas(name)?;
+            }
+            table.is_numeric.push(!is_text && tally.is_numeric());
         }
-        Ok(table)
+        Ok(Table { tallies, ..table })
+    }
+
+    /// What speaks against the types that the columns are given, a sentence each.
+    pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
+        let Header { names, dialect, .. } = &self.header;
+        // Where the comma is the decimal mark, something else separates the columns.
+        let shows_decimal_points = dialect.delimiter == ','
+            && names.len() > 1
+            && !self.tallies.iter().any(Tally::needs_decimal_comma);
+        let mut doubts = Vec::new();
+        for (column, held) in held::sample(collection, names)?.into_iter().enumerate() {
+            let name = &names[column];
+            if name.is_empty() || self.text_columns.contains(&column) {
+                continue;
+            }
+            if self.key_column != Some(column) {
+                doubts.extend(self.tallies[column].doubts(name, held, shows_decimal_points));
+            } else if held.numbers {
+                doubts.push(format!(
+                    "the column {name:?} stays text, since it is the key, though the collection \
+                     holds numbers in that field"
+                ));
+            }
+        }
+        Ok(doubts)
     }
 
     pub fn each(
@@ -106,7 +159,6 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// A number keeps its own digits, so nothing is rounded.
     fn write_object(&self, row: &Row, json: &mut Vec<u8>) -> Result<()> {
         let columns = self.header.names.iter().zip(&self.is_numeric).zip(row.cells());
         for ((name, &is_numeric), cell) in columns.filter(|((name, _), _)| !name.is_empty()) {
@@ -115,9 +167,7 @@ impl<'a> Table<'a> {
             json.push(b':');
             match cell {
                 "" if is_numeric => json.extend(b"null"),
-                _ if is_numeric => {
-                    json.extend(cell.bytes().map(|byte| if byte == b',' { b'.' } else { byte }))
-                }
+                _ if is_numeric => json.extend(self.flags.notation().to_json(cell)),
                 _ => serde_json::to_writer(&mut *json, cell)?,
             }
         }
@@ -165,11 +215,17 @@ impl<'a> Table<'a> {
     }
 }
 
-/// The column called `name` or, failing that, the only one that differs from it just in case.
+/// The column called `name` or with that path or, failing that, the only one that differs from it
+/// just in case.
 fn column_named(header: &Header, name: &str) -> Result<usize> {
     let names = &header.names;
     let mut alike = (0..names.len()).filter(|&column| names[column].eq_ignore_ascii_case(name));
-    match (names.iter().position(|other| other == name), alike.next(), alike.next()) {
+    let by_path = || names.iter().position(|other| path_through(&[other]) == name);
+    match (
+        names.iter().position(|other| other == name).or_else(by_path),
+        alike.next(),
+        alike.next(),
+    ) {
         (Some(column), ..) | (None, Some(column), None) => Ok(column),
         _ => bail!(
             "line {}: there is no column {name:?}; the header has {}",
@@ -181,10 +237,7 @@ fn column_named(header: &Header, name: &str) -> Result<usize> {
 
 /// Such rows fit the table but are not data, and only the user can be sure.
 fn refuse_units_and_totals(first: &Row, last: &Row, tallies: &[Tally]) -> Result<()> {
-    let is_unit = |cell: &str| {
-        !cell.starts_with(char::is_numeric)
-            && !["NA", "N/A", "NAN", "NULL"].contains(&&*cell.to_uppercase())
-    };
+    let is_unit = |cell: &str| !cell.starts_with(char::is_numeric) && !is_missing_mark(cell);
     let fits_units = |(tally, cell): (&Tally, &str)| {
         cell.is_empty() || (is_unit(cell) && tally.is_numeric_but_for(first.line))
     };

@@ -1,6 +1,6 @@
 //! Importing CSV and TSV.
 
-use crate::{Shell, imported, refused, resaved};
+use crate::{Shell, imported, in_both_layouts, refused, resaved};
 
 const TABLE: &str = "id,city,height\n1,Orléans,1.50\n2,\"Say \"\"hi\"\"\nthen go\",-3\n";
 const DOCUMENTS: &str = r#"{"id":"1","city":"Orléans","height":1.50}
@@ -60,7 +60,8 @@ fn an_ambiguous_table_names_the_flag_and_the_flag_settles_it() {
         ("a;b\nx;1,5\n", "--text b", r#"{"a":"x","b":"1,5"}"#),
         ("a,b;c\nx,y;z\n", "--delimiter ;", r#"{"a,b":"x,y","c":"z"}"#),
         ("Title\na,b\nx,y\n", "--header-line 2", r#"{"a":"x","b":"y"}"#),
-        (",a\n0,x\n", "--header-line 1", r#"{"column_1":0,"a":"x"}"#),
+        ("a,,b\nx,0,y\n", "--header-line 1", r#"{"a":"x","column_2":0,"b":"y"}"#),
+        (",Q1,Q2\nname,in,out\nx,1,2\n", "--header-line 2", r#"{"name":"x","in":1,"out":2}"#),
         ("x,1\ny,2\n", "--header-line 1", r#"{"x":"y","1":2}"#),
         ("a,b\n\"Al\" Y,z\n", "--no-quotes", r#"{"a":"\"Al\" Y","b":"z"}"#),
         ("a,b\nx,1\nTotal,1\n", "--lines ..2", r#"{"a":"x","b":1}"#),
@@ -70,6 +71,32 @@ fn an_ambiguous_table_names_the_flag_and_the_flag_settles_it() {
         assert_eq!(imported("f.csv", table, flag).trim_end(), expected);
     }
     assert_eq!(imported("f.csv", "a,b\n x ,y\n", "--keep-spaces"), "{\"a\":\" x \",\"b\":\"y\"}\n");
+}
+
+#[test]
+fn row_labels_under_an_empty_header_cell_become_a_column() {
+    in_both_layouts(|shell, layout| {
+        let ran = shell.import("f.csv", ",a,b\n0,x,1.5\n", &format!("--key column_1 {layout}"));
+        assert!(ran.notes().contains("column_1"));
+        assert_eq!(shell.ok("get db c 0"), "{\"column_1\":\"0\",\"a\":\"x\",\"b\":1.5}\n");
+    });
+    for (table, first) in [
+        (",a\n0,x\n", r#"{"column_1":0,"a":"x"}"#),
+        ("\"\",\"a\"\n\"1\",\"x\"\n", r#"{"column_1":1,"a":"x"}"#),
+        ("\"\";\"a\";\"b\"\n\"Fiat\";\"x\";\"y\"\n", r#"{"column_1":"Fiat","a":"x","b":"y"}"#),
+        (",n\nx,NA\ny,1\nz,2\n", r#"{"column_1":"x","n":"NA"}"#),
+        (",born\nada,1815\nalan,1912\n", r#"{"column_1":"ada","born":1815}"#),
+        (",0,1\n0,5,6\n", r#"{"column_1":0,"0":5,"1":6}"#),
+        (",,n\nx,y,1\n", r#"{"column_1":"x","column_2":"y","n":1}"#),
+        ("# By: us\n,a\n0,x\n", r#"{"column_1":0,"a":"x"}"#),
+        ("Cars\n\n,a,b\nFiat,x,y\n", r#"{"column_1":"Fiat","a":"x","b":"y"}"#),
+        ("Cars\n,a,n\nFiat,x,1\n", r#"{"column_1":"Fiat","a":"x","n":1}"#),
+        (",Title\na,n\nx,1\n", r#"{"a":"x","n":1}"#),
+        (",Title\n\na,b\nx,y\n", r#"{"a":"x","b":"y"}"#),
+    ] {
+        assert_eq!(imported("f.csv", table, "").lines().next(), Some(first), "{table}");
+    }
+    refused("f.csv", ",5,7\n0,5,6\n", "", &["line 1", "--header-line"]);
 }
 
 #[test]

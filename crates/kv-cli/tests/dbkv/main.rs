@@ -1,7 +1,10 @@
 //! The `dbkv` binary, run as a user runs it.
 
 mod commands;
+mod export;
+mod field_names;
 mod import_json;
+mod import_numbers;
 mod import_tables;
 mod real_files;
 #[cfg(unix)]
@@ -74,6 +77,13 @@ impl Ran {
         String::from_utf8(self.out).unwrap()
     }
 
+    /// What a command that succeeded had to say, apart from import's count.
+    #[track_caller]
+    fn notes(self) -> String {
+        assert_eq!(self.status, Some(0), "{}", self.err);
+        self.err.split_inclusive('\n').filter(|line| !line.starts_with("imported ")).collect()
+    }
+
     #[track_caller]
     fn fails(self, status: i32, mentions: &[&str]) {
         assert_eq!(self.status, Some(status), "{}", self.err);
@@ -82,6 +92,13 @@ impl Ran {
             "{mentions:?} in {}",
             self.err
         );
+    }
+}
+
+/// Gives `test` a new shell and the flag for each layout.
+fn in_both_layouts(test: impl Fn(&Shell, &str)) {
+    for flag in ["--layout single-file", "--layout file-per-tenant"] {
+        test(&Shell::new(), flag);
     }
 }
 
