@@ -105,6 +105,10 @@ impl Reader {
                 // Not plainly a comment: it may be a row that starts with a spreadsheet's `#N/A`.
                 notes.extend((!line.text().starts_with(b"# ")).then(left_out));
                 continue;
+            } else if line.text().starts_with(b"!") {
+                // A comment among Java's properties may hold the words of a header.
+                notes.push(left_out());
+                continue;
             } else if monitor::is_monitor(line.text()) {
                 Parser::Monitor(monitor::Monitor::default())
             } else if let Some(columns) = columns::Columns::recognise(line.text()).map_err(fail)? {

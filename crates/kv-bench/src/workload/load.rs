@@ -100,32 +100,28 @@ fn read(mut lines: Lines<'_>, file: &File) -> Result<Workload> {
 /// The lines of a file of settings, each at its own line number.
 fn read_settings(lines: &mut Lines<'_>) -> Result<String> {
     let (mut text, mut line, mut number) = (String::new(), Line::default(), 1);
-    let mut has_setting = false;
-    while lines.read(&mut line)? {
-        let content = line.text();
-        if !has_setting && !matches!(content.first(), Some(b'#' | b'!')) {
-            has_setting = content.contains(&b'=')
-                || content.starts_with(b"[")
-                || ycsb::is_ycsb(&excerpt(content));
-            if !has_setting {
-                let cause = format!(
-                    "\"{}\" starts none of the known formats: TOML, YCSB properties, Redis MONITOR output, \
-                     a Twitter or Meta cache trace, or a recorded trace",
-                    excerpt(content)
-                );
-                return Err(Error::at_line(lines.name(), line.number, cause));
-            }
+    let mut first = None;
+    while text.len() <= MAX_SETTINGS_BYTES && lines.read(&mut line)? {
+        if first.is_none() && !matches!(line.text().first(), Some(b'#' | b'!')) {
+            first = Some(line.clone());
         }
         text.extend((number..line.number).map(|_| '\n'));
         number = line.number;
         text.push_str(&String::from_utf8_lossy(&line.bytes));
-        if text.len() > MAX_SETTINGS_BYTES {
-            return Err(Error::at_line(
-                lines.name(),
-                number,
-                "the settings are longer than the limit of 1MiB",
-            ));
-        }
+    }
+    // Nearly any line is a property to Java, so such a file is known only by the names in it.
+    let is_setting = |line: &Line| line.text().contains(&b'=') || line.text().starts_with(b"[");
+    if let Some(first) = first.filter(|first| !is_setting(first) && !ycsb::is_ycsb(&text)) {
+        let cause = format!(
+            "\"{}\" starts none of the known formats: TOML, YCSB properties, Redis MONITOR output, \
+             a Twitter or Meta cache trace, or a recorded trace",
+            excerpt(first.text())
+        );
+        return Err(Error::at_line(lines.name(), first.number, cause));
+    }
+    if text.len() > MAX_SETTINGS_BYTES {
+        let cause = "the settings are longer than the limit of 1MiB";
+        return Err(Error::at_line(lines.name(), number, cause));
     }
     if text.is_empty() {
         return Err(Error::new(format!("{} is empty", lines.name())));

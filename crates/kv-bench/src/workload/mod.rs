@@ -4,6 +4,7 @@ mod inspect;
 pub(crate) mod limits;
 mod load;
 mod mix;
+mod properties;
 mod toml_file;
 mod ycsb;
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::mix::checked_weight;
+use super::properties::{self, Property};
 use super::{Generated, Keys, Mix, Operation, Requests, Workload, limits};
 use crate::text::excerpt;
 use crate::{Error, Result};
@@ -29,7 +30,7 @@ const IRRELEVANT: [&str; 6] = [
 ];
 
 pub(super) fn is_ycsb(text: &str) -> bool {
-    text.lines().filter_map(property).any(|(name, _)| {
+    properties::read(text).filter_map(|property| name_of(&property).ok()).any(|name| {
         [
             "workload",
             "recordcount",
@@ -43,21 +44,15 @@ pub(super) fn is_ycsb(text: &str) -> bool {
     })
 }
 
-/// A Java property: its name ends at `=`, `:` or a space.
-fn property(line: &str) -> Option<(String, &str)> {
-    let line = line.trim();
-    if line.is_empty() || line.starts_with(['#', '!']) {
-        return None;
-    }
-    let (name, rest) = line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()));
-    let rest = rest.trim_start();
-    Some((name.to_lowercase(), rest.strip_prefix(['=', ':']).unwrap_or(rest).trim()))
+/// Java would take a name in another case for another property, and silently use the default.
+fn name_of(property: &Property) -> Result<String, String> {
+    Ok(property.name()?.trim().to_lowercase())
 }
 
 /// The properties not yet used, with their lines. As in Java, the last of a name wins.
 struct Properties<'a> {
     file: &'a str,
-    unused: BTreeMap<String, (u64, &'a str)>,
+    unused: BTreeMap<String, (u64, String)>,
 }
 
 impl Properties<'_> {
@@ -67,7 +62,10 @@ impl Properties<'_> {
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Result<Option<T>> {
         let Some((line, value)) = self.unused.remove(name) else { return Ok(None) };
-        parse(value)
+        let value = Some(value.trim()).filter(|value| !value.is_empty());
+        value
+            .ok_or_else(|| "it has no value".to_owned())
+            .and_then(parse)
             .map(Some)
             .map_err(|cause| Error::at_line(self.file, line, format!("{name}: {cause}")))
     }
@@ -108,17 +106,10 @@ fn number(value: &str) -> Result<f64, String> {
 
 pub(super) fn parse(file: &str, text: &str) -> Result<Workload> {
     let mut properties = Properties { file, unused: BTreeMap::new() };
-    for (number, line) in (1..).zip(text.lines()) {
-        if let Some((name, value)) = property(line) {
-            if !line.contains(['=', ':']) && value.is_empty() {
-                return Err(Error::at_line(
-                    file,
-                    number,
-                    format!("{}: it has no value", excerpt(&name)),
-                ));
-            }
-            properties.unused.insert(name, (number, value));
-        }
+    for property in properties::read(text) {
+        let fail = |cause| Error::at_line(file, property.line, cause);
+        let (name, value) = (name_of(&property).map_err(fail)?, property.value().map_err(fail)?);
+        properties.unused.insert(name, (property.line, value));
     }
     properties.take("workload", |class| match class.to_lowercase().ends_with("coreworkload") {
         true => Ok(()),
