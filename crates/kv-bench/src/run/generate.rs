@@ -219,7 +219,7 @@ impl Generator {
             joined: false,
             table: *table,
             size: size as u32,
-            ttl_s: 0,
+            ..Step::default()
         };
         (step, self.records.key(record, operation == Operation::Incr))
     }

@@ -160,8 +160,8 @@ impl Dealer<'_> {
                 _ if operation == Operation::Scan => DEFAULT_SCAN_ROWS,
                 _ => self.summary.mean_value_bytes(),
             };
-            let step =
-                Step { operation, expect, joined: false, table, size: bytes, ttl_s: request.ttl_s };
+            let Request { ttl, ttl_only, .. } = *request;
+            let step = Step { operation, expect, joined: false, table, size: bytes, ttl, ttl_only };
             let entry = Entry { step, position, repeat: request.repeat };
             let fail = |cause| spool_error(cause).to_string();
             self.replay

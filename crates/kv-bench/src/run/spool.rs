@@ -7,10 +7,10 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
 use super::step::{Expect, Step};
-use crate::workload::Operation;
+use crate::workload::{Operation, Ttl};
 
 const BLOCK_BYTES: usize = 64 << 10;
-const HEADER_BYTES: usize = 31;
+const HEADER_BYTES: usize = 37;
 
 /// A step, and where it stands in the trace.
 #[derive(Clone, Copy, Debug)]
@@ -73,13 +73,17 @@ impl Spool {
             stream.tail.clear();
         }
         stream.last = stream.tail.len();
-        stream.tail.extend([step.operation as u8, u8::from(step.expect == Expect::Counter), 0]);
-        stream.tail.extend(
-            [step.table, step.size, step.ttl_s, repeat, key.len() as u32]
-                .map(u32::to_le_bytes)
-                .as_flattened(),
-        );
-        stream.tail.extend(position.to_le_bytes());
+        let (ttl_kind, ttl_ms) = match step.ttl {
+            Ttl::Unstated => (0, 0),
+            Ttl::Kept => (1, 0),
+            Ttl::Removed => (2, 0),
+            Ttl::Given { ms } => (3, ms),
+        };
+        let is_counter = u8::from(step.expect == Expect::Counter);
+        stream.tail.extend([step.operation as u8, is_counter, 0, ttl_kind, step.ttl_only.into()]);
+        let words = [step.table, step.size, repeat, key.len() as u32];
+        stream.tail.extend(words.map(u32::to_le_bytes).as_flattened());
+        stream.tail.extend([position, ttl_ms].map(u64::to_le_bytes).as_flattened());
         stream.tail.extend_from_slice(key);
         Ok(())
     }
@@ -99,17 +103,23 @@ impl Spool {
 #[inline]
 fn decode(bytes: &[u8]) -> Option<(Entry, &[u8])> {
     let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
-    let word = |index: usize| u32::from_le_bytes(header.as_slice()[3..].as_chunks().0[index]);
+    let word = |index: usize| u32::from_le_bytes(header.as_slice()[5..].as_chunks().0[index]);
+    let long = |index: usize| u64::from(word(index)) | u64::from(word(index + 1)) << 32;
     let step = Step {
         operation: *Operation::ALL.get(usize::from(header[0]))?,
         expect: if header[1] == 0 { Expect::Own } else { Expect::Counter },
         joined: header[2] != 0,
         table: word(0),
         size: word(1),
-        ttl_s: word(2),
+        ttl: match header[3] {
+            0 => Ttl::Unstated,
+            1 => Ttl::Kept,
+            2 => Ttl::Removed,
+            _ => Ttl::Given { ms: long(6) },
+        },
+        ttl_only: header[4] != 0,
     };
-    let position = u64::from(word(5)) | u64::from(word(6)) << 32;
-    Some((Entry { step, position, repeat: word(3) }, rest.get(..word(4) as usize)?))
+    Some((Entry { step, position: long(4), repeat: word(2) }, rest.get(..word(3) as usize)?))
 }
 
 pub(super) struct Cursor<'a> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Result;
-use crate::workload::Operation;
+use crate::workload::{Operation, Ttl};
 
 pub(crate) const BATCH_STEPS: usize = 64;
 
@@ -17,8 +17,9 @@ pub(crate) struct Step {
     pub table: u32,
     /// The bytes of the value, or the rows of a scan.
     pub size: u32,
-    /// 0 for no expiry.
-    pub ttl_s: u32,
+    pub ttl: Ttl,
+    /// The step changes the time to live, and leaves the value as it is.
+    pub ttl_only: bool,
 }
 
 /// What a right value is.

@@ -28,6 +28,15 @@ struct State {
     /// The keys that each client read, in order. The first client is the loader.
     reads: Vec<Vec<String>>,
     loaded: Vec<String>,
+    /// What the workers asked of each key's expiry, in order.
+    expiries: Vec<String>,
+}
+
+impl State {
+    fn note(&mut self, call: &str, key: &[u8], ttl: Option<Duration>) {
+        let ttl = ttl.map_or(String::new(), |ttl| format!(" {}", ttl.as_millis()));
+        self.expiries.push(format!("{call} {}{ttl}", key.escape_ascii()));
+    }
 }
 
 #[derive(Clone, Default)]
@@ -72,16 +81,26 @@ impl Client for Fake {
         }
     }
 
-    fn set(&mut self, table: usize, key: &[u8], value: &[u8], _: Option<Duration>) -> Result<()> {
+    fn set(&mut self, table: usize, key: &[u8], value: &[u8], ttl: Option<Duration>) -> Result<()> {
         if self.fault == Fault::SlowWrites {
             std::thread::sleep(Duration::from_micros(100));
         }
         let mut state = self.admit()?;
         if self.client == 0 {
             state.loaded.push(String::from_utf8_lossy(key).into_owned());
+        } else {
+            state.note("set", key, ttl);
         }
         state.rows.insert((table, key.to_vec()), value.to_vec());
         Ok(())
+    }
+
+    fn set_keeping_ttl(&mut self, _: usize, key: &[u8], _: &[u8]) -> Result<()> {
+        self.admit().map(|mut state| state.note("keep", key, None))
+    }
+
+    fn expire(&mut self, _: usize, key: &[u8], ttl: Option<Duration>) -> Result<()> {
+        self.admit().map(|mut state| state.note("expire", key, ttl))
     }
 
     fn delete(&mut self, table: usize, key: &[u8]) -> Result<()> {
@@ -206,4 +225,52 @@ fn a_replay_preloads_only_the_keys_that_are_found_before_they_are_written() {
 fn a_fast_client_does_not_outrun_a_slow_one() {
     let (run, _) = run("0,a,1,10,1,get,0\n0,b,1,10,2,set,0\n", None, Fault::SlowWrites);
     assert!((share(&run, Operation::Read) - 0.5).abs() < 0.03, "{:?}", run.operations);
+}
+
+#[test]
+fn every_expiry_that_a_redis_command_gives_is_replayed() {
+    let cases: [(&str, &[&str]); 22] = [
+        ("SET a v PXAT 1700000060250", &["set a 60000"]),
+        ("set a v nx exat 1700000060", &["set a 59750"]),
+        ("SET a v EXAT 5", &["set a 1"]),
+        ("SET a v EX 60", &["set a 60000"]),
+        ("SET a v PX 150", &["set a 150"]),
+        ("SET a v PX 31536000000", &["set a 31536000000"]),
+        ("SET a v IFEQ ex EX 60", &["set a 60000"]),
+        ("SET a v KEEPTTL", &["keep a"]),
+        ("SET a v GET EX 60", &["set a", "expire a 60000"]),
+        ("SETEX a 60 v", &["set a 60000"]),
+        ("PSETEX a 31536000000 v", &["set a 31536000000"]),
+        ("MSETEX 2 a v ex v NX EX 60", &["set a 60000", "set ex 60000"]),
+        ("GETEX a PXAT 1700000060250", &["expire a 60000"]),
+        ("GETEX a PERSIST", &["expire a"]),
+        ("GETEX a", &[]),
+        ("EXPIRE a 60 NX", &["expire a 60000"]),
+        ("EXPIRE a -1", &["expire a 1"]),
+        ("PEXPIRE a 150", &["expire a 150"]),
+        ("EXPIREAT a 1700000060", &["expire a 59750"]),
+        ("PEXPIREAT a 1700000060250", &["expire a 60000"]),
+        ("PERSIST a", &["expire a"]),
+        // Redis refuses this one, so it writes nothing.
+        ("SET a v EX 0", &[]),
+    ];
+    let line = |command: &str| {
+        format!("1700000000.250000 [0 c:1] \"{}\"\n", command.replace(' ', "\" \""))
+    };
+    let log: String =
+        cases.iter().map(|(command, _)| line(command) + &line("SET next v")).collect();
+    let (run, state) = run(&log, None, Fault::None);
+    assert_eq!(run.errors, 0);
+    let replayed = state.expiries.split(|call| call == "set next");
+    let replayed = Vec::from_iter(replayed.take(cases.len()));
+    for (number, (command, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(replayed[number], expected, "{command}");
+    }
+}
+
+#[test]
+fn a_cache_trace_gives_a_ttl_only_to_the_requests_that_store_a_value() {
+    let trace = ["get", "append", "cas", "set"].map(|name| format!("0,{name},1,10,1,{name},60\n"));
+    let expiries = run(&trace.concat(), None, Fault::None).1.expiries;
+    assert_eq!(expiries[..4], ["set append", "set cas", "expire cas 60000", "set set 60000"]);
 }

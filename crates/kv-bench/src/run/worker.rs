@@ -7,10 +7,10 @@ use quanta::Clock;
 
 use super::latency::Latencies;
 use super::loader;
-use super::step::{Batch, Expect, Filled, Source};
+use super::step::{Batch, Expect, Filled, Source, Step};
 use super::value::{Checker, Values, wrong};
 use crate::target::{Client, Schema};
-use crate::workload::Operation;
+use crate::workload::{Operation, Ttl};
 use crate::{Result, interrupt, machine};
 
 const MAX_ERROR_MESSAGES: usize = 3;
@@ -189,20 +189,27 @@ impl<'a> Worker<'a> {
         let mut check =
             |key: &[u8], value: Option<&[u8]>| checker.check(step.table, key, value, step.expect);
         match step.operation {
-            Operation::Read => client.get(table, key, &mut check),
+            Operation::Read => {
+                client.get(table, key, &mut check)?;
+                change_ttl(&mut **client, step, key)
+            }
             Operation::Create | Operation::Update => {
-                let ttl = (step.ttl_s > 0).then(|| Duration::from_secs(step.ttl_s.into()));
-                client.set(table, key, values.make(step.table, key, step.size, step.expect), ttl)
+                let value = values.make(step.table, key, step.size, step.expect);
+                match step.ttl {
+                    Ttl::Kept => client.set_keeping_ttl(table, key, value),
+                    ttl => client.set(table, key, value, ttl.duration()),
+                }
             }
             Operation::Delete => client.delete(table, key),
             Operation::Incr if client.incr(table, key)? > 0 => Ok(()),
             Operation::Incr => Err(wrong(key, "did not count up")),
-            Operation::ReadModifyWrite => client.read_modify_write(
-                table,
-                key,
-                values.make(step.table, key, step.size, step.expect),
-                &mut check,
-            ),
+            Operation::ReadModifyWrite => {
+                if !step.ttl_only {
+                    let value = values.make(step.table, key, step.size, step.expect);
+                    client.read_modify_write(table, key, value, &mut check)?;
+                }
+                change_ttl(&mut **client, step, key)
+            }
             Operation::Scan => {
                 let (mut rows, mut previous) = (0, key.to_vec());
                 let must_start_at_key = matches!(step.expect, Expect::Exactly(_));
@@ -229,7 +236,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn request_many(&mut self, batch: &Batch, steps: Range<usize>) -> Result<()> {
+    fn request_many(&mut self, batch: &Batch, mut steps: Range<usize>) -> Result<()> {
+        // A client has no call that writes several keys with a time to live.
+        if batch.get(steps.start).0.ttl != Ttl::Unstated {
+            return steps.try_for_each(|index| self.request(batch, index));
+        }
         let Worker { client, values, checker, .. } = self;
         let first = batch.get(steps.start).0;
         let keys = || steps.clone().map(|index| batch.get(index).1).collect::<Vec<_>>();
@@ -240,5 +251,14 @@ impl<'a> Worker<'a> {
             Operation::Delete => client.delete_many(first.table as usize, &keys()),
             _ => loader::set_many(&mut **client, values, batch, steps),
         }
+    }
+}
+
+/// For the operations whose own call takes no time to live.
+#[inline]
+fn change_ttl(client: &mut dyn Client, step: &Step, key: &[u8]) -> Result<()> {
+    match step.ttl {
+        Ttl::Unstated | Ttl::Kept => Ok(()),
+        ttl => client.expire(step.table as usize, key, ttl.duration()),
     }
 }

@@ -247,6 +247,18 @@ impl Client for Connection<'_> {
         wire.word(b"PX").word(itoa::Buffer::new().format(ttl.as_millis()).as_bytes()).ok()
     }
 
+    fn set_keeping_ttl(&mut self, table: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        self.on_keys("SET", table, &[key], 2)?.word(value).word(b"KEEPTTL").ok()
+    }
+
+    fn expire(&mut self, table: usize, key: &[u8], ttl: Option<Duration>) -> Result<()> {
+        let Some(ttl) = ttl else {
+            return self.on_keys("PERSIST", table, &[key], 0)?.integer().map(drop);
+        };
+        let wire = self.on_keys("PEXPIRE", table, &[key], 1)?;
+        wire.word(itoa::Buffer::new().format(ttl.as_millis()).as_bytes()).integer().map(drop)
+    }
+
     fn delete(&mut self, table: usize, key: &[u8]) -> Result<()> {
         self.delete_many(table, &[key])
     }

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use data_bridge_kv::{Collection, CollectionTransaction, Document, Query, Store};
+use data_bridge_kv::{Collection, CollectionTransaction, Document, Query, Store, Ttl};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -84,6 +84,14 @@ fn atomically<T>(
     collection.tenant().try_transaction(|txn| body(&mut txn.collection(collection)))
 }
 
+fn put_keeping_ttl(documents: &mut CollectionTransaction<'_>, record: &Record<'_>) -> Result<()> {
+    match documents.ttl(&record.key)? {
+        Some(Ttl::In(left)) => documents.put_with_ttl(&record.key, record, left)?,
+        _ => documents.put(&record.key, record)?,
+    };
+    Ok(())
+}
+
 impl Client for &[Collection] {
     fn get(&mut self, table: usize, key: &[u8], check: Check<'_>) -> Result<()> {
         judge(key, self[table].document(&text(key))?.as_ref(), check)
@@ -94,6 +102,19 @@ impl Client for &[Collection] {
         match ttl {
             Some(ttl) => self[table].put_with_ttl(&record.key, &record, ttl)?,
             None => self[table].put(&record.key, &record)?,
+        };
+        Ok(())
+    }
+
+    fn set_keeping_ttl(&mut self, table: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        let record = Record::new(key, value);
+        atomically(&self[table], |documents| put_keeping_ttl(documents, &record))
+    }
+
+    fn expire(&mut self, table: usize, key: &[u8], ttl: Option<Duration>) -> Result<()> {
+        match ttl {
+            Some(ttl) => self[table].expire(&text(key), ttl)?,
+            None => self[table].persist(&text(key))?,
         };
         Ok(())
     }

@@ -45,6 +45,18 @@ impl Client for &[Family] {
         }
     }
 
+    fn set_keeping_ttl(&mut self, table: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self[table].update(key, |_| Some(value.to_vec())).map(drop)?)
+    }
+
+    fn expire(&mut self, table: usize, key: &[u8], ttl: Option<Duration>) -> Result<()> {
+        match ttl {
+            Some(ttl) => self[table].expire(key, ttl)?,
+            None => self[table].persist(key)?,
+        };
+        Ok(())
+    }
+
     fn delete(&mut self, table: usize, key: &[u8]) -> Result<()> {
         Ok(self[table].delete(key)?)
     }

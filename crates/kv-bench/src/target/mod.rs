@@ -70,6 +70,11 @@ pub(crate) trait Client {
 
     fn set(&mut self, table: usize, key: &[u8], value: &[u8], ttl: Option<Duration>) -> Result<()>;
 
+    fn set_keeping_ttl(&mut self, table: usize, key: &[u8], value: &[u8]) -> Result<()>;
+
+    /// Gives the key a time to live, or takes it away. An absent key is no error.
+    fn expire(&mut self, table: usize, key: &[u8], ttl: Option<Duration>) -> Result<()>;
+
     fn delete(&mut self, table: usize, key: &[u8]) -> Result<()>;
 
     /// Adds 1, and returns the sum.
@@ -115,4 +120,44 @@ pub(crate) fn create(workload: &Workload, schema: &Schema, dir: &Path) -> Result
         return Ok(Box::new(collections::Collections::new(store, schema, workload.scans())?));
     }
     Ok(Box::new(families::Families::new(store, schema)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use data_bridge_kv::Ttl;
+
+    #[test]
+    fn keys_and_documents_gain_keep_and_lose_a_time_to_live() {
+        let tables = vec![Table { tenant: 0, family: "f".to_owned() }];
+        let schema = Schema { tenants: vec!["t".to_owned()], tables };
+        for documents in [false, true] {
+            let dir = tempfile::tempdir().unwrap();
+            let workload = Workload { documents, ..Workload::load("crud").unwrap() };
+            let target = create(&workload, &schema, dir.path()).unwrap();
+            let tenant = target.store().unwrap().tenant("t").unwrap();
+            let hours_left = || {
+                let ttl = match documents {
+                    true => tenant.collection("f").unwrap().ttl("k"),
+                    false => tenant.family("f").unwrap().ttl("k"),
+                };
+                let Ttl::In(left) = ttl.unwrap().unwrap() else { return None };
+                Some(left.as_secs().div_ceil(3600))
+            };
+            let mut client = target.client().unwrap();
+            client.expire(0, b"k", None).unwrap();
+            client.set_keeping_ttl(0, b"k", b"1").unwrap();
+            assert_eq!(hours_left(), None);
+            client.expire(0, b"k", Some(Duration::from_secs(7200))).unwrap();
+            client.set_keeping_ttl(0, b"k", b"2").unwrap();
+            let mut is_new = |_: &[u8], value: Option<&[u8]>| {
+                assert_eq!(value.unwrap(), b"2");
+                Ok(())
+            };
+            client.get(0, b"k", &mut is_new).unwrap();
+            assert_eq!(hours_left(), Some(2));
+            client.expire(0, b"k", None).unwrap();
+            assert_eq!(hours_left(), None);
+        }
+    }
 }

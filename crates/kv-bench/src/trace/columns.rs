@@ -10,7 +10,7 @@ use super::monitor::hex_byte;
 use super::{Request, Size};
 use crate::text::excerpt;
 use crate::units::grouped;
-use crate::workload::{Operation, limits};
+use crate::workload::{Operation, Ttl, limits};
 
 const MAX_COLUMNS: usize = 256;
 
@@ -198,7 +198,7 @@ impl Columns {
         let decode = |field: &[u8], into: &mut Vec<u8>| {
             if recorded { unescape(field, into) } else { into.extend_from_slice(field) }
         };
-        let mut size = Size::Unknown;
+        let (mut size, mut ttl_s) = (Size::Unknown, 0);
         self.key.clear();
         for (index, column) in self.columns.iter().enumerate() {
             let field = fields.get(if index > 1 { index + in_key } else { index });
@@ -227,10 +227,7 @@ impl Columns {
                 Column::Size => {
                     size = Size::Known(number(field, "size", limits::VALUE_BYTES)? as u32)
                 }
-                Column::Ttl => {
-                    request.ttl_s =
-                        number(field, "ttl", 0..=usize::MAX)?.try_into().unwrap_or(u32::MAX)
-                }
+                Column::Ttl => ttl_s = number(field, "ttl", 0..=usize::MAX)? as u64,
                 Column::Repeat => {
                     request.repeat = number(field, "op_count", limits::REPEATS)? as u32
                 }
@@ -239,6 +236,11 @@ impl Columns {
             }
         }
         request.operation = operation_named(&request.command);
+        // A cache ignores the time to live of a request that stores no whole value.
+        let stores = matches!(request.operation, Some(Operation::Create | Operation::Update));
+        if ttl_s > 0 && (stores || request.command == b"CAS") {
+            request.ttl = Ttl::after_ms(ttl_s.saturating_mul(1000));
+        }
         // The cache traces show a miss as a value of no bytes.
         if !recorded && request.operation == Some(Operation::Read) && size == Size::Known(0) {
             size = Size::Absent;

@@ -15,7 +15,7 @@ pub(crate) use summary::{HotKey, Summary};
 use crate::lines::{Line, Lines};
 use crate::text::counted;
 use crate::units::grouped;
-use crate::workload::Operation;
+use crate::workload::{Operation, Ttl};
 use crate::{Error, Result, interrupt};
 
 /// How far down a file its first request or its header may be, past titles and banners.
@@ -33,7 +33,9 @@ pub(crate) struct Request {
     pub client: Vec<u8>,
     pub tenant: Vec<u8>,
     pub family: Vec<u8>,
-    pub ttl_s: u32,
+    pub ttl: Ttl,
+    /// The request changes the time to live, and leaves the value as it is.
+    pub ttl_only: bool,
     /// How many requests the line stands for.
     pub repeat: u32,
     /// The line holds a further key of its client's previous request.
@@ -63,7 +65,8 @@ impl Request {
             buffer.clear();
         }
         self.keys.clear();
-        (self.operation, self.ttl_s, self.repeat, self.continues) = (None, 0, 1, false);
+        (self.operation, self.repeat, self.continues) = (None, 1, false);
+        (self.ttl, self.ttl_only) = (Ttl::Unstated, false);
     }
 
     fn push_key(&mut self, key: &[u8], size: Size) {
@@ -79,7 +82,7 @@ impl Request {
 
 #[derive(Debug)]
 enum Parser {
-    Monitor(monitor::Monitor),
+    Monitor(Box<monitor::Monitor>),
     Columns(Box<columns::Columns>),
 }
 
@@ -95,8 +98,10 @@ impl Reader {
     pub(crate) fn recognise(lines: &mut Lines<'_>) -> Result<Option<Reader>> {
         let name = lines.name().to_owned();
         let mut notes = Vec::new();
+        let mut is_redis_cli = lines.peek(0)?.is_some();
         for ahead in 0..RECOGNISE_WITHIN_LINES {
             let Some(line) = lines.peek(ahead)? else { break };
+            is_redis_cli &= monitor::is_message(line.text()) || monitor::is_reply(line.text());
             let fail = |cause| Error::at_line(&name, line.number, cause);
             let left_out =
                 || format!("Line {} comes before the trace and was left out.", line.number);
@@ -110,7 +115,7 @@ impl Reader {
                 notes.push(left_out());
                 continue;
             } else if monitor::is_monitor(line.text()) {
-                Parser::Monitor(monitor::Monitor::default())
+                Parser::Monitor(Box::default())
             } else if let Some(columns) = columns::Columns::recognise(line.text()).map_err(fail)? {
                 Parser::Columns(Box::new(columns))
             } else {
@@ -122,7 +127,9 @@ impl Reader {
             }
             return Ok(Some(Reader { parser, notes }));
         }
-        Ok(None)
+        // `redis-cli` may have failed to connect any number of times before its first command.
+        Ok(is_redis_cli
+            .then(|| Reader { parser: Parser::Monitor(Box::default()), notes: Vec::new() }))
     }
 
     fn format(&self) -> &'static str {
@@ -138,6 +145,8 @@ impl Reader {
         mut visit: impl FnMut(&Request) -> Result<(), String>,
     ) -> Result<()> {
         let (mut line, mut request) = (Line::default(), Request::default());
+        let name = lines.name().to_owned();
+        let refuse = |(number, cause): monitor::Fault| Error::at_line(&name, number, cause);
         while lines.read(&mut line)? {
             interrupt::check()?;
             request.clear();
@@ -148,24 +157,27 @@ impl Reader {
                     );
                     Ok(false)
                 }
-                Parser::Monitor(monitor) => monitor.parse(line.text(), &mut request),
+                Parser::Monitor(monitor) => {
+                    Ok(monitor.parse(&line, &mut request).map_err(refuse)?)
+                }
                 Parser::Columns(columns) => columns.parse(&line.bytes, &mut request),
             };
             match parsed {
-                Ok(true) => visit(&request)
-                    .map_err(|cause| Error::at_line(lines.name(), line.number, cause))?,
+                Ok(true) => visit(&request).map_err(|cause| refuse((line.number, cause)))?,
                 Ok(false) => {}
-                Err(cause) if line.ended => {
-                    return Err(Error::at_line(lines.name(), line.number, cause));
-                }
-                Err(cause) => self.notes.push(format!(
-                    "The last line, {}, looks cut short and was left out: {cause}.",
-                    line.number
-                )),
+                Err(cause) if line.ended => return Err(refuse((line.number, cause))),
+                Err(cause) => self.notes.push(cut_short_note(line.number, &cause)),
             }
+        }
+        if let Parser::Monitor(monitor) = &mut self.parser {
+            self.notes.extend(monitor.finish().map_err(refuse)?);
         }
         Ok(())
     }
+}
+
+fn cut_short_note(last_line: u64, cause: &str) -> String {
+    format!("The last line, {last_line}, looks cut short and was left out: {cause}.")
 }
 
 #[derive(Debug)]

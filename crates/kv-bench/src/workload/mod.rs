@@ -6,6 +6,7 @@ mod load;
 mod mix;
 mod properties;
 mod toml_file;
+mod ttl;
 mod ycsb;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use data_bridge_kv::{Durability, Layout};
 
 pub use inspect::Inspection;
 pub(crate) use mix::{Mix, Operation};
+pub(crate) use ttl::Ttl;
 
 use crate::trace::Trace;
 use crate::{Error, Result, units};

@@ -3,6 +3,7 @@
 mod bad_input;
 mod diagnose;
 mod inspect;
+mod monitor;
 mod properties;
 mod recording;
 mod run;

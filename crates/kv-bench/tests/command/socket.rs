@@ -43,3 +43,13 @@ fn what_cannot_go_through_a_socket_is_refused_with_its_cause() {
     assert!(desk.refusal("run crud --socket s").contains("NOAUTH"));
     assert!(desk.refusal("run ycsb-e --socket s").contains("scan"));
 }
+
+#[test]
+fn a_server_takes_every_change_of_a_time_to_live() {
+    let commands = ["SET a v PX 999999999999999999", "SET a v KEEPTTL", "PERSIST a", "EXPIRE a -1"];
+    let line = |command: &str| format!("1.0 [0 c:1] \"{}\"\n", command.replace(' ', "\" \""));
+    let desk = Desk::with("w", commands.map(line).concat());
+    let _server = serve(&desk, Config::new());
+    let run = desk.run_for(8, "w --socket s");
+    assert!(run["errors"] == 0 && number(&run["operations"]["read_modify_write"]["ops"]) >= 4.0);
+}
