@@ -69,6 +69,10 @@ impl GroupCommit {
         self.state.lock().counts
     }
 
+    pub fn failure(&self) -> Option<Error> {
+        self.state.lock().failed.clone()
+    }
+
     /// Waits until `seq`, which is already appended, is durable. If this thread comes to lead,
     /// `begin` gives the last record appended and the work that makes it durable.
     pub fn wait<S>(&self, seq: Seq, begin: impl FnOnce() -> (Seq, S)) -> Result<()>

@@ -45,4 +45,4 @@ pub use error::{Error, Result};
 pub use log::Log;
 pub use record::{MAX_RECORD_BYTES, Payload, Seq};
 pub use replay::Recovery;
-pub use tail::{Cut, Tail};
+pub use tail::{Cut, SpareClaim, Tail};

@@ -1,14 +1,14 @@
 //! The open log.
 //!
-//! Lock order: the shelf, then group commit, then the tail.
+//! Lock order: the claim on the spare, the shelf, then group commit, then the tail.
 
 use crate::commit::{GroupCommit, SyncCounts};
-use crate::segment::FIRST_OFFSET;
 use crate::shelf::Shelf;
-use crate::tail::{Cut, OpenSegment, Tail, TailState, Unsynced};
+use crate::tail::{Cut, OpenSegment, SpareClaim, Tail, TailState, Unsynced};
 use crate::window::Slide;
-use crate::{Mode, Payload, Result, Seq};
+use crate::{Error, Mode, Payload, Result, Seq};
 use parking_lot::Mutex;
+use std::sync::OnceLock;
 use std::task::{Poll, Waker};
 
 /// Each full segment holds a descriptor until it is synced.
@@ -27,21 +27,39 @@ struct Apart<T>(T);
 pub struct Log<T = ()> {
     tail: Apart<Mutex<TailState<T>>>,
     commit: GroupCommit,
-    shelf: Option<Mutex<Shelf>>,
+    /// Empty while the log has no files.
+    shelf: OnceLock<Mutex<Shelf>>,
+    spare_turn: Mutex<()>,
 }
 
 impl<T> Log<T> {
     pub(crate) fn new(shelf: Option<Shelf>, tail: TailState<T>) -> Log<T> {
         let commit = GroupCommit::new(tail.end.seq);
-        Log { tail: Apart(Mutex::new(tail)), commit, shelf: shelf.map(Mutex::new) }
+        let shelf = shelf.map_or_else(OnceLock::new, |shelf| Mutex::new(shelf).into());
+        Log { tail: Apart(Mutex::new(tail)), commit, shelf, spare_turn: Mutex::new(()) }
     }
 
-    /// A log with no files: it numbers records and keeps none.
+    /// A log with no files: it numbers the records that follow `last`, and keeps none.
     ///
     /// Internal: it may change in any release.
     #[doc(hidden)]
-    pub fn null(owner: T) -> Log<T> {
-        Log::new(None, TailState::new(Cut::default(), None, owner))
+    pub fn null(last: Seq, owner: T) -> Log<T> {
+        Log::new(None, TailState::new(Cut { seq: last, ..Cut::default() }, None, owner))
+    }
+
+    /// Gives a log with no files those of `recovered`, which must end at the same record and have
+    /// taken no appends.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    pub fn adopt(&self, recovered: Log<T>) {
+        let from = recovered.tail.0.into_inner();
+        let mut tail = self.tail.0.lock();
+        if let Some(shelf) = recovered.shelf.into_inner()
+            && self.shelf.set(shelf).is_ok()
+        {
+            (tail.end, tail.mode) = (from.end, from.mode);
+        }
     }
 
     /// Locks the log for appending.
@@ -64,11 +82,12 @@ impl<T> Log<T> {
 
     /// Appends a record, preparing a segment first if none is ready. It does not wait for a sync.
     pub fn append(&self, payload: &[u8]) -> Result<Seq> {
-        let payload = Payload::new(payload)?;
+        let (payload, mut claim) = (Payload::new(payload)?, None);
         loop {
-            if let Some(seq) = self.lock().append(&payload)? {
+            if let Some(seq) = self.lock().append(&payload, claim.as_ref())? {
                 return Ok(seq);
             }
+            claim.get_or_insert_with(|| self.claim_spare());
             self.make_room(payload.stored_bytes())?;
         }
     }
@@ -83,18 +102,27 @@ impl<T> Log<T> {
         if wants_spare { self.make_room(0) } else { Ok(()) }
     }
 
-    /// Has a spare segment ready, with room for a record of [`Payload::stored_bytes`].
+    /// Waits for the writers that have claimed the next segment already, and then claims it.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    pub fn claim_spare(&self) -> SpareClaim<'_, T> {
+        SpareClaim::new(&self.tail.0, self.spare_turn.lock())
+    }
+
+    /// Has a segment ready with room for a record of [`Payload::stored_bytes`] or, for no bytes,
+    /// has a spare ready.
     ///
     /// Internal: it may change in any release.
     #[doc(hidden)]
     pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(shelf) = self.shelf.get() else { return Ok(()) };
         if self.tail.0.lock().sealed.len() >= MAX_SEALED {
             self.sync()?;
         }
         let mut shelf = shelf.lock();
         let mut tail = self.tail.0.lock();
-        if tail.spare.as_ref().is_some_and(|spare| spare.fits(FIRST_OFFSET, stored_bytes)) {
+        if tail.has_room(stored_bytes) {
             return Ok(());
         }
         let too_small = tail.spare.take();
@@ -158,22 +186,24 @@ impl<T> Log<T> {
     /// Forgets the records before `cut`, and recycles the segments that held them.
     pub fn truncate(&self, cut: Cut) -> Result<()> {
         self.wait_durable(cut.seq)?;
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(shelf) = self.shelf.get() else { return Ok(()) };
         shelf.lock().truncate(cut, self.durable())
     }
 
     /// As [`Log::truncate`]; and if no record follows `cut`, deletes every segment.
     pub fn release(&self, cut: Cut) -> Result<()> {
         self.wait_durable(cut.seq)?;
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(shelf) = self.shelf.get() else { return Ok(()) };
         let mut shelf = shelf.lock();
         let mut tail = self.tail.0.lock();
-        if tail.end.seq != cut.seq {
+        if tail.end.seq != cut.seq || tail.spare_claimed {
             drop(tail);
             return shelf.truncate(cut, self.durable());
         }
         let open = (tail.active.take(), tail.spare.take());
         drop(tail);
+        // If clearing fails, the log goes on in the spare, as replay stops at an empty segment.
+        shelf.used -= usize::from(open.1.is_some());
         drop(open);
         shelf.clear(cut.seq)
     }
@@ -182,24 +212,51 @@ impl<T> Log<T> {
     /// write. Call it before dropping the log.
     pub fn seal(&self) -> Result<()> {
         self.sync()?;
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(shelf) = self.shelf.get() else { return Ok(()) };
         shelf.lock().amend(self.durable(), |_| {})
+    }
+
+    /// Closes the segments of a log that has been sealed, so that dropping it does no I/O.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    pub fn close_segments(&self) {
+        let mut tail = self.tail.0.lock();
+        let open = (tail.active.take(), tail.spare.take(), std::mem::take(&mut tail.sealed));
+        drop(tail);
+        drop(open);
+    }
+
+    /// The failed write or sync after which the log takes no more records. No other error lasts.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    pub fn failure(&self) -> Option<Error> {
+        self.commit.failure().or_else(|| self.tail.0.lock().failed.clone())
+    }
+
+    /// After a change of the manifest has failed, makes sure that it has not happened.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    pub fn restore_manifest(&self) -> Result<()> {
+        self.shelf.get().map_or(Ok(()), |shelf| shelf.lock().restore())
     }
 
     /// The owner's bytes in the manifest.
     pub fn note(&self) -> Vec<u8> {
-        self.shelf.as_ref().map_or_else(Vec::new, |shelf| shelf.lock().manifest().note.clone())
+        self.shelf.get().map_or_else(Vec::new, |shelf| shelf.lock().manifest().note.clone())
     }
 
     /// Durably replaces the owner's bytes in the manifest.
     pub fn set_note(&self, note: &[u8]) -> Result<()> {
-        let Some(shelf) = &self.shelf else { return Ok(()) };
+        let Some(shelf) = self.shelf.get() else { return Ok(()) };
         shelf.lock().amend(self.durable(), |next| next.note = note.to_vec())
     }
 
     /// The total size of the segments.
     pub fn disk_bytes(&self) -> u64 {
-        let Some(shelf) = &self.shelf else { return 0 };
+        let Some(shelf) = self.shelf.get() else { return 0 };
         shelf.lock().manifest().segments.iter().map(|segment| segment.size_bytes).sum()
     }
 

@@ -1,8 +1,8 @@
 //! The log's files: making, listing, recycling and deleting segments.
 //!
-//! A file is synced, then listed, then used; and unlisted before it is deleted. `manifest` always
-//! equals the file on disk. When a write of it fails, which of the two is there is unknown, so
-//! the failure latches.
+//! A file is synced, then listed, then used; and unlisted before it is deleted. When a write of
+//! the manifest fails, the disk may hold the old one or the new. Both describe the records so far,
+//! and the old one is written again before anything else changes.
 
 use crate::fs::Fs;
 use crate::manifest::Manifest;
@@ -21,29 +21,42 @@ pub(crate) struct Shelf {
     /// How many of the listed segments have been handed out. The rest are empty.
     pub used: usize,
     next_size_bytes: u64,
-    failed: Option<Error>,
+    /// Whether the file on disk may differ from `manifest`.
+    in_doubt: bool,
 }
 
 impl Shelf {
     pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, config: Config, manifest: Manifest) -> Shelf {
         let used = manifest.segments.len();
-        Shelf { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, failed: None }
+        Shelf { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, in_doubt: false }
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
+    /// Makes sure that the disk holds `manifest`. The file is made anew, so this does not depend
+    /// on the data of a sync that failed.
+    pub fn restore(&mut self) -> Result<()> {
+        if self.in_doubt {
+            self.manifest.write(&*self.fs, &self.dir)?;
+            self.in_doubt = false;
+            // A segment that was made for the failed change would only take space.
+            let _ = self.remove_strays();
+        }
+        Ok(())
+    }
+
     /// Changes the manifest durably, then deletes the segments that it no longer lists.
     pub fn amend(&mut self, durable: Seq, change: impl FnOnce(&mut Manifest)) -> Result<()> {
-        self.failed.clone().map_or(Ok(()), Err)?;
+        self.restore()?;
         let mut next = self.manifest.clone();
         change(&mut next);
         next.durable = next.durable.max(durable);
         if next == self.manifest {
             return Ok(());
         }
-        next.write(&*self.fs, &self.dir).inspect_err(|error| self.failed = Some(error.clone()))?;
+        next.write(&*self.fs, &self.dir).inspect_err(|_| self.in_doubt = true)?;
         for old in std::mem::replace(&mut self.manifest, next).segments {
             if !self.manifest.segments.iter().any(|kept| kept.number == old.number) {
                 // One that stays behind is removed at the next opening.
@@ -55,7 +68,7 @@ impl Shelf {
 
     /// Hands out the next empty segment, with room for a record of `stored_bytes`.
     pub fn take(&mut self, stored_bytes: usize, durable: Seq) -> Result<OpenSegment> {
-        self.failed.clone().map_or(Ok(()), Err)?;
+        self.restore()?;
         let needed = FIRST_OFFSET + stored_bytes as u64;
         let fits = |segment: &Segment| segment.size_bytes >= needed;
         let at = self.used;
@@ -135,7 +148,7 @@ impl Shelf {
         Ok(())
     }
 
-    /// Deletes the segments that a crash left unlisted.
+    /// Deletes the segments that a crash or a failure left unlisted.
     pub fn remove_strays(&self) -> Result<()> {
         for name in self.fs.list(&self.dir).map_err(Error::io("list", &self.dir))? {
             let listed = |number| self.manifest.segments.iter().any(|s| s.number == number);

@@ -6,7 +6,7 @@ use crate::record::{HEADER_BYTES, Header, Payload};
 use crate::segment::{FIRST_OFFSET, Segment};
 use crate::window::{Slide, Window};
 use crate::{Error, Mode, Result, Seq};
-use parking_lot::MutexGuard;
+use parking_lot::{Mutex, MutexGuard};
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
@@ -134,13 +134,35 @@ pub(crate) struct TailState<T> {
     /// Full segments that the next sync must cover.
     pub sealed: Vec<OpenSegment>,
     pub spare_requested: bool,
+    /// Whether the spare is kept for the holder of a [`SpareClaim`](crate::SpareClaim).
+    pub spare_claimed: bool,
     pub failed: Option<Error>,
 }
 
 impl<T> TailState<T> {
     pub fn new(end: Cut, mode: Option<Mode>, owner: T) -> TailState<T> {
         let (active, spare, sealed) = (None, None, Vec::new());
-        TailState { end, mode, active, spare, sealed, spare_requested: false, failed: None, owner }
+        let (spare_requested, spare_claimed, failed) = (false, false, None);
+        TailState {
+            end,
+            mode,
+            active,
+            spare,
+            sealed,
+            spare_requested,
+            spare_claimed,
+            failed,
+            owner,
+        }
+    }
+
+    /// Whether the active segment or the spare can take a record of `stored_bytes`. With no
+    /// bytes, it asks only whether there is a spare.
+    pub fn has_room(&self, stored_bytes: usize) -> bool {
+        let fits = |segment: &Option<OpenSegment>, offset| {
+            segment.as_ref().is_some_and(|segment| segment.fits(offset, stored_bytes))
+        };
+        fits(&self.spare, FIRST_OFFSET) || (stored_bytes > 0 && fits(&self.active, self.end.offset))
     }
 
     /// All that is not yet synced, and the full segments, to be closed without the mutex.
@@ -176,6 +198,30 @@ impl<T> TailState<T> {
     }
 }
 
+/// The sole right to the next segment. Other appends cannot use up the room that its holder has
+/// made, so the holder's record gets in however large it is.
+///
+/// Internal: it may change in any release.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct SpareClaim<'a, T> {
+    tail: &'a Mutex<TailState<T>>,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl<'a, T> SpareClaim<'a, T> {
+    pub(crate) fn new(tail: &'a Mutex<TailState<T>>, turn: MutexGuard<'a, ()>) -> Self {
+        tail.lock().spare_claimed = true;
+        SpareClaim { tail, _turn: turn }
+    }
+}
+
+impl<T> Drop for SpareClaim<'_, T> {
+    fn drop(&mut self) {
+        self.tail.lock().spare_claimed = false;
+    }
+}
+
 /// The log, locked for appending. It dereferences to the state that the owner keeps in step with
 /// the order of records.
 ///
@@ -195,9 +241,14 @@ impl<T> Tail<'_, T> {
     }
 
     /// Appends a record. `None` means that no segment is ready: unlock, call
-    /// [`Log::make_room`](crate::Log::make_room) and try again.
+    /// [`Log::claim_spare`](crate::Log::claim_spare) and
+    /// [`Log::make_room`](crate::Log::make_room), and try again with the claim.
     #[inline]
-    pub fn append(&mut self, payload: &Payload<'_>) -> Result<Option<Seq>> {
+    pub fn append(
+        &mut self,
+        payload: &Payload<'_>,
+        claim: Option<&SpareClaim<'_, T>>,
+    ) -> Result<Option<Seq>> {
         let state = &mut *self.state;
         if let Some(error) = &state.failed {
             return Err(error.clone());
@@ -211,7 +262,8 @@ impl<T> Tail<'_, T> {
         let (active, offset) = match &mut state.active {
             Some(active) if active.fits(state.end.offset, bytes) => (active, state.end.offset),
             active => {
-                let spare = state.spare.take_if(|spare| spare.fits(FIRST_OFFSET, bytes));
+                let is_ours = claim.is_some() || !state.spare_claimed;
+                let spare = state.spare.take_if(|spare| is_ours && spare.fits(FIRST_OFFSET, bytes));
                 let Some(spare) = spare else { return Ok(None) };
                 state.sealed.extend(active.take());
                 state.spare_requested = false;

@@ -1,5 +1,6 @@
 //! Internal: for this project's own tests and crates. Any of it may change in any release.
 
+pub use crate::engine::Audit;
 use crate::engine::WallClock;
 use crate::{Options, Store};
 use std::sync::Arc;
@@ -40,6 +41,11 @@ pub fn in_memory(options: Options) -> crate::Result<Store> {
 /// Decodes `bytes` as each kind of row that a base stores, and encodes again those that decode.
 pub fn recode_base_rows(bytes: &[u8]) -> Vec<Vec<u8>> {
     crate::base::recode(bytes)
+}
+
+/// Counts what the store holds. No call or job may be running.
+pub fn audit(store: &Store) -> Audit {
+    store.engine().audit()
 }
 
 /// Queues the background work that is due.

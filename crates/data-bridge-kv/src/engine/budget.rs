@@ -1,12 +1,16 @@
 //! Back-pressure: bounds what awaits a checkpoint, in memory and in the logs. No I/O.
 //!
-//! Volumes take room in chunks, and spend it under their log's mutex, so most writes never come
-//! here. A checkpoint freezes what its volume has taken, and returns it when done.
+//! A writer that lacks room reserves it here, and hands it to its volume when it appends. It
+//! reserves a chunk more than it needs, so most writes never come here. A checkpoint freezes what
+//! its volume has been handed, and returns it when done.
 //!
-//! - Requests are served in order, and wait only for bytes that a checkpoint can free.
+//! - Requests are served in order, and wait only for bytes that will be freed: a reservation is
+//!   spent or returned without waiting here again, and a checkpoint frees all the rest.
 //! - While a volume is checkpointing, its requests are spaced so that the free room lasts until
 //!   the checkpoint is expected to end. Writers slow down instead of stopping.
 //! - A volume that holds very little never waits, so a quiet tenant is not stalled by a busy one.
+//! - A volume that cannot checkpoint is stuck. Nobody waits for its bytes, and the others share
+//!   what is left.
 
 use parking_lot::{Condvar, Mutex};
 use std::collections::{BTreeMap, VecDeque};
@@ -20,6 +24,9 @@ const LOG_PER_DIRTY_BYTE: u64 = 12;
 /// Waiters look again this often, as room that was granted may be spent only later.
 const RECHECK: Duration = Duration::from_millis(20);
 
+/// However much stuck volumes hold, the others keep one part in this many of the limit.
+const LEAST_SHARE: u64 = 32;
+
 /// Bytes of each kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Room {
@@ -31,6 +38,16 @@ impl Room {
     #[inline]
     pub fn covers(self, need: Room) -> bool {
         self.memory >= need.memory && self.log >= need.log
+    }
+
+    /// The greater amount of each kind.
+    pub fn max(self, other: Room) -> Room {
+        Room { memory: self.memory.max(other.memory), log: self.log.max(other.log) }
+    }
+
+    /// The lesser amount of each kind.
+    pub fn min(self, other: Room) -> Room {
+        Room { memory: self.memory.min(other.memory), log: self.log.min(other.log) }
     }
 
     fn part(self, parts: u64) -> Room {
@@ -71,8 +88,11 @@ impl SubAssign for Room {
 #[derive(Debug)]
 struct Account<V> {
     volume: Weak<V>,
+    /// In the hands of writers that have not appended yet.
+    reserved: Room,
     active: Room,
     frozen: Room,
+    stuck: bool,
     /// A checkpoint has been asked for, or is running.
     due: bool,
     started: Option<Instant>,
@@ -80,8 +100,16 @@ struct Account<V> {
     next_grant: Instant,
 }
 
+impl<V> Account<V> {
+    fn held(&self) -> Room {
+        self.reserved + self.active + self.frozen
+    }
+}
+
 #[derive(Debug)]
 struct State<V> {
+    /// The budget's limit, or less while the disk could not take a checkpoint of that size.
+    allowance: Room,
     accounts: BTreeMap<u64, Account<V>>,
     queue: VecDeque<u64>,
     last_id: u64,
@@ -105,19 +133,21 @@ pub(super) trait Requester<V> {
 
 impl<V> Budget<V> {
     pub fn new(limit: Room, paced: bool) -> Budget<V> {
-        let state = State { accounts: BTreeMap::new(), queue: VecDeque::new(), last_id: 0 };
+        let (accounts, queue) = (BTreeMap::new(), VecDeque::new());
+        let state = State { allowance: limit, accounts, queue, last_id: 0 };
         Budget { limit, paced, state: Mutex::new(state), changed: Condvar::new() }
     }
 
     pub fn open_account(&self, volume: Weak<V>) -> u64 {
         let mut state = self.state.lock();
         state.last_id += 1;
-        let (id, active, frozen) = (state.last_id, Room::default(), Room::default());
-        let (seconds_per_byte, next_grant) = (4e-9, Instant::now());
+        let (id, seconds_per_byte, next_grant) = (state.last_id, 4e-9, Instant::now());
         let account = Account {
             volume,
-            active,
-            frozen,
+            reserved: Room::default(),
+            active: Room::default(),
+            frozen: Room::default(),
+            stuck: false,
             due: false,
             started: None,
             seconds_per_byte,
@@ -127,51 +157,64 @@ impl<V> Budget<V> {
         id
     }
 
-    /// For a volume that has closed or failed: nobody waits for its bytes any more.
+    /// For a volume that has closed, and so holds nothing.
     pub fn close_account(&self, id: u64) {
         self.state.lock().accounts.remove(&id);
         self.changed.notify_all();
     }
 
+    /// Says whether the volume's checkpoints are failing.
+    pub fn set_stuck(&self, id: u64, stuck: bool) {
+        if let Some(account) = self.state.lock().accounts.get_mut(&id) {
+            (account.stuck, account.due, account.started) = (stuck, false, None);
+        }
+        self.changed.notify_all();
+    }
+
+    /// Lowers the limit to `allowance`, or raises it again.
+    pub fn allow(&self, allowance: Room) {
+        self.state.lock().allowance = allowance.min(self.limit);
+    }
+
+    /// All that awaits a checkpoint, or is about to.
     pub fn used(&self) -> Room {
-        self.state.lock().used()
+        self.state.lock().held_by(|_| true)
     }
 
-    /// What to ask for, so that `need` is covered and the next writes are too.
-    pub fn chunk_for(&self, need: Room, credit: Room) -> Room {
-        let chunk = |need: u64, credit: u64, limit: u64| match credit >= need {
-            true => 0,
-            false => need.max((limit / 1024).clamp(1 << 10, 256 << 10)),
-        };
-        let memory = chunk(need.memory, credit.memory, self.limit.memory);
-        Room { memory, log: chunk(need.log, credit.log, self.limit.log) }
-    }
-
-    /// Waits for room. `false` if the requester gave up, or the account was closed.
-    pub fn acquire(&self, id: u64, want: Room, requester: &mut impl Requester<V>) -> bool {
+    /// Waits for `need`, and gives that with a chunk for the next writes. `None` if the requester
+    /// gave up, or the account is closed, or is stuck and holds too much.
+    pub fn reserve(&self, id: u64, need: Room, requester: &mut impl Requester<V>) -> Option<Room> {
         let mut state = self.state.lock();
+        let chunk = |limit: u64| (limit / 1024).clamp(1 << 10, 256 << 10);
+        let Room { memory, log } = state.allowance;
+        let want = need.max(Room { memory: chunk(memory), log: chunk(log) });
         state.last_id += 1;
         let (ticket, mut not_before) = (state.last_id, None);
         state.queue.push_back(ticket);
         let granted = loop {
             let Some(account) = state.accounts.get(&id) else { break false };
-            let small = self.limit.part(8 * state.accounts.len() as u64);
-            if small.covers(account.active + account.frozen + want) {
+            if account.stuck {
+                // Only deletions get this far, and they may be what lets the volume recover.
+                let stuck = state.held_by(|account| account.stuck);
+                break (self.limit + self.limit + self.limit).covers(stuck + want);
+            }
+            let small = state.limit().part(8 * state.accounts.len() as u64);
+            if small.covers(account.held() + want) {
                 break true;
             }
             let first = state.queue.front() == Some(&ticket);
-            let fits = first && self.admits(state.used(), want);
+            let fits = first && state.admits(want);
             let mut until = Instant::now() + RECHECK;
             if fits {
                 let turn = *not_before.get_or_insert_with(|| self.pace(&mut state, id, want));
                 match turn
                     .filter(|turn| state.accounts[&id].started.is_some() && Instant::now() < *turn)
                 {
-                    Some(turn) => until = turn,
+                    Some(turn) => until = turn.min(until),
                     None => break true,
                 }
             }
-            let due = if first && !fits { self.take_due(&mut state, true) } else { None };
+            let due = if first && !fits { state.take_due(true) } else { None };
             let willing = parking_lot::MutexGuard::unlocked(&mut state, || {
                 due.into_iter().for_each(|volume| requester.checkpoint(volume));
                 requester.will_wait()
@@ -180,34 +223,23 @@ impl<V> Budget<V> {
                 break false;
             }
             // Room may have come while the mutex was released.
-            let ready = state.queue.front() == Some(&ticket) && self.admits(state.used(), want);
+            let ready = state.queue.front() == Some(&ticket) && state.admits(want);
             if fits || !ready {
                 self.changed.wait_until(&mut state, until);
             }
         };
         state.queue.retain(|queued| *queued != ticket);
         if let Some(account) = state.accounts.get_mut(&id).filter(|_| granted) {
-            account.active += want;
+            account.reserved += want;
         }
-        let due = self.take_due(&mut state, false);
         drop(state);
         self.changed.notify_all();
-        due.into_iter().for_each(|volume| requester.checkpoint(volume));
-        granted
-    }
-
-    /// A request that is larger than the whole limit gets in when little else is there.
-    fn admits(&self, used: Room, want: Room) -> bool {
-        let fits = |used: u64, want: u64, limit: u64| {
-            want == 0 || used + want <= limit || used <= limit / 4
-        };
-        fits(used.memory, want.memory, self.limit.memory)
-            && fits(used.log, want.log, self.limit.log)
+        granted.then_some(want)
     }
 
     /// The moment before which a checkpointing volume should not get `want`.
     fn pace(&self, state: &mut State<V>, id: u64, want: Room) -> Option<Instant> {
-        let mut free = self.limit;
+        let mut free = state.limit();
         free -= state.used();
         let rivals = state.accounts.values().filter(|account| account.started.is_some()).count();
         let account = state.accounts.get_mut(&id).filter(|_| self.paced)?;
@@ -222,41 +254,27 @@ impl<V> Budget<V> {
         Some(account.next_grant)
     }
 
-    /// The volume that should be checkpointed now, if any.
-    fn take_due(&self, state: &mut State<V>, starved: bool) -> Option<Weak<V>> {
-        let active =
-            state.accounts.values().fold(Room::default(), |sum, account| sum + account.active);
-        let pressed = starved || active.share_of(self.limit) >= 0.5;
-        let least_share =
-            state.used().share_of(self.limit) / (2 * state.accounts.len().max(1)) as f64;
-        let long_log =
-            |active: Room| active.log >= IDLE_LOG_BYTES.max(LOG_PER_DIRTY_BYTE * active.memory);
-        let share = |account: &Account<V>| account.active.share_of(self.limit);
-        let account = (state.accounts.values_mut())
-            .filter(|account| !account.due)
-            .filter(|account| {
-                long_log(account.active) || (pressed && share(account) >= least_share)
-            })
-            .max_by(|a, b| share(a).total_cmp(&share(b)))?;
-        account.due = true;
-        Some(account.volume.clone())
-    }
-
-    /// Takes back room that was granted and never spent.
-    pub fn refund(&self, id: u64, room: Room) {
-        if let Some(account) = self.state.lock().accounts.get_mut(&id) {
-            account.active -= room;
+    /// Ends a reservation, of which the volume was handed `spent`. If that is anything, the caller
+    /// holds the log's mutex, so that no checkpoint can freeze it first. Gives the volume that is
+    /// due for a checkpoint.
+    pub fn settle(&self, id: u64, reserved: Room, spent: Room) -> Option<Weak<V>> {
+        let mut state = self.state.lock();
+        let account = state.accounts.get_mut(&id)?;
+        account.reserved -= reserved;
+        account.active += spent;
+        if !state.queue.is_empty() {
+            self.changed.notify_all();
         }
-        self.changed.notify_all();
+        if spent == Room::default() { None } else { state.take_due(false) }
     }
 
-    /// A checkpoint has cut, and will free `room`.
+    /// A checkpoint has cut, and will free `room`, with whatever one that failed has left.
     pub fn freeze(&self, id: u64, room: Room) {
         if let Some(account) = self.state.lock().accounts.get_mut(&id) {
             account.active -= room;
+            account.frozen += room;
             let now = Instant::now();
-            (account.frozen, account.due, account.started) = (room, true, Some(now));
-            account.next_grant = now;
+            (account.due, account.started, account.next_grant) = (true, Some(now), now);
         }
     }
 
@@ -272,7 +290,7 @@ impl<V> Budget<V> {
         }
         account.due = false;
         self.changed.notify_all();
-        self.take_due(&mut state, false)
+        state.take_due(false)
     }
 }
 
@@ -282,9 +300,46 @@ fn work_bytes(frozen: Room) -> f64 {
 }
 
 impl<V> State<V> {
+    fn held_by(&self, counts: impl Fn(&Account<V>) -> bool) -> Room {
+        let counted = self.accounts.values().filter(|account| counts(account));
+        counted.fold(Room::default(), |sum, account| sum + account.held())
+    }
+
+    /// What checkpoints will free.
     fn used(&self) -> Room {
-        self.accounts
-            .values()
-            .fold(Room::default(), |sum, account| sum + account.active + account.frozen)
+        self.held_by(|account| !account.stuck)
+    }
+
+    /// What the volumes that are not stuck may use.
+    fn limit(&self) -> Room {
+        let mut left = self.allowance;
+        left -= self.held_by(|account| account.stuck);
+        left.max(self.allowance.part(LEAST_SHARE))
+    }
+
+    /// A request that is larger than the whole limit gets in when little else is there.
+    fn admits(&self, want: Room) -> bool {
+        let fits = |used: u64, want: u64, limit: u64| used + want <= limit || used <= limit / 4;
+        let (used, limit) = (self.used(), self.limit());
+        fits(used.memory, want.memory, limit.memory) && fits(used.log, want.log, limit.log)
+    }
+
+    /// The volume that should be checkpointed now, if any.
+    fn take_due(&mut self, starved: bool) -> Option<Weak<V>> {
+        let (limit, working) = (self.limit(), self.accounts.values().filter(|it| !it.stuck));
+        let active = working.fold(Room::default(), |sum, account| sum + account.active);
+        let pressed = starved || active.share_of(limit) >= 0.5;
+        let least_share = self.used().share_of(limit) / (2 * self.accounts.len().max(1)) as f64;
+        let long_log =
+            |active: Room| active.log >= IDLE_LOG_BYTES.max(LOG_PER_DIRTY_BYTE * active.memory);
+        let share = |account: &Account<V>| account.active.share_of(limit);
+        let account = (self.accounts.values_mut())
+            .filter(|account| !account.due && !account.stuck)
+            .filter(|account| {
+                long_log(account.active) || (pressed && share(account) >= least_share)
+            })
+            .max_by(|a, b| share(a).total_cmp(&share(b)))?;
+        account.due = true;
+        Some(account.volume.clone())
     }
 }

@@ -79,11 +79,12 @@ impl Engine {
             tracing::error!(tenant = open.name, %error, "a volume takes no more writes");
         }
         open.log.lock().refusal.get_or_insert_with(|| error.clone());
-        self.budget.close_account(open.account);
+        self.budget.set_stuck(open.account, true);
     }
 
     fn move_writes(&self, open: &OpenVolume, base: &mut Base, effort: Effort) -> Result<()> {
         let began = Instant::now();
+        let installed = open.installing.write();
         let mut order = open.log.lock();
         let cut = order.cut();
         open.watch_up_to(cut.seq());
@@ -92,7 +93,7 @@ impl Engine {
         order.frozen.clone_from(&delta);
         let (dropped, granted) = (mem::take(&mut order.dropped), mem::take(&mut order.granted));
         order.credit = Default::default();
-        drop(order);
+        drop((order, installed));
         self.budget.freeze(open.account, granted);
         if let Some(delta) = delta {
             if self.directory.is_some() {

@@ -1,8 +1,9 @@
 //! The engine: shards in front of volumes. A layout is only the map from tenant to volume.
 //!
-//! Lock order: a catalog, a volume's gate, its base, shards in ascending order, its log. The
-//! budget, a delta and a tenant's watch are leaves. Under a shard lock nothing waits for space, a
-//! sync or the base, and no user code runs under any lock.
+//! Lock order: a catalog, a volume's gate, the claim on its next segment, a tenant's lock, the
+//! volume's base, its `installing` and `long_append` locks, shards in ascending order, its log.
+//! The budget, a delta and a tenant's watch are leaves. Under a shard lock nothing waits for space,
+//! a sync or the base, and no user code runs under any lock.
 
 mod budget;
 pub(crate) mod call;
@@ -13,8 +14,10 @@ mod close;
 mod delta;
 mod directory;
 mod dirty;
+mod exclusive;
 mod family;
 mod jobs;
+mod long_write;
 mod open;
 mod ops;
 mod pool;
@@ -23,6 +26,7 @@ mod recover;
 mod scan;
 mod sizes;
 mod stats;
+mod supply;
 mod tenant;
 mod tenants;
 mod ticket;
@@ -45,6 +49,7 @@ pub(crate) use ops::{Tally, repair, unless_dropped};
 use parking_lot::{Mutex, RwLock};
 pub(crate) use read::Found;
 pub(crate) use scan::Cursor;
+pub use stats::Audit;
 pub(crate) use stats::VolumeReport;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -75,6 +80,8 @@ pub(crate) struct Engine {
     pool: pool::Pool,
     jobs: jobs::Jobs,
     last_cache_id: AtomicU64,
+    /// For tests: the most attempts of one write that have lacked something.
+    most_retries: AtomicU64,
     /// Past the id of every tenant directory. It changes under the root's catalog lock.
     spare_tenant_id: AtomicU64,
     /// The store's lock. Held while closing, so that a second close waits for the first.

@@ -113,6 +113,7 @@ impl Engine {
             pool: Default::default(),
             jobs: Jobs::new(layout, seed.is_some()),
             last_cache_id: AtomicU64::new(1),
+            most_retries: AtomicU64::new(0),
             spare_tenant_id: AtomicU64::new(1),
             lock: Mutex::new(lock),
             me: me.clone(),

@@ -10,7 +10,7 @@ use super::{Engine, FamilyState, Owed, TenantState};
 use crate::base::{Access, Header};
 use crate::model::{Entry, Error, Expiry, Result, Row, Seq, TableId, Value};
 use crate::observe::{Counter, Place, Stage};
-use crate::shard::{Address, Shard, footprint};
+use crate::shard::{Address, Shard, Slot, footprint};
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use std::sync::Arc;
 
@@ -38,7 +38,8 @@ impl Engine {
         self.check_open()?;
         let address = self.shards.address(family.cache_id(), key);
         let shard = self.read_shard(address.shard(), || place(tenant, family, &address));
-        if let Some(slot) = shard.get(&address).filter(|slot| !(slot.dirty && self.syncs)) {
+        let must_wait = |slot: &Slot| slot.dirty && (self.syncs || tenant.lock.hides(slot.seq));
+        if let Some(slot) = shard.get(&address).filter(|slot| !must_wait(slot)) {
             slot.touch();
             family.counters.add(Counter::Hits, 1);
             let live = slot.expiry.is_live(|| self.clock.now_us());
@@ -59,6 +60,7 @@ impl Engine {
         key: &[u8],
     ) -> Result<(Found, Owed)> {
         self.check_open()?;
+        let mut shared = None;
         loop {
             let address = self.shards.address(family.cache_id(), key);
             let place = || place(tenant, family, &address);
@@ -66,6 +68,12 @@ impl Engine {
                 slot.touch();
                 (slot.to_value(), slot.expiry, slot.dirty.then_some(slot.seq))
             });
+            if hit.as_ref().is_some_and(|(.., dirty)| dirty.is_some_and(|at| tenant.lock.hides(at)))
+            {
+                shared = Some(self.share(tenant)?);
+                continue;
+            }
+            drop(shared.take());
             if let Some((value, expiry, dirty)) = hit {
                 family.counters.add(Counter::Hits, 1);
                 let owed = match dirty.filter(|_| self.syncs) {

@@ -132,7 +132,7 @@ impl Engine {
         let Some((directory, dir)) = self.directory.as_ref().zip(dir) else {
             let base = Base::in_memory(cache_bytes)?;
             let header = base.header()?;
-            return Ok((Log::null(Order::default()), base, header));
+            return Ok((Log::null(Seq(0), Order::default()), base, header));
         };
         let (mut recovery, note) = open_log(directory, dir)?;
         if note.tenant != tenant {

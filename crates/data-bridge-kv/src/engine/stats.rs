@@ -15,6 +15,20 @@ pub(crate) struct Memory {
     pub pinned: u64,
 }
 
+/// Internal: the engine's accounts, counted afresh.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Audit {
+    /// What the dirty entries take. `None` if a shard's running totals are wrong.
+    pub dirty_bytes: Option<u64>,
+    /// The memory that writes have paid for since their volumes' last cuts.
+    pub paid_bytes: u64,
+    /// The same with the volumes' unspent credit.
+    pub granted_bytes: u64,
+    /// The most attempts of one write that have lacked something.
+    pub most_retries: u64,
+}
+
 #[derive(Debug)]
 pub(crate) struct VolumeReport {
     pub totals: Totals,
@@ -30,6 +44,23 @@ impl Engine {
             cached: self.shards.used_bytes() as u64,
             dirty: self.budget.used().memory,
             pinned: self.pins.bytes() as u64,
+        }
+    }
+
+    /// For tests. The store must be at rest.
+    pub fn audit(&self) -> Audit {
+        let dirty = (0..=u8::MAX).map(|shard| self.shards.get(shard).read().recount());
+        let (mut granted_bytes, mut paid_bytes) = (0, 0);
+        for open in self.open_volumes(true) {
+            let order = open.log.lock();
+            granted_bytes += order.granted.memory;
+            paid_bytes += order.granted.memory - order.credit.memory;
+        }
+        Audit {
+            dirty_bytes: dirty.sum::<Option<usize>>().map(|bytes| bytes as u64),
+            paid_bytes,
+            granted_bytes,
+            most_retries: self.most_retries.load(Ordering::Relaxed),
         }
     }
 

@@ -2,6 +2,7 @@
 //! of its volume, so handles stay valid.
 
 use super::FamilyState;
+use super::exclusive::TenantLock;
 use super::ticket::Ticket;
 use super::volume::Volume;
 use super::watch::Watch;
@@ -27,6 +28,7 @@ pub(crate) struct TenantState {
     pub(super) dropped: AtomicBool,
     /// For each sequence that open snapshots are at: how many, and when the first was made.
     snapshots: Mutex<BTreeMap<Seq, (usize, Instant)>>,
+    pub(super) lock: TenantLock,
     pub(super) watch: Watch,
     pub(super) ticket: Ticket,
     /// Bounds the blocking threads that its tasks take, and queues them in order.
@@ -44,6 +46,7 @@ impl TenantState {
             families: Default::default(),
             dropped: AtomicBool::new(false),
             snapshots: Mutex::default(),
+            lock: TenantLock::default(),
             watch: Watch::default(),
             ticket: Ticket::default(),
             #[cfg(feature = "tokio")]

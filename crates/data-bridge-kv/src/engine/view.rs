@@ -45,6 +45,11 @@ impl View {
             engine.reopen_base(tenant, &open, |_| Ok(()))?;
         }
         let mut order = engine.lock_log(&open, tenant);
+        if tenant.lock.is_held() {
+            drop(order);
+            let _shared = engine.share(tenant)?;
+            order = engine.lock_log(&open, tenant);
+        }
         tenant.check_alive()?;
         let (seq, header) = (order.cut().seq(), open.header.load_full());
         order.newest_snapshot = seq;

@@ -4,6 +4,7 @@ use super::FamilyState;
 use super::budget::Room;
 use super::delta::Delta;
 use super::family::Table;
+use super::long_write::LongAppend;
 use crate::base::{Base, Header, Tables};
 use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
 use arc_swap::{ArcSwap, ArcSwapOption, Guard};
@@ -136,6 +137,9 @@ pub(super) struct OpenVolume {
     watched: AtomicU64,
     /// Held through a checkpoint. `None` once closed.
     pub base: Mutex<Option<Base>>,
+    /// Read-locked from a long write's append until it is installed, and write-locked to cut.
+    pub installing: RwLock<()>,
+    pub long_append: LongAppend,
     /// Read-locked to prepare a segment, so that no file appears after closing. `true` while open.
     pub files: RwLock<bool>,
     /// The first error that stopped it from taking writes.
@@ -167,6 +171,8 @@ impl OpenVolume {
             seen: Mutex::new(Seen { seq: header.position, written: now, swept: now, stalls: 0 }),
             header: ArcSwap::from_pointee(header),
             base: Mutex::new(Some(base)),
+            installing: RwLock::new(()),
+            long_append: LongAppend::default(),
             files: RwLock::new(true),
             failure: OnceLock::new(),
             account,

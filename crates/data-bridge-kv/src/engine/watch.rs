@@ -70,7 +70,7 @@ impl Watch {
         }
     }
 
-    /// The caller holds the log's mutex.
+    /// The caller holds the log's mutex, or the tenant's lock.
     #[inline]
     pub fn note<'a>(&self, seq: Seq, keys: impl Iterator<Item = Address<'a>>, limit_bytes: usize) {
         if !self.wanted.load(Ordering::Relaxed) {

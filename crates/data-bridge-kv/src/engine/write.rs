@@ -1,18 +1,25 @@
 //! The one write path: lock the shards, resolve to final values, append one record, install.
 //!
-//! - The record is appended under the shard locks, so the log's order is the visible order.
-//! - Whatever is missing under those locks (room, a segment, a row of the base) is fetched with
-//!   no lock held, and the attempt starts again. Nothing has changed until the append succeeds,
-//!   and nothing can fail after it.
+//! - The record is appended under the shard locks or, for a long write, under its tenant's lock.
+//!   So the log's order is the visible order.
+//! - Whatever is missing under those locks is fetched without them, and the attempt starts again;
+//!   [`super::supply`] says why that ends. Nothing has changed until the append succeeds, and
+//!   nothing can fail after it.
 //! - The caller waits for durability, by settling what it is owed.
 
+use super::long_write::{SHORT_BYTES, is_long};
 use super::read::place;
+use super::supply::Lack;
 use super::volume::{OpenVolume, Order};
 use super::writer::{Attempt, Writer};
-use super::{Engine, FamilyState, Owed, TenantState};
+use super::{Engine, FamilyState, Owed, TenantState, call};
 use crate::model::{CacheId, Entry, Expiry, Result, Row, Seq, TableId, Value};
 use crate::observe::{Place, Stage};
 use kv_wal::Tail;
+
+/// A checkpoint can outdate what a derived write has read from the base. After this many reads it
+/// takes its tenant's lock, under which none can.
+const OPTIMISTIC_READS: u32 = 2;
 
 /// One row to write. Its key and value are within their limits.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +40,20 @@ pub(crate) enum Outcome<'a> {
     SetOwned(Value, Expiry),
     /// The same value, with this expiry.
     Expire(Expiry),
+}
+
+impl Outcome<'_> {
+    /// The row to write in place of `current`, if any.
+    #[inline]
+    fn row<'r>(&'r self, key: &'r [u8], current: Option<Row<'r>>) -> Option<Row<'r>> {
+        match self {
+            Outcome::Unchanged => None,
+            Outcome::Delete => current.map(|_| Row::deleted(key)),
+            Outcome::Set(value, expiry) => Some(Row { key, value, expiry: *expiry }),
+            Outcome::SetOwned(value, expiry) => Some(Row { key, value, expiry: *expiry }),
+            Outcome::Expire(expiry) => current.map(|row| Row { expiry: *expiry, ..row }),
+        }
+    }
 }
 
 /// What transactions and the catalog add to a write. Both calls are made under the log's mutex.
@@ -73,15 +94,15 @@ impl Engine {
         let open = self.pin(tenant)?;
         let mut writer = Writer::new(self, tenant, &open);
         loop {
-            writer.record.clear();
             let attempt = match writes {
+                _ if is_long(writes) => writer.write_long(writes, rider)?,
                 [write] => writer.append_one(*write, rider)?,
                 _ => writer.append_many(writes, rider)?,
             };
             match attempt {
                 Attempt::Written(seq) => return Ok(Some(self.owe(&open, seq))),
                 Attempt::Abandoned => return Ok(None),
-                lacking => writer.supply(lacking)?,
+                Attempt::Lacks(lack) => writer.supply(lack)?,
             }
         }
     }
@@ -101,42 +122,96 @@ impl Engine {
         let mut writer = Writer::new(self, tenant, &open);
         // What the base had for the key in this table, at this position; and the table's birth.
         let mut fetched: Option<(CacheId, Seq, Option<Entry>, Seq)> = None;
+        let mut reads = 0;
         loop {
             let address = writer.address(family, key);
             let place = || place(tenant, family, &address);
             let shard = self.write_shard(address.shard(), place);
             let (row, seq) = match (shard.get(&address), &fetched) {
+                _ if tenant.lock.is_held() => {
+                    drop(shard);
+                    writer.supply(Lack::Tenant)?;
+                    continue;
+                }
                 (Some(slot), _) => (Some(slot.row()), slot.seq),
                 (None, Some((table, position, entry, born)))
                     if (*table, *position) == (address.table, open.position()) =>
                 {
                     (entry.as_ref().map(Entry::row), *born)
                 }
+                _ if reads == OPTIMISTIC_READS => break,
                 _ => {
                     drop(shard);
+                    writer.unshare();
                     self.check_open()?;
                     let table = family.table()?;
                     let (entry, position) =
                         self.read_base(tenant, &open, table.id, key, place())?;
                     fetched = Some((table.cache_id, position, entry, table.born));
+                    reads += 1;
                     continue;
                 }
             };
             let current = row.filter(|row| row.expiry.is_live(|| self.clock.now_us()));
+            if current.is_some_and(|row| row.bytes() > SHORT_BYTES) {
+                break;
+            }
             let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
-            let row = match (&outcome, current) {
-                (Outcome::Set(value, expiry), _) => Row { key, value, expiry: *expiry },
-                (Outcome::SetOwned(value, expiry), _) => Row { key, value, expiry: *expiry },
-                (Outcome::Expire(expiry), Some(row)) => Row { expiry: *expiry, ..row },
-                (Outcome::Delete, Some(_)) => Row::deleted(key),
-                _ => return self.check_open().map(|()| (answer, self.owe(&open, seq))),
+            let Some(row) = outcome.row(key, current) else {
+                return self.check_open().map(|()| (answer, self.owe(&open, seq)));
             };
+            if row.bytes() > SHORT_BYTES {
+                break;
+            }
             writer.record.clear();
             let mut staged = [writer.stage(family, address, row)];
             let attempt = writer.append(&mut staged, &mut [shard], |_| 0, &mut ())?;
             match attempt {
                 Attempt::Written(seq) => return Ok((answer, self.owe(&open, seq))),
-                lacking => writer.supply(lacking)?,
+                Attempt::Lacks(lack) => writer.supply(lack)?,
+                Attempt::Abandoned => {}
+            }
+        }
+        drop(fetched);
+        self.modify_alone(&mut writer, family, key, derive)
+    }
+
+    /// [`Engine::modify`] as a long write, with the tenant to itself from the read on.
+    #[cold]
+    fn modify_alone<'a, T>(
+        &self,
+        writer: &mut Writer<'_>,
+        family: &FamilyState,
+        key: &[u8],
+        mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+    ) -> Result<(T, Owed)> {
+        call::may_block()?;
+        let (tenant, open) = (writer.tenant, writer.open);
+        writer.unshare();
+        loop {
+            let exclusive = self.exclude(tenant, open);
+            self.check_open()?;
+            let table = family.table()?;
+            let address = self.shards.address(table.cache_id, key);
+            let place = || place(tenant, family, &address);
+            let cached =
+                self.read_shard(address.shard(), place).get(&address).map(|slot| slot.to_version());
+            let (entry, seq) = match cached {
+                Some(version) => (Some(version.entry), version.seq),
+                None => (self.read_base(tenant, open, table.id, key, place())?.0, table.born),
+            };
+            let current = entry.as_ref().map(Entry::row);
+            let current = current.filter(|row| row.expiry.is_live(|| self.clock.now_us()));
+            let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
+            let Some(row) = outcome.row(key, current) else {
+                return self.check_open().map(|()| (answer, self.owe(open, seq)));
+            };
+            writer.record.clear();
+            let mut staged = [writer.stage(family, address, row)];
+            match writer.append_long(exclusive, &mut staged, &mut ())? {
+                Attempt::Written(seq) => return Ok((answer, self.owe(open, seq))),
+                Attempt::Lacks(lack) => writer.supply(lack)?,
+                Attempt::Abandoned => {}
             }
         }
     }

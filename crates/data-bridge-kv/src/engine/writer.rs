@@ -1,8 +1,9 @@
 //! One call's attempts to append its record and install its rows. See [`super::write`].
 
-use super::budget::{Requester, Room};
+use super::budget::Room;
 use super::delta::{Delta, INDEX_BYTES};
 use super::read::place;
+use super::supply::{Held, Lack};
 use super::volume::{OpenVolume, Order, Task};
 use super::write::Rider;
 use super::{Engine, FamilyState, TenantState, Write, call};
@@ -10,14 +11,13 @@ use crate::model::op::Op;
 use crate::model::{CacheId, Error, Expiry, Result, Row, Seq, TableId};
 use crate::observe::{Counter, Place, Stage};
 use crate::shard::{Address, SHARD_COUNT, Shard, Slot, footprint};
-use kv_wal::Payload;
+use kv_wal::{Payload, Tail};
 use parking_lot::RwLockWriteGuard;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::mem;
 use std::ops::Range;
-use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::sync::Arc;
 
 /// A slot in a hash table that is about half full.
 const SLOT_BYTES: usize = 2 * size_of::<Slot>();
@@ -26,36 +26,33 @@ const KEPT_BUFFER_BYTES: usize = 128 << 10;
 thread_local!(static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
 /// A row that is encoded, with what its shard holds for the key now.
+#[derive(Clone)]
 pub(super) struct Staged<'a> {
-    family: &'a FamilyState,
-    table: TableId,
-    address: Address<'a>,
+    pub family: &'a FamilyState,
+    pub table: TableId,
+    pub address: Address<'a>,
     /// Its key and value in the record.
-    bytes: Range<usize>,
-    expiry: Expiry,
+    pub bytes: Range<usize>,
+    pub expiry: Expiry,
     /// The sequence and footprint of the dirty version that it replaces.
-    replaces: Option<(Seq, usize)>,
+    pub replaces: Option<(Seq, usize)>,
 }
 
 pub(super) enum Attempt {
     Written(Seq),
     Abandoned,
-    /// A family was cleared meanwhile.
-    Stale,
-    NeedsRoom(Room),
-    NeedsSegment(usize),
+    Lacks(Lack),
 }
 
 /// The state of one call across its attempts.
 pub(super) struct Writer<'a> {
-    engine: &'a Engine,
-    tenant: &'a TenantState,
-    open: &'a Arc<OpenVolume>,
+    pub engine: &'a Engine,
+    pub tenant: &'a TenantState,
+    pub open: &'a Arc<OpenVolume>,
     pub record: Vec<u8>,
-    /// Room that the budget has granted, and the volume has not been given yet.
-    grant: Room,
-    stalled: Option<Instant>,
-    wants_preparing: bool,
+    /// `None` until an attempt lacks something.
+    pub held: Option<Box<Held<'a>>>,
+    pub wants_preparing: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -66,15 +63,7 @@ impl<'a> Writer<'a> {
         open: &'a Arc<OpenVolume>,
     ) -> Writer<'a> {
         let record = BUFFER.try_with(Cell::take).unwrap_or_default();
-        Writer {
-            engine,
-            tenant,
-            open,
-            record,
-            grant: Room::default(),
-            stalled: None,
-            wants_preparing: false,
-        }
+        Writer { engine, tenant, open, record, held: None, wants_preparing: false }
     }
 
     #[inline]
@@ -96,8 +85,24 @@ impl<'a> Writer<'a> {
         Staged { family, table, address, bytes, expiry: row.expiry, replaces: None }
     }
 
+    /// Makes the whole record.
+    pub fn stage_all<'k>(
+        &mut self,
+        writes: &[Write<'k>],
+        rider: &impl Rider,
+    ) -> SmallVec<[Staged<'k>; 8]> {
+        self.record.clear();
+        self.record.reserve(writes.iter().map(|write| write.row.bytes() + 8).sum());
+        let stage = |&Write { family, row }: &Write<'k>| {
+            self.stage(family, self.address(family, row.key), row)
+        };
+        let staged = writes.iter().map(stage).collect();
+        self.stage_dropped(rider);
+        staged
+    }
+
     #[inline]
-    fn lock(&self, row: &Staged<'_>) -> RwLockWriteGuard<'a, Shard> {
+    pub fn lock(&self, row: &Staged<'_>) -> RwLockWriteGuard<'a, Shard> {
         self.engine
             .write_shard(row.address.shard(), || place(self.tenant, row.family, &row.address))
     }
@@ -109,6 +114,7 @@ impl<'a> Writer<'a> {
 
     #[inline]
     pub fn append_one(&mut self, write: Write<'_>, rider: &mut impl Rider) -> Result<Attempt> {
+        self.record.clear();
         let address = self.address(write.family, write.row.key);
         let staged = self.stage(write.family, address, write.row);
         self.stage_dropped(rider);
@@ -117,18 +123,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn append_many(&mut self, writes: &[Write<'_>], rider: &mut impl Rider) -> Result<Attempt> {
-        let mut staged = SmallVec::<[Staged<'_>; 8]>::with_capacity(writes.len());
-        self.record.reserve(
-            writes.iter().map(|write| write.row.key.len() + write.row.value.len() + 8).sum(),
-        );
-        for write in writes {
-            staged.push(self.stage(
-                write.family,
-                self.address(write.family, write.row.key),
-                write.row,
-            ));
-        }
-        self.stage_dropped(rider);
+        let mut staged = self.stage_all(writes, rider);
         // One row of each shard, in the shards' order.
         let (mut firsts, mut seen) = (SmallVec::<[&Staged<'_>; 8]>::new(), [false; SHARD_COUNT]);
         firsts.extend(
@@ -145,7 +140,7 @@ impl<'a> Writer<'a> {
         self.append(&mut staged, &mut shards, |shard| places[usize::from(shard)].into(), rider)
     }
 
-    /// The step that every mutation takes. `locked` gives a shard's place in `shards`.
+    /// The step that every short write takes. `locked` gives a shard's place in `shards`.
     #[inline]
     pub fn append<R: Rider>(
         &mut self,
@@ -155,31 +150,25 @@ impl<'a> Writer<'a> {
         rider: &mut R,
     ) -> Result<Attempt> {
         for row in rows.iter_mut() {
-            let old = shards[locked(row.address.shard())].get(&row.address);
-            row.replaces = old.filter(|old| old.dirty).map(|old| (old.seq, old.footprint()));
+            row.look_in(&shards[locked(row.address.shard())]);
         }
         let amended = if R::ABSENT { self.amendable(rows) } else { None };
         let sequenced = match amended {
-            Some(seq) => Ok((seq, Keeper::default(), false)),
+            Some(seq) => Ok((seq, Keeper::default())),
             None => self.sequence(rows, rider)?,
         };
-        let (seq, keeper, wants_preparing) = match sequenced {
+        let (seq, keeper) = match sequenced {
             Ok(appended) => appended,
-            Err(lacking) => return Ok(lacking),
+            Err(unwritten) => return Ok(unwritten),
         };
         let share_bytes = self.engine.shards.share_bytes();
         for row in rows.iter() {
             let shard = &mut *shards[locked(row.address.shard())];
-            if let Some(delta) = row.replaces.and_then(|(old, _)| keeper.delta_for(old))
-                && let Some(old) = shard.get(&row.address).filter(|old| old.seq < seq)
-            {
-                delta.keep(&row.address, old.to_version());
-            }
+            keeper.keep_replaced(shard, row, seq);
             shard.put(&row.address, &self.record[row.bytes.clone()], row.expiry, seq);
             shard.trim(share_bytes);
             row.family.counters.add(Counter::Writes, 1);
         }
-        self.wants_preparing |= wants_preparing;
         Ok(Attempt::Written(seq))
     }
 
@@ -194,124 +183,61 @@ impl<'a> Writer<'a> {
         let allowed = || {
             let checks =
                 [self.engine.check_open(), self.tenant.check_alive(), call::check_wanted()];
-            checks.iter().all(Result::is_ok) && self.open.failure.get().is_none()
+            checks.iter().all(Result::is_ok)
+                && self.open.failure.get().is_none()
+                && !self.tenant.lock.is_held()
         };
         (unseen && allowed()).then_some(seq)
     }
 
-    /// The part under the log's mutex. It also tells whether the log wants preparing.
+    /// The part of a short write that is under the log's mutex.
     #[inline]
     fn sequence(
         &mut self,
         rows: &[Staged<'_>],
         rider: &mut impl Rider,
-    ) -> Result<Result<(Seq, Keeper, bool), Attempt>> {
-        let on_disk = self.engine.directory.is_some();
-        let payload = Payload::new(if on_disk { &self.record } else { &[] }).map_err(Error::log)?;
-        let log_bytes = if on_disk { payload.stored_bytes() } else { 0 };
-        let mut tail = self.engine.lock_log(self.open, self.tenant);
-        call::check_wanted()?;
-        let order = &mut *tail;
-        if let Some(refusal) = &order.refusal {
-            return Err(refusal.clone());
-        }
-        self.tenant.check_alive()?;
-        if self.grant != Room::default() {
-            order.granted += self.grant;
-            order.credit += mem::take(&mut self.grant);
-        }
-        let mut need = Room { memory: 0, log: log_bytes as u64 };
-        for row in rows {
-            match row.family.cache_id() {
-                CacheId::NONE => return Err(row.family.dropped()),
-                now if (now, row.family.table_id()) != (row.address.table, row.table) => {
-                    return Ok(Err(Attempt::Stale));
-                }
-                _ => need.memory += row.memory_bytes(order) as u64,
-            }
-        }
-        if !order.credit.covers(need) {
-            return Ok(Err(Attempt::NeedsRoom(self.engine.budget.chunk_for(need, order.credit))));
-        }
-        if !rider.admit() {
-            return Ok(Err(Attempt::Abandoned));
-        }
-        let appended = tail.append(&payload).map_err(Error::log);
-        // The record may have reached the file all the same, and callers tell so by the refusal.
-        let Some(seq) = appended.inspect_err(|error| tail.refusal = Some(error.clone()))? else {
-            return Ok(Err(Attempt::NeedsSegment(log_bytes)));
+    ) -> Result<Result<(Seq, Keeper), Attempt>> {
+        let (engine, tenant, open) = (self.engine, self.tenant, self.open);
+        let payload = payload(engine, &self.record)?;
+        let mut tail = match open.log.try_lock() {
+            Some(tail) => tail,
+            // Readers of these shards would wait for the long record too.
+            None if open.long_append.is_running() => return Ok(Err(Attempt::Lacks(Lack::Log))),
+            None => engine
+                .observer
+                .time(Stage::LogLock, Place::tenant(&tenant.name), || open.log.lock()),
         };
-        let wants_preparing = tail.wants_preparing();
-        let order = &mut *tail;
-        order.credit -= need;
-        let mut keeper = Keeper { cut: order.cut, ..Keeper::default() };
+        if tenant.lock.is_held() {
+            return Ok(Err(Attempt::Lacks(Lack::Tenant)));
+        }
+        let is_read = |old| tail.is_read_by_snapshot(old);
+        let memory_bytes = rows.iter().map(|row| row.memory_bytes(tail.cut, is_read)).sum();
+        let append = Append { engine, tenant, open, payload, rows, memory_bytes };
+        let most_bytes = || rows.iter().map(Staged::most_memory_bytes).sum();
+        let seq = match append.make(&mut tail, self.held.as_deref_mut(), most_bytes, rider)? {
+            Attempt::Written(seq) => seq,
+            unwritten => return Ok(Err(unwritten)),
+        };
+        self.wants_preparing |= tail.wants_preparing();
+        let mut keeper = Keeper { cut: tail.cut, ..Keeper::default() };
         for row in rows {
-            keeper.prepare(order, row);
+            keeper.prepare(&tail, row);
         }
-        order.dropped.extend(rider.dropped_tables());
-        let limit_bytes = self.engine.sizes.watch_bytes();
-        self.tenant.watch.note(seq, rows.iter().map(|row| row.address), limit_bytes);
-        rider.appended(seq);
+        tenant.watch.note(seq, rows.iter().map(|row| row.address), engine.sizes.watch_bytes());
         drop(tail);
-        self.tenant.counters.add(Counter::LogBytes, log_bytes as u64);
-        Ok(Ok((seq, keeper, wants_preparing)))
-    }
-
-    /// Gets what an attempt lacked, with no lock held.
-    #[cold]
-    pub fn supply(&mut self, lacking: Attempt) -> Result<()> {
-        let (engine, open, place) = (self.engine, self.open, Place::tenant(&self.tenant.name));
-        match lacking {
-            Attempt::NeedsRoom(want) => {
-                if engine.budget.acquire(open.account, want, self) {
-                    self.grant = want;
-                } else {
-                    open.check_writable()?;
-                    call::may_block()?;
-                }
-                if let Some(stalled) = self.stalled.take().map(|began| began.elapsed()) {
-                    let mut totals = open.totals.lock();
-                    totals.stalls += 1;
-                    totals.stalled_us += stalled.as_micros() as u64;
-                    drop(totals);
-                    if engine.observer.is_on() {
-                        engine.observer.waited(Stage::BackPressure, place, stalled);
-                    }
-                }
-                Ok(())
-            }
-            Attempt::NeedsSegment(bytes) => {
-                call::may_block()?;
-                engine.observer.time(Stage::Sync, place, || open.make_room(bytes))
-            }
-            Attempt::Written(_) | Attempt::Abandoned | Attempt::Stale => Ok(()),
-        }
-    }
-}
-
-impl Requester<OpenVolume> for Writer<'_> {
-    fn checkpoint(&self, volume: Weak<OpenVolume>) {
-        self.engine.relieve(&volume);
-    }
-
-    fn will_wait(&mut self) -> bool {
-        if call::is_inline() {
-            return false;
-        }
-        self.stalled.get_or_insert_with(Instant::now);
-        while self.engine.settings.simulation_seed.is_some() && self.engine.run_job() {}
-        true
+        tenant.counters.add(Counter::LogBytes, append.log_bytes());
+        Ok(Ok((seq, keeper)))
     }
 }
 
 impl Drop for Writer<'_> {
     #[inline]
     fn drop(&mut self) {
+        if self.held.is_some() {
+            self.release();
+        }
         if self.wants_preparing {
             self.engine.schedule(self.open, Task::PrepareSegment);
-        }
-        if self.grant != Room::default() {
-            self.engine.budget.refund(self.open.account, self.grant);
         }
         if self.record.capacity() <= KEPT_BUFFER_BYTES {
             let _ = BUFFER.try_with(|buffer| buffer.set(mem::take(&mut self.record)));
@@ -319,28 +245,128 @@ impl Drop for Writer<'_> {
     }
 }
 
-impl Staged<'_> {
-    /// How much more memory awaits a checkpoint once this row is installed.
+/// A store in memory logs nothing.
+#[inline]
+pub(super) fn payload<'r>(engine: &Engine, record: &'r [u8]) -> Result<Payload<'r>> {
+    Payload::new(if engine.directory.is_some() { record } else { &[] }).map_err(Error::log)
+}
+
+/// A record that is about to be appended, by a short write or a long one.
+pub(super) struct Append<'a> {
+    pub engine: &'a Engine,
+    pub tenant: &'a TenantState,
+    pub open: &'a OpenVolume,
+    pub payload: Payload<'a>,
+    /// At least one of its rows for each table that it writes.
+    pub rows: &'a [Staged<'a>],
+    /// How much more memory will await a checkpoint.
+    pub memory_bytes: u64,
+}
+
+impl Append<'_> {
     #[inline]
-    fn memory_bytes(&self, order: &Order) -> usize {
-        let bytes = footprint(self.bytes.len());
-        match self.replaces {
-            Some((old, _)) if old > order.cut && order.is_read_by_snapshot(old) => {
-                bytes + INDEX_BYTES
-            }
-            Some((old, old_bytes)) if old > order.cut => bytes.saturating_sub(old_bytes),
-            _ => bytes + SLOT_BYTES + INDEX_BYTES + self.address.key.len().saturating_sub(24),
+    pub fn log_bytes(&self) -> u64 {
+        if self.engine.directory.is_some() { self.payload.stored_bytes() as u64 } else { 0 }
+    }
+
+    /// Appends it if it may, and pays for it. `most_bytes` gives the most that `memory_bytes`
+    /// could be in a later attempt.
+    #[inline]
+    pub fn make(
+        &self,
+        tail: &mut Tail<'_, Order>,
+        held: Option<&mut Held<'_>>,
+        most_bytes: impl FnOnce() -> u64,
+        rider: &mut impl Rider,
+    ) -> Result<Attempt> {
+        call::check_wanted()?;
+        if let Some(refusal) = &tail.refusal {
+            return Err(refusal.clone());
         }
+        self.tenant.check_alive()?;
+        for row in self.rows {
+            match row.family.cache_id() {
+                CacheId::NONE => return Err(row.family.dropped()),
+                now if (now, row.family.table_id()) != (row.address.table, row.table) => {
+                    return Ok(Attempt::Lacks(Lack::Table));
+                }
+                _ => {}
+            }
+        }
+        let need = Room { memory: self.memory_bytes, log: self.log_bytes() };
+        let reserved = held.as_ref().map_or(Room::default(), |held| held.reserved);
+        if !(tail.credit + reserved).covers(need) {
+            return Ok(Attempt::Lacks(Lack::Room(Room { memory: most_bytes(), ..need })));
+        }
+        if !rider.admit() {
+            return Ok(Attempt::Abandoned);
+        }
+        let spare = held.as_ref().and_then(|held| held.spare.as_ref());
+        let appended = tail.append(&self.payload, spare).map_err(Error::log);
+        // The record may have reached the file all the same, and callers tell so by the refusal.
+        let Some(seq) = appended.inspect_err(|error| tail.refusal = Some(error.clone()))? else {
+            return Ok(Attempt::Lacks(Lack::Segment(self.payload.stored_bytes())));
+        };
+        if let Some(held) = held.filter(|_| reserved != Room::default()) {
+            self.hand_over(tail, held, need);
+        }
+        tail.credit -= need;
+        tail.dropped.extend(rider.dropped_tables());
+        rider.appended(seq);
+        Ok(Attempt::Written(seq))
+    }
+
+    /// Gives the volume each kind of room of which it has too little.
+    #[cold]
+    fn hand_over(&self, order: &mut Order, held: &mut Held<'_>, need: Room) {
+        let (reserved, credit) = (mem::take(&mut held.reserved), order.credit);
+        let spent = Room {
+            memory: if credit.memory < need.memory { reserved.memory } else { 0 },
+            log: if credit.log < need.log { reserved.log } else { 0 },
+        };
+        order.granted += spent;
+        order.credit += spent;
+        held.due = self.engine.budget.settle(self.open.account, reserved, spent);
+    }
+}
+
+impl Staged<'_> {
+    /// Notes what it replaces. The caller holds the lock of its shard.
+    #[inline]
+    pub fn look_in(&mut self, shard: &Shard) {
+        let old = shard.get(&self.address).filter(|old| old.dirty);
+        self.replaces = old.map(|old| (old.seq, old.footprint()));
+    }
+
+    /// How much more memory awaits a checkpoint once this row is installed. `is_read` tells
+    /// whether a snapshot may read a version that is after `cut`.
+    #[inline]
+    pub fn memory_bytes(&self, cut: Seq, is_read: impl FnOnce(Seq) -> bool) -> u64 {
+        let bytes = footprint(self.bytes.len());
+        match self.replaces.filter(|(old, _)| *old > cut) {
+            Some((old, old_bytes)) => match is_read(old) {
+                true => (bytes + INDEX_BYTES) as u64,
+                false => bytes.saturating_sub(old_bytes) as u64,
+            },
+            None => self.most_memory_bytes(),
+        }
+    }
+
+    /// What it takes if its key is not dirty yet.
+    #[inline]
+    pub fn most_memory_bytes(&self) -> u64 {
+        let long_key_bytes = self.address.key.len().saturating_sub(24);
+        (footprint(self.bytes.len()) + SLOT_BYTES + INDEX_BYTES + long_key_bytes) as u64
     }
 }
 
 /// Where the versions that a record replaces must be kept, as decided under the log's mutex.
 #[derive(Default)]
-struct Keeper {
-    cut: Seq,
-    frozen: Option<Arc<Delta>>,
+pub(super) struct Keeper {
+    pub cut: Seq,
+    pub frozen: Option<Arc<Delta>>,
     /// With the newest version that a snapshot may read.
-    active: Option<(Arc<Delta>, Seq)>,
+    pub active: Option<(Arc<Delta>, Seq)>,
 }
 
 impl Keeper {
@@ -363,10 +389,20 @@ impl Keeper {
     }
 
     #[inline]
-    fn delta_for(&self, old: Seq) -> Option<&Delta> {
+    pub fn delta_for(&self, old: Seq) -> Option<&Delta> {
         if old <= self.cut {
             return self.frozen.as_deref();
         }
         self.active.as_ref().filter(|(_, newest)| old <= *newest).map(|(delta, _)| &**delta)
+    }
+
+    /// Moves the version that `row` of the record `seq` replaces to where readers will look.
+    #[inline]
+    pub fn keep_replaced(&self, shard: &Shard, row: &Staged<'_>, seq: Seq) {
+        if let Some(delta) = row.replaces.and_then(|(old, _)| self.delta_for(old))
+            && let Some(old) = shard.get(&row.address).filter(|old| old.seq < seq)
+        {
+            delta.keep(&row.address, old.to_version());
+        }
     }
 }

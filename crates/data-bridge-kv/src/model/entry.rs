@@ -57,6 +57,12 @@ impl<'a> Row<'a> {
     pub fn deleted(key: &'a [u8]) -> Row<'a> {
         Row { key, value: &[], expiry: Expiry::DELETED }
     }
+
+    /// The length of its key and value.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.key.len() + self.value.len()
+    }
 }
 
 /// An owned version: the key and the value in one allocation.

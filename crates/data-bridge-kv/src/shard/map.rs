@@ -116,6 +116,47 @@ impl Shard {
         self.entry_bytes = self.entry_bytes - old_bytes + footprint(bytes.len());
     }
 
+    /// As [`Shard::put`], with bytes that are already copied. Gives those that they replace.
+    pub fn swap(
+        &mut self,
+        address: &Address<'_>,
+        bytes: Arc<[u8]>,
+        expiry: Expiry,
+        seq: Seq,
+    ) -> Option<Arc<[u8]>> {
+        let Some(slot) = self.get_mut(address) else {
+            self.insert(address, bytes, expiry, seq, true);
+            return None;
+        };
+        let (was_clean, new_bytes) = (!slot.dirty, footprint(bytes.len()));
+        (slot.seq, slot.expiry, slot.dirty) = (seq, expiry, true);
+        let old = std::mem::replace(&mut slot.bytes, bytes);
+        self.clean_count -= usize::from(was_clean);
+        self.entry_bytes = self.entry_bytes - footprint(old.len()) + new_bytes;
+        Some(old)
+    }
+
+    /// Forgets a key whose table is gone.
+    pub fn remove(&mut self, address: &Address<'_>) {
+        let hash = spread(address.hash as u32);
+        if let Ok(found) = self.slots.find_entry(hash, |slot| slot.is_at(address)) {
+            let slot = found.remove().0;
+            self.entry_bytes -= slot.footprint();
+            self.clean_count -= usize::from(!slot.dirty);
+            self.shrink();
+        }
+    }
+
+    /// For tests: the bytes of the dirty entries. `None` if the running totals are wrong.
+    pub fn recount(&self) -> Option<usize> {
+        let bytes = |dirty| {
+            self.slots.iter().filter(|slot| slot.dirty == dirty).map(Slot::footprint).sum::<usize>()
+        };
+        let clean_count = self.slots.iter().filter(|slot| !slot.dirty).count();
+        let counted = (bytes(true) + bytes(false), clean_count);
+        (counted == (self.entry_bytes, self.clean_count)).then(|| bytes(true))
+    }
+
     /// Caches what a header at `position` holds, unless the shard knows the key already.
     pub fn fill(&mut self, address: &Address<'_>, entry: Entry, position: Seq) {
         if self.get(address).is_none() {
@@ -214,6 +255,10 @@ impl Shard {
                 break;
             }
         }
+        self.shrink();
+    }
+
+    fn shrink(&mut self) {
         if self.slots.len() < self.slots.num_buckets() / 4 {
             self.slots.shrink_to(self.slots.len() * 3 / 2, |slot| spread(slot.hash));
         }

@@ -105,3 +105,19 @@ pub fn get(family: &Family, key: &str) -> Option<String> {
 pub fn keys(scan: Scan) -> Vec<String> {
     scan.map(|row| text(row.unwrap().0)).collect()
 }
+
+/// Runs `work` on a thread of its own, so that a hang fails the test. The wait is no speed target.
+pub fn ends<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || done.send(work()));
+    ended.recv_timeout(Duration::from_secs(120)).expect("it hung, or panicked")
+}
+
+/// A store of each layout with these options, and one in memory. Each is kept with its directory.
+pub fn stores(adjust: impl Fn(Options) -> Options) -> impl Iterator<Item = (Store, Option<Site>)> {
+    let on_disk = sites().into_iter().map(Some).chain([None]);
+    on_disk.map(move |site| match &site {
+        Some(at) => (at.open_with(&adjust), site),
+        None => (internal::in_memory(adjust(Options::new())).unwrap(), site),
+    })
+}

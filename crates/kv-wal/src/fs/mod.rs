@@ -4,6 +4,9 @@
 mod direct;
 mod mapping;
 mod os;
+#[cfg(unix)]
+mod owner;
+mod read_only;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -13,6 +16,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use os::OsFs;
+#[doc(hidden)]
+pub use read_only::ReadOnlyFs;
 
 /// A file system. A change to a directory may be lost until [`Fs::sync_dir`] returns.
 pub trait Fs: Debug + Send + Sync + 'static {
@@ -26,6 +31,13 @@ pub trait Fs: Debug + Send + Sync + 'static {
     /// Internal: it may change in any release.
     #[doc(hidden)]
     fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open(path)
+    }
+    /// Opens a file that will only be read, and so need not be writable.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn File>> {
         self.open(path)
     }
     /// Creates one directory.
@@ -42,6 +54,36 @@ pub trait Fs: Debug + Send + Sync + 'static {
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// Locks the file at `path`, creating it, until the result is dropped. `None` if it is held.
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>>;
+    /// Locks a file or directory that exists, together with any others who share it. `None` if
+    /// [`Fs::lock`] holds it.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+        self.lock(path)
+    }
+    /// Whether anyone is known to hold the directory through [`Fs::share`].
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn is_shared(&self, _dir: &Path) -> bool {
+        false
+    }
+    /// The space that new data in `dir` may take, if that is known.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn available_bytes(&self, _dir: &Path) -> Option<u64> {
+        None
+    }
+    /// This file system, but new files take the owner and mode of `file`, and new directories
+    /// those of `dir`. `None` where files have no owner, or if `dir` does not exist.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn owned_like(&self, _file: &Path, _dir: &Path) -> Option<Arc<dyn Fs>> {
+        None
+    }
     /// A random number. A simulation draws it from its seed.
     fn random(&self) -> u64;
 }
@@ -61,6 +103,13 @@ pub trait File: Debug + Send + Sync + 'static {
     /// Claims disk space for `bytes` zeros without writing them. `false` if that is not possible.
     fn reserve(&self, _bytes: u64) -> io::Result<bool> {
         Ok(false)
+    }
+    /// Gives the disk space under `bytes` back, where that is possible. They then hold anything.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn punch(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Ok(())
     }
     /// Maps the first `bytes`, whose space is already claimed. `None` where a store into the
     /// mapping could fail, or where [`File::sync`] would not cover it.

@@ -33,6 +33,10 @@ impl Fs for OsFs {
         super::direct::open(path)
     }
 
+    fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        Ok(Arc::new(OsFile(fs::File::open(path)?)))
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         fs::create_dir(path)
     }
@@ -44,8 +48,15 @@ impl Fs for OsFs {
         Ok(names)
     }
 
+    #[cfg(not(windows))]
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
+    }
+
+    /// Windows cannot sync a directory, so the rename itself is written through.
+    #[cfg(windows)]
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        atomicwrites::replace_atomic(from, to)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
@@ -57,21 +68,69 @@ impl Fs for OsFs {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        // Windows cannot open a directory as a file; NTFS journals its entries.
-        if cfg!(windows) { Ok(()) } else { fs::File::open(path)?.sync_all() }
+        // Windows cannot open a directory as a file. NTFS journals entries in order, and every
+        // new file is followed by a rename, which is written through.
+        if cfg!(windows) { Ok(()) } else { flush(&fs::File::open(path)?, fs::File::sync_all) }
     }
 
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
-        let file = read_write().create(true).truncate(false).open(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(Locked(file)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        hold(read_write().create(true).truncate(false).open(path)?, fs::File::try_lock)
+    }
+
+    fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+        hold(fs::File::open(path)?, fs::File::try_lock_shared)
+    }
+
+    fn is_shared(&self, dir: &Path) -> bool {
+        matches!(fs::File::open(dir).and_then(|dir| hold(dir, fs::File::try_lock)), Ok(None))
+    }
+
+    #[cfg(unix)]
+    fn available_bytes(&self, dir: &Path) -> Option<u64> {
+        let about = rustix::fs::statvfs(dir).ok().filter(|about| about.f_blocks > 0)?;
+        // Root may use the blocks that the file system keeps back from other users.
+        let is_root = rustix::process::geteuid().is_root();
+        Some(if is_root { about.f_bfree } else { about.f_bavail }.saturating_mul(about.f_frsize))
+    }
+
+    #[cfg(unix)]
+    fn owned_like(&self, file: &Path, dir: &Path) -> Option<Arc<dyn Fs>> {
+        Some(Arc::new(super::owner::OwnedFs::like(file, dir)?))
     }
 
     fn random(&self) -> u64 {
         RandomState::new().hash_one(std::time::SystemTime::now())
+    }
+}
+
+/// Takes a lock on `file` with `take`. `None` if another holder is in the way.
+pub(super) fn hold(
+    file: fs::File,
+    take: fn(&fs::File) -> Result<(), TryLockError>,
+) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+    match take(&file) {
+        Ok(()) => Ok(Some(Box::new(Locked(file)))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Syncs with one of the standard library's calls, which on macOS use `F_FULLFSYNC` alone.
+fn flush(file: &fs::File, sync: fn(&fs::File) -> io::Result<()>) -> io::Result<()> {
+    let synced = sync(file);
+    #[cfg(target_vendor = "apple")]
+    let synced = or_plain_sync(synced, || Ok(rustix::fs::fsync(file)?));
+    synced
+}
+
+/// Falls back only where the file system lacks the full sync. One that it tried has failed for good.
+#[cfg(any(target_vendor = "apple", all(unix, test)))]
+fn or_plain_sync(full: io::Result<()>, plain: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    use rustix::io::Errno;
+    let lacking = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::INVAL];
+    match full.as_ref().err().and_then(Errno::from_io_error) {
+        Some(errno) if lacking.contains(&errno) => plain(),
+        _ => full,
     }
 }
 
@@ -134,7 +193,7 @@ impl File for OsFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        flush(&self.0, fs::File::sync_data)
     }
 
     #[cfg(target_os = "linux")]
@@ -149,7 +208,31 @@ impl File for OsFile {
         }
     }
 
+    #[cfg(target_os = "linux")]
+    fn punch(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
+        use rustix::fs::FallocateFlags;
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        match rustix::fs::fallocate(&self.0, flags, bytes.start, bytes.end - bytes.start) {
+            Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
     fn map(&self, bytes: usize) -> Option<Box<dyn Mapping>> {
         mapping::map(&self.0, bytes)
+    }
+}
+
+#[cfg(all(unix, test))]
+mod tests {
+    use super::*;
+    use rustix::io::Errno;
+
+    #[test]
+    fn a_full_sync_falls_back_where_it_is_lacking_and_never_where_it_failed() {
+        let after = |errno: Errno| or_plain_sync(Err(errno.into()), || Ok(())).is_ok();
+        assert!(after(Errno::NOTSUP) && after(Errno::NOTTY) && after(Errno::INVAL));
+        assert!(!after(Errno::IO) && !after(Errno::NOSPC));
+        or_plain_sync(Ok(()), || panic!("it synced twice")).unwrap();
     }
 }

@@ -49,7 +49,12 @@ impl Image {
                     self.cut(size);
                 }
             }
-            Change::Resized { .. } => {}
+            Change::Punched { ref indexes } if keeps() => {
+                self.blocks.iter_mut().take(indexes.end).skip(indexes.start).for_each(|block| {
+                    *block = None;
+                });
+            }
+            Change::Resized { .. } | Change::Punched { .. } => {}
             Change::Written { index, ref block } => {
                 let kept: [bool; BLOCK_BYTES / SECTOR_BYTES] = std::array::from_fn(|_| keeps());
                 if !kept.contains(&false) {
@@ -69,6 +74,7 @@ impl Image {
 enum Change {
     Resized { size: u64, shrank: bool },
     Written { index: usize, block: Block },
+    Punched { indexes: Range<usize> },
 }
 
 #[derive(Clone, Default)]
@@ -138,6 +144,15 @@ impl Contents {
             self.cached.claim(index);
             self.durable.claim(index);
         }
+    }
+
+    /// Frees the blocks that lie wholly within `bytes`.
+    pub fn punch(&mut self, bytes: Range<u64>) {
+        let indexes =
+            (bytes.start as usize).div_ceil(BLOCK_BYTES)..bytes.end as usize / BLOCK_BYTES;
+        let change = Change::Punched { indexes };
+        self.cached.apply(&change, || true);
+        self.unsynced.push(change);
     }
 
     pub fn resize(&mut self, size: u64) {

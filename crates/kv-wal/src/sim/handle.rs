@@ -5,6 +5,7 @@ use super::tree::Inode;
 use super::{Fault, Luck, Op, SimDisk, State};
 use crate::fs::{File, Mapping};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -95,6 +96,11 @@ impl File for Handle {
         if room < bytes { Err(Fault::Full.into()) } else { Ok(true) }
     }
 
+    fn punch(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.disk.begin(Op::Punch, &self.path)?.file(self.inode)?.punch(bytes);
+        Ok(())
+    }
+
     fn map(&self, bytes: usize) -> Option<Box<dyn Mapping>> {
         let mut state = self.disk.state();
         if !state.mappable {
@@ -130,6 +136,9 @@ pub(super) struct Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.disk.state().locks.remove(&self.inode);
+        let locks = &mut self.disk.state().locks;
+        if let Some(count @ 2..) = locks.remove(&self.inode) {
+            locks.insert(self.inode, count - 1);
+        }
     }
 }

@@ -43,6 +43,7 @@ use tree::{Inode, Tree};
 pub enum Op {
     Create,
     Open,
+    OpenToRead,
     CreateDir,
     List,
     Rename,
@@ -50,12 +51,14 @@ pub enum Op {
     Remove,
     SyncDir,
     Lock,
+    Share,
     Size,
     Read,
     Write,
     Resize,
     Sync,
     Reserve,
+    Punch,
     /// A copy into a mapping, which no fault can fail.
     Store,
 }
@@ -63,7 +66,7 @@ pub enum Op {
 impl Op {
     /// Whether a crash after it can differ from a crash before it.
     pub fn changes_disk(self) -> bool {
-        !matches!(self, Op::Open | Op::List | Op::Size | Op::Read)
+        !matches!(self, Op::Open | Op::OpenToRead | Op::Share | Op::List | Op::Size | Op::Read)
     }
 }
 
@@ -87,6 +90,10 @@ pub enum Fault {
     Io,
     /// `ENOSPC`.
     Full,
+    /// `EROFS`.
+    ReadOnly,
+    /// `EMFILE`.
+    NoDescriptors,
 }
 
 impl From<Fault> for io::Error {
@@ -94,6 +101,8 @@ impl From<Fault> for io::Error {
         match fault {
             Fault::Io => io::Error::other("simulated input/output error"),
             Fault::Full => io::Error::new(ErrorKind::StorageFull, "no space left on device"),
+            Fault::ReadOnly => ErrorKind::ReadOnlyFilesystem.into(),
+            Fault::NoDescriptors => io::Error::other("too many open files"),
         }
     }
 }
@@ -105,7 +114,8 @@ struct State {
     files: BTreeMap<Inode, Contents>,
     /// How many handles each open file has.
     handles: BTreeMap<Inode, usize>,
-    locks: BTreeSet<Inode>,
+    /// How many share each locked file, where 0 is one holder who does not.
+    locks: BTreeMap<Inode, usize>,
     capacity_bytes: Option<u64>,
     mappable: bool,
     rng: Rng,
@@ -259,8 +269,8 @@ impl SimDisk {
         self.ask(op, path).map_or_else(|| Ok(self.state()), |fault| Err(fault.into()))
     }
 
-    fn open_as(&self, path: &Path, pads: bool) -> io::Result<Arc<dyn File>> {
-        let mut state = self.begin(Op::Open, path)?;
+    fn open_as(&self, op: Op, path: &Path, pads: bool) -> io::Result<Arc<dyn File>> {
+        let mut state = self.begin(op, path)?;
         let inode = state.tree.find(path)?;
         state.file(inode)?;
         Ok(Handle::open(self, &mut state, inode, path, pads))
@@ -276,11 +286,15 @@ impl Fs for SimDisk {
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        self.open_as(path, false)
+        self.open_as(Op::Open, path, false)
+    }
+
+    fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open_as(Op::OpenToRead, path, false)
     }
 
     fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        self.open_as(path, true)
+        self.open_as(Op::Open, path, true)
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -323,7 +337,31 @@ impl Fs for SimDisk {
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
         let mut state = self.begin(Op::Lock, path)?;
         let inode = state.find_or_create(path)?;
-        Ok(state.locks.insert(inode).then(|| Box::new(Lock { disk: self.clone(), inode }) as _))
+        if state.locks.contains_key(&inode) {
+            return Ok(None);
+        }
+        state.locks.insert(inode, 0);
+        Ok(Some(Box::new(Lock { disk: self.clone(), inode })))
+    }
+
+    fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+        let mut state = self.begin(Op::Share, path)?;
+        let inode = state.tree.find(path)?;
+        if state.locks.get(&inode) == Some(&0) {
+            return Ok(None);
+        }
+        *state.locks.entry(inode).or_default() += 1;
+        Ok(Some(Box::new(Lock { disk: self.clone(), inode })))
+    }
+
+    fn is_shared(&self, dir: &Path) -> bool {
+        let state = self.state();
+        state.tree.find(dir).is_ok_and(|inode| state.locks.contains_key(&inode))
+    }
+
+    fn available_bytes(&self, _: &Path) -> Option<u64> {
+        let state = self.state();
+        state.capacity_bytes.map(|_| (state.free_blocks() * BLOCK_BYTES) as u64)
     }
 
     fn random(&self) -> u64 {
