@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::{Load, check_document, claims};
 
-use super::records::{Position, Record, Records};
+use super::read::{Position, Record, Records};
 use super::spool::{Sorted, Spool};
 use crate::output::bar;
 

@@ -1,6 +1,6 @@
 //! What a user should know about a file's documents, judged from the first of them.
 
-use super::records::Record;
+use super::read::Record;
 use crate::dotted::{self, Field};
 use crate::output::note;
 use crate::with_id;

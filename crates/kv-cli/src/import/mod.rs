@@ -1,36 +1,21 @@
 //! `import`: checks the whole file and only then writes it, in bounded memory.
 
-mod cells;
 mod checked;
-mod columns;
-mod encoding;
-mod header;
-mod held;
 mod hints;
-mod input;
-mod json;
-mod notation;
-mod records;
+mod read;
 mod spool;
-mod table;
-mod text;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Store};
-use encoding_rs::Encoding;
 
 use crate::cli::{Creation, Place};
 use crate::output::{counted, note};
 use checked::Checked;
 use hints::Hints;
-use input::Input;
-use records::{Format, Records};
-
-/// The library's limit on a document, and so on what is read in search of the end of one.
-const MAX_RECORD_BYTES: usize = 16 << 20;
+use read::{Reading, Records};
 
 const IMPORT_HELP: &str = "\
 The whole file is checked before anything is written, so a bad row or a repeated key leaves the
@@ -44,34 +29,21 @@ pub struct Import {
     place: Place,
     /// The file, or - for standard input
     file: PathBuf,
-    /// The field or column that holds each document's id [default: ids are generated, in file order]
-    #[arg(long, value_name = "FIELD", group = "ids")]
-    key: Option<String>,
-    /// Each line is {"id": ..., "document": ...}, as export --with-ids prints it
-    #[arg(long, group = "ids")]
-    with_ids: bool,
     /// Replace documents whose ids are already in the collection
     #[arg(long, requires = "ids")]
     replace: bool,
-    /// What the file holds
-    #[arg(long)]
-    format: Option<Format>,
-    /// Its encoding, such as utf-8, utf-16le, windows-1252 or shift_jis
-    #[arg(long, value_name = "NAME", value_parser = encoding::by_name)]
-    encoding: Option<&'static Encoding>,
     #[command(flatten)]
     creation: Creation,
     #[command(flatten)]
-    table: table::Flags,
+    reading: Reading,
 }
 
 pub fn run(options: Options, args: Import) -> Result<()> {
     let place = &args.place;
     place.check_names()?;
     let options = args.creation.apply(options).durability(Durability::Buffered);
-    let input = Input::open(&args.file, args.encoding);
-    let refused = || format!("nothing was imported from {}", input::name_of(&args.file));
-    let records = input.and_then(|input| Records::new(input, &args)).with_context(refused)?;
+    let refused = || format!("nothing was imported from {}", read::name_of(&args.file));
+    let records = Records::open(&args.file, &args.reading).with_context(refused)?;
 
     let existing = match options.clone().open(&place.dir) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => None,

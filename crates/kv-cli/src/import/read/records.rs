@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -10,7 +11,7 @@ use data_bridge_kv::internal::import::value_at;
 
 use super::input::Input;
 use super::table::Table;
-use super::{Import, json};
+use super::{Reading, json};
 use crate::output::note;
 use crate::{dotted, with_id};
 
@@ -80,8 +81,9 @@ enum Ids<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub fn new(input: Input, args: &'a Import) -> Result<Records<'a>> {
+    pub fn open(path: &Path, args: &'a Reading) -> Result<Records<'a>> {
         const SAMPLE_BYTES: u64 = 1 << 20;
+        let input = Input::open(path, args.encoding)?;
         let mut sample = Vec::new();
         input.read("reading")?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
         let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
