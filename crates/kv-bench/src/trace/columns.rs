@@ -125,7 +125,7 @@ pub(super) struct Columns {
 impl Columns {
     /// Recognises a header, or a row of Twitter's.
     pub(super) fn recognise(line: &[u8]) -> Result<Option<Columns>, String> {
-        for delimiter in [b',', b';', b'\t', b'|'] {
+        for delimiter in [b',', b';', b'\t', b'|'].into_iter().filter(|byte| line.contains(byte)) {
             let mut fields = Fields::new(delimiter);
             if fields.split(line).is_err() || fields.count < 2 {
                 continue;

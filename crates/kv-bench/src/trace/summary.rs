@@ -158,7 +158,10 @@ impl Builder {
                 .extend(tenant.to_be_bytes().iter().chain(&family.to_be_bytes()).chain(key));
             self.counts.add(&self.counted_key, repeat);
             if operation == Operation::Incr {
-                summary.counters.resize(COUNTER_BITS / 64, 0);
+                if summary.counters.is_empty() {
+                    // Pages that are allocated as zeros take no memory until they are written.
+                    summary.counters = vec![0; COUNTER_BITS / 64];
+                }
                 let (word, bit) = counter_bit(key);
                 summary.counters[word] |= bit;
             } else if let (Size::Known(bytes), false) = (size, operation == Operation::Delete) {
