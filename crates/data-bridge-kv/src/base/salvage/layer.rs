@@ -43,11 +43,7 @@ impl Layer {
                 Step::Mended(fault, keys) => layer.note(fault, keys),
                 Step::Lost(fault, keys) => layer.lose(fault, keys),
                 Step::Leaf(leaf, keys, healed) => {
-                    // Keys of a fixed width are redb's own, and have an order of their own.
-                    let ordered = tree.widths[0].is_some()
-                        || (leaf.rows().is_sorted_by(|a, b| a.0 < b.0)
-                            && leaf.rows().all(|(key, _)| keys.contains(key)));
-                    if ordered && leaf.rows().all(|(key, value)| visit(key, value)) {
+                    if leaf.rows().all(|(key, value)| visit(key, value)) {
                         layer.rows += leaf.rows().len() as u64;
                         layer.healed_rows += u64::from(healed) * leaf.rows().len() as u64;
                     } else {

@@ -38,7 +38,9 @@ impl Lists {
     }
 
     pub fn read(source: &Source, list: Tree) -> Lists {
-        let (trees, names) = list_trees(source, list);
+        let (mut trees, names) = list_trees(source, list);
+        // None of our trees has a fixed width, and one that claimed it would escape the check of its order.
+        trees.values_mut().for_each(|tree| tree.widths = [None; 2]);
         let mut lists = Lists { trees, lost_names: names.lost.clone(), ..Lists::default() };
         let states = match lists.trees.get(META.as_bytes()) {
             Some(&meta) => Layer::check(source, meta, |key, value| lists.add(key, value).is_some()),

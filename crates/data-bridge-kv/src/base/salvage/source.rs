@@ -144,7 +144,8 @@ impl Source {
         if first_page >= self.pages {
             return Fetched { node: None, fault: Some("the file is cut short".to_owned()) };
         }
-        let mut bytes = self.read(first_page, pages);
+        // The file may end within a page that is not counted, and that page may hold the node's end.
+        let mut bytes = self.read(first_page, pages.min(self.pages + 1 - first_page));
         let failing = self.failing(first_page, &bytes);
         let accept = |bytes: &[u8]| Node::decode(bytes, widths).filter(|n| n.checksum == checksum);
         let node = accept(&bytes).or_else(|| {

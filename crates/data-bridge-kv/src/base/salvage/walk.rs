@@ -33,14 +33,25 @@ enum Due {
 pub(super) struct Walk<'a> {
     source: &'a Source,
     widths: Widths,
-    /// The next is the last. A node's hash covers its children's, so there can be no cycle.
+    /// The next is the last.
     due: Vec<Due>,
+    /// A node's hash covers its children's, so there can be no cycle. But branches could share their children, and
+    /// so make far more paths than the file has pages.
+    nodes_left: u64,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(source: &'a Source, tree: Tree) -> Walk<'a> {
         let due = tree.root.map(|root| Due::Fetch(root, Bounds::ALL, false));
-        Walk { source, widths: tree.widths, due: Vec::from_iter(due) }
+        Walk { source, widths: tree.widths, due: Vec::from_iter(due), nodes_left: source.pages }
+    }
+
+    /// Whether a node's keys ascend within `keys`. Only then do leaves and losses come in order, and apart.
+    fn is_ordered(&self, node: &Node, bytes: &[u8], keys: &Bounds) -> bool {
+        let own = || node.keys.iter().map(|at| &bytes[at.clone()]);
+        // Keys of a fixed width are redb's own, and have an order of their own.
+        self.widths[0].is_some()
+            || (own().is_sorted_by(|a, b| a < b) && own().all(|key| keys.contains(key)))
     }
 
     fn descend(&mut self, node: &Node, bytes: &[u8], keys: &Bounds, healed: bool) {
@@ -67,6 +78,11 @@ impl Iterator for Walk<'_> {
             let Some((node, bytes)) = fetched.node else {
                 return Some(Step::Lost(fetched.fault.unwrap_or_default(), keys));
             };
+            if self.nodes_left == 0 || !self.is_ordered(&node, &bytes, &keys) {
+                let what = if node.children.is_empty() { "rows" } else { "keys" };
+                return Some(Step::Lost(format!("a page holds malformed {what}"), keys));
+            }
+            self.nodes_left -= 1;
             let healed = healed || fetched.fault.is_some();
             let mended = fetched.fault.map(|fault| Step::Mended(fault, keys.clone()));
             if node.children.is_empty() {
