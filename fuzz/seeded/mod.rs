@@ -3,6 +3,7 @@
 
 mod allocations;
 
+pub use allocations::largest_in;
 use fastrand::Rng;
 
 /// A reader's name, the function that feeds it, and valid inputs to start from.
@@ -36,7 +37,7 @@ pub fn run(readers: &[Reader], inputs: u64, max_allocation_bytes: usize) {
             let mut rng = Rng::with_seed(seed);
             let mut input = valid[rng.usize(..valid.len())].clone();
             (0..rng.u8(1..3)).for_each(|_| mangle(&mut rng, &mut input));
-            let largest = std::panic::catch_unwind(|| allocations::largest_in(|| feed(&input)));
+            let largest = std::panic::catch_unwind(|| largest_in(|| feed(&input)));
             let input = input.escape_ascii();
             let largest = largest.unwrap_or_else(|_| panic!("{name} panicked on \"{input}\""));
             assert!(largest <= max_allocation_bytes, "{name} took {largest} bytes for \"{input}\"");

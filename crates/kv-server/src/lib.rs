@@ -39,3 +39,9 @@ mod tenant;
 
 pub use config::Config;
 pub use server::Server;
+
+/// Internal: for this project's own tests. Any of it may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::resp::parse_pieces;
+}

@@ -2,9 +2,11 @@
 
 mod args;
 mod inline;
+mod pieces;
 mod replies;
 mod requests;
 
 pub use args::{Args, OwnedArgs, integer};
+pub use pieces::parse_pieces;
 pub use replies::Replies;
 pub use requests::Requests;

@@ -175,22 +175,10 @@ impl Requests {
 mod tests {
     use super::*;
     use crate::limits::REQUEST;
-
-    type Parsed = (Vec<Vec<Vec<u8>>>, Option<Malformed>);
+    use crate::resp::pieces::{Parsed, parse_pieces};
 
     fn parse(bytes: &[u8], chunk_bytes: usize) -> Parsed {
-        let (mut requests, mut all) = (Requests::default(), Vec::new());
-        for chunk in bytes.chunks(chunk_bytes) {
-            requests.room().extend_from_slice(chunk);
-            loop {
-                match requests.next(REQUEST) {
-                    Ok(Some(args)) => all.push(args.from(0).map(<[u8]>::to_vec).collect()),
-                    Ok(None) => break,
-                    Err(cause) => return (all, Some(cause)),
-                }
-            }
-        }
-        (all, None)
+        parse_pieces(bytes.chunks(chunk_bytes), true)
     }
 
     const SAMPLE: &[u8] = b"*2\r\n$3\r\nGET\r\n$0\r\n\r\n*0\r\n\r\nset \"a\\x41\\n\" 'b\\'c'\n*1\r\n$4\r\n\r\n\r\n\r\n";
