@@ -8,12 +8,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+#[derive(Clone)]
 struct Queued {
     family: Arc<FamilyState>,
     key_bytes: usize,
     value_bytes: usize,
     /// Zero for a deletion.
     ttl: Option<Duration>,
+}
+
+#[derive(Clone, Default)]
+struct Gathered {
+    queued: Vec<Queued>,
+    /// Each write's key and value, end to end.
+    bytes: Vec<u8>,
+    counted_bytes: usize,
+    /// The first bad write. Once there is one, nothing more is gathered.
+    error: Option<Error>,
 }
 
 /// Writes to the families of one tenant, which all happen or none. At most 256 MiB.
@@ -25,18 +36,22 @@ struct Queued {
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
 pub struct Batch {
-    pub(crate) tenant: Tenant,
-    queued: Vec<Queued>,
-    /// Each write's key and value, end to end.
-    bytes: Vec<u8>,
-    counted_bytes: usize,
-    /// The first bad write. Once there is one, nothing more is gathered.
-    error: Option<Error>,
+    tenant: Tenant,
+    gathered: Gathered,
+    /// Where the writes are while an async commit runs, and after one was cancelled.
+    lent: Option<Arc<Gathered>>,
 }
 
 impl Batch {
     pub(crate) fn new(tenant: Tenant) -> Batch {
-        Batch { tenant, queued: Vec::new(), bytes: Vec::new(), counted_bytes: 0, error: None }
+        Batch { tenant, gathered: Gathered::default(), lent: None }
+    }
+
+    #[inline]
+    fn take_back(&mut self) {
+        if let Some(lent) = self.lent.take() {
+            self.gathered = Arc::unwrap_or_clone(lent);
+        }
     }
 
     /// Sets a key, and clears any expiry.
@@ -72,19 +87,21 @@ impl Batch {
         value: &[u8],
         ttl: Option<Duration>,
     ) -> &mut Batch {
-        if self.error.is_some() {
+        self.take_back();
+        let Gathered { queued, bytes, counted_bytes, error } = &mut self.gathered;
+        if error.is_some() {
             return self;
         }
-        self.counted_bytes += limits::batch_bytes(key, value);
-        self.error = check_member(&self.tenant.state, family)
+        *counted_bytes += limits::batch_bytes(key, value);
+        *error = check_member(&self.tenant.state, family)
             .and_then(|()| limits::check_row(key, value))
-            .and_then(|()| limits::check_batch(self.counted_bytes))
+            .and_then(|()| limits::check_batch(*counted_bytes))
             .err();
-        if self.error.is_none() {
-            self.bytes.extend_from_slice(key);
-            self.bytes.extend_from_slice(value);
+        if error.is_none() {
+            bytes.extend_from_slice(key);
+            bytes.extend_from_slice(value);
             let (family, key_bytes, value_bytes) = (family.state.clone(), key.len(), value.len());
-            self.queued.push(Queued { family, key_bytes, value_bytes, ttl });
+            queued.push(Queued { family, key_bytes, value_bytes, ttl });
         }
         self
     }
@@ -92,19 +109,34 @@ impl Batch {
     /// Makes the writes, in order. If any was bad, it makes none and reports the first. Either
     /// way the batch is empty afterwards.
     pub fn commit(&mut self) -> Result<()> {
-        let outcome = self.apply();
-        self.queued.clear();
-        self.bytes.clear();
-        (self.counted_bytes, self.error) = (0, None);
+        self.take_back();
+        let outcome = self.gathered.apply(&self.tenant);
+        let Gathered { queued, bytes, counted_bytes, error } = &mut self.gathered;
+        queued.clear();
+        bytes.clear();
+        (*counted_bytes, *error) = (0, None);
         outcome
     }
 
-    pub(crate) fn apply(&self) -> Result<()> {
+    /// [`Batch::commit`] for a task. If the future is dropped, the writes have all been made or
+    /// none, and the batch still holds them, so committing again makes them.
+    #[cfg(feature = "tokio")]
+    pub async fn commit_async(&mut self) -> Result<()> {
+        let lend = || Arc::new(std::mem::take(&mut self.gathered));
+        let lent = self.lent.get_or_insert_with(lend).clone();
+        let outcome = self.tenant.run(move |tenant| lent.apply(tenant)).await;
+        self.lent = None;
+        outcome
+    }
+}
+
+impl Gathered {
+    fn apply(&self, tenant: &Tenant) -> Result<()> {
         self.error.clone().map_or(Ok(()), Err)?;
         if self.queued.is_empty() {
-            return self.tenant.check_alive();
+            return tenant.check_alive();
         }
-        let (mut rest, now_us) = (&self.bytes[..], self.tenant.engine().clock.now_us());
+        let (mut rest, now_us) = (&self.bytes[..], tenant.engine().clock.now_us());
         let writes = self.queued.iter().map(|queued| {
             let (key, value);
             (key, rest) = rest.split_at(queued.key_bytes);
@@ -112,7 +144,7 @@ impl Batch {
             let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
             Write { family: &queued.family, row: Row { key, value, expiry } }
         });
-        self.tenant.write(&Vec::from_iter(writes))
+        tenant.write(&Vec::from_iter(writes))
     }
 }
 
@@ -120,7 +152,7 @@ impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Batch")
             .field("tenant", &self.tenant.name())
-            .field("writes", &self.queued.len())
+            .field("writes", &self.lent.as_deref().unwrap_or(&self.gathered).queued.len())
             .finish()
     }
 }

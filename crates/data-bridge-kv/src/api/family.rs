@@ -1,7 +1,7 @@
 //! A family's handle, and its operations on one key.
 
 use super::tenant::observe;
-use crate::engine::{Current, Engine, FamilyState, Outcome, Retries, Write};
+use crate::engine::{Conflict, Current, Engine, FamilyState, Outcome, Retries, Write};
 use crate::model::{Expiry, Row, counter, limits};
 use crate::observe::Operation;
 use crate::{Result, Tenant, Ttl, Value};
@@ -142,7 +142,7 @@ impl Family {
                 self.observe(Operation::Modify, key, new.map_or(0, <[u8]>::len));
                 return engine.settle(tenant, owed).map(|()| new.map(Value::copy_of));
             }
-            retries.after_conflict()?;
+            retries.after_conflict(Conflict::Written)?;
         }
     }
 

@@ -48,6 +48,17 @@ pub fn audit(store: &Store) -> Audit {
     store.engine().audit()
 }
 
+/// How many deleted or expired rows the tenant's scans have had to pass.
+pub fn dead_rows_passed(tenant: &crate::Tenant) -> u64 {
+    tenant.state.counters.total(crate::observe::Counter::DeadRows)
+}
+
+/// How many more of the tenant's calls may take a blocking thread now.
+#[cfg(feature = "tokio")]
+pub fn free_threads(tenant: &crate::Tenant) -> usize {
+    tenant.state.threads.available_permits()
+}
+
 /// Queues the background work that is due.
 pub fn tick(store: &Store) {
     store.engine().tick();

@@ -55,6 +55,38 @@ impl Family {
         self.engine().clear(&self.tenant.state, &self.state)
     }
 
+    /// Removes the first row and returns it, atomically, so no two callers get the same row. The
+    /// cost does not grow with the rows that were deleted before it.
+    ///
+    /// ```
+    /// let jobs = data_bridge_kv::Store::in_memory()?.family("jobs")?;
+    /// jobs.set_many([("001", "wash"), ("002", "dry")])?;
+    /// let (key, job) = jobs.pop_first()?.unwrap();
+    /// assert!(key == "001" && job == "wash" && !jobs.contains("001")?);
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn pop_first(&self) -> Result<Option<(Value, Value)>> {
+        self.pop(Direction::Ascending, Ok)
+    }
+
+    /// As [`Family::pop_first`], for the last row.
+    pub fn pop_last(&self) -> Result<Option<(Value, Value)>> {
+        self.pop(Direction::Descending, Ok)
+    }
+
+    /// If `decode` fails, the row stays.
+    pub(crate) fn pop<T>(
+        &self,
+        direction: Direction,
+        decode: impl Fn((Value, Value)) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.tenant.transaction(|txn| {
+            let Some(entry) = txn.outermost(self, direction)? else { return Ok(None) };
+            txn.delete(self, entry.key())?;
+            decode((entry.to_key(), entry.to_value())).map(Some)
+        })
+    }
+
     /// Every row.
     pub fn iter(&self) -> Scan {
         self.scan(Bounds::ALL)
@@ -72,7 +104,7 @@ impl Family {
 
     pub(crate) fn scan(&self, bounds: Bounds) -> Scan {
         match self.tenant.snapshot() {
-            Ok(snapshot) => Scan::new(snapshot.view, self, bounds, Vec::new()),
+            Ok(snapshot) => Scan::new(snapshot.view, self, bounds, None),
             Err(error) => Scan::failed(error),
         }
     }

@@ -1,7 +1,7 @@
 //! The iterator over a range.
 
 use super::tenant::check_member;
-use crate::engine::{Cursor, View};
+use crate::engine::{Cursor, OwnView, View};
 use crate::model::{Bounds, Direction, Entry};
 use crate::{Error, Family, Result, Value};
 use std::fmt;
@@ -30,7 +30,12 @@ enum State {
 pub struct Scan(State);
 
 impl Scan {
-    pub(crate) fn new(view: Arc<View>, family: &Family, bounds: Bounds, own: Vec<Entry>) -> Scan {
+    pub(crate) fn new(
+        view: Arc<View>,
+        family: &Family,
+        bounds: Bounds,
+        own: Option<OwnView>,
+    ) -> Scan {
         let cursor = check_member(&view.tenant, family)
             .and_then(|()| Cursor::new(view, family.state.clone(), bounds, own));
         cursor.map_or_else(Scan::failed, |cursor| Scan(State::Open(Box::new(cursor))))

@@ -83,7 +83,7 @@ impl Snapshot {
     }
 
     pub(crate) fn scan(&self, family: &Family, bounds: Bounds) -> Scan {
-        Scan::new(self.view.clone(), family, bounds, Vec::new())
+        Scan::new(self.view.clone(), family, bounds, None)
     }
 }
 

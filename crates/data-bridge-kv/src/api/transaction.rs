@@ -1,16 +1,14 @@
 //! Serializable, optimistic transactions.
 
 use super::tenant::{check_member, observe};
-use crate::engine::{FamilyState, Found, Pending, Retries, Write};
-use crate::model::{Bounds, Entry, Expiry, Key, Row, counter, limits};
+use crate::engine::{FamilyState, Found, OwnWrites, Pending, Retries, Write};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Row, counter, limits};
 use crate::observe::Operation;
 use crate::{Error, Family, KeyRange, Result, Scan, Tenant, Ttl, Value};
-use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
-
-type Written = BTreeMap<Key, Entry>;
 
 impl Tenant {
     /// Runs `body` as one serializable transaction over the tenant's families.
@@ -18,7 +16,8 @@ impl Tenant {
     /// `body` reads from a snapshot, with no lock held. If what it read has changed by the time
     /// it commits, it runs again, so it should have no other effects. An `Err` from it writes
     /// nothing. After a few conflicts other writers pause for it, so it cannot starve; it ends in
-    /// `Conflict` only when that does not help, as when `body` writes to its own keys directly.
+    /// `Conflict` only when that does not help: when `body` writes to its own keys directly, or
+    /// when in every attempt a row that it has read expires before it commits.
     ///
     /// ```
     /// let bank = data_bridge_kv::Store::in_memory()?.tenant("bank")?;
@@ -44,17 +43,20 @@ impl Tenant {
             let mut transaction = Transaction { pending, written: Vec::new(), bytes: 0 };
             let outcome = retries.run(|| body(&mut transaction));
             let Transaction { pending, written, .. } = transaction;
-            let kept = written.iter().filter(|_| outcome.is_ok());
-            let writes = Vec::from_iter(kept.flat_map(|(family, rows)| {
-                rows.values().map(|entry| Write { family, row: entry.row() })
+            let kept = written.into_iter().filter(|_| outcome.is_ok());
+            let kept = Vec::from_iter(kept.map(|(family, own)| (family, own.into_entries())));
+            let writes = Vec::from_iter(kept.iter().flat_map(|(family, entries)| {
+                entries.iter().map(|entry| Write { family, row: entry.row() })
             }));
-            if let Some(owed) = pending.commit(&writes)? {
-                drop(retries);
-                self.observe_writes(&writes);
-                self.engine().settle(&self.state, owed)?;
-                return outcome;
+            match pending.commit(&writes)? {
+                Ok(owed) => {
+                    drop(retries);
+                    self.observe_writes(&writes);
+                    self.engine().settle(&self.state, owed)?;
+                    return outcome;
+                }
+                Err(conflict) => retries.after_conflict(conflict)?,
             }
-            retries.after_conflict()?;
         }
     }
 }
@@ -63,7 +65,7 @@ impl Tenant {
 /// 256 MiB. Each operation means what it does on a [`Family`].
 pub struct Transaction {
     pending: Pending,
-    written: Vec<(Arc<FamilyState>, Written)>,
+    written: Vec<(Arc<FamilyState>, OwnWrites)>,
     bytes: usize,
 }
 
@@ -94,7 +96,7 @@ impl Transaction {
         Ok(found)
     }
 
-    fn own(&self, family: &Family) -> Option<&Written> {
+    fn own(&self, family: &Family) -> Option<&OwnWrites> {
         self.written
             .iter()
             .find(|(known, _)| Arc::ptr_eq(known, &family.state))
@@ -122,10 +124,33 @@ impl Transaction {
         if let Err(error) = member.and_then(|()| self.pending.will_scan(&family.state, &bounds)) {
             return Scan::failed(error);
         }
-        let own = self.own(family).filter(|_| !bounds.is_empty()).into_iter();
-        let own = own.flat_map(|own| own.range::<[u8], _>(bounds.as_slices()));
-        let own = own.map(|(_, entry)| entry.clone()).collect();
-        Scan::new(self.pending.view.clone(), family, bounds, own)
+        self.unwatched_scan(family, bounds)
+    }
+
+    fn unwatched_scan(&self, family: &Family, bounds: Bounds) -> Scan {
+        Scan::new(
+            self.pending.view.clone(),
+            family,
+            bounds,
+            self.own(family).map(OwnWrites::so_far),
+        )
+    }
+
+    /// The row that a scan in `direction` meets first. Writes beyond it are no conflict.
+    pub(crate) fn outermost(
+        &mut self,
+        family: &Family,
+        direction: Direction,
+    ) -> Result<Option<Entry>> {
+        let found = self.unwatched_scan(family, Bounds::ALL).step(direction).transpose()?;
+        let reached = found
+            .as_ref()
+            .map_or(Bound::Unbounded, |row| Bound::Included(Key::from_slice(row.key())));
+        let read = match direction {
+            Direction::Ascending => Bounds { end: reached, ..Bounds::ALL },
+            Direction::Descending => Bounds { start: reached, ..Bounds::ALL },
+        };
+        self.pending.will_scan(&family.state, &read).map(|()| found)
     }
 
     /// Sets the key, and clears any expiry.
@@ -207,7 +232,7 @@ impl Transaction {
         family.check_alive()?;
         let known = self.written.iter().position(|(known, _)| Arc::ptr_eq(known, &family.state));
         let index = known.unwrap_or_else(|| {
-            self.written.push((family.state.clone(), Written::new()));
+            self.written.push((family.state.clone(), OwnWrites::default()));
             self.written.len() - 1
         });
         let own = &mut self.written[index].1;
@@ -216,7 +241,7 @@ impl Transaction {
         let bytes = self.bytes - replaced + limits::batch_bytes(row.key, row.value);
         limits::check_batch(bytes)?;
         self.bytes = bytes;
-        own.insert(Key::from_slice(row.key), Entry::new(row));
+        own.insert(Entry::new(row));
         Ok(())
     }
 }

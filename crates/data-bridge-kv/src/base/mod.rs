@@ -165,6 +165,17 @@ impl Base {
         ))
     }
 
+    /// Whether any header of it remains.
+    pub fn is_read(&self) -> bool {
+        Arc::strong_count(&self.handle) > 1
+    }
+
+    /// Closes a file that has been deleted, and so writes nothing to it.
+    pub fn discard(mut self) {
+        self.handle.broken.store(true, Ordering::Release);
+        let _ = self.close();
+    }
+
     /// Closes the file, whatever headers remain.
     pub fn close(&mut self) -> Result<()> {
         self.successor = None;

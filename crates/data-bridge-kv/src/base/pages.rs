@@ -85,7 +85,8 @@ impl Pages {
         action: &'static str,
         work: impl FnOnce(&dyn File) -> io::Result<T>,
     ) -> Result<T, BackendError> {
-        let outcome = match &*self.file.read() {
+        let is_sound = |_: &_| !self.broken.load(Ordering::Acquire);
+        let outcome = match self.file.read().as_ref().filter(is_sound) {
             Some(file) => work(&**file).map_err(|error| match error.downcast::<Error>() {
                 Ok(ours) => ours,
                 Err(error) => Error::log(kv_wal::Error::listed(action, &self.path)(error)),

@@ -27,6 +27,8 @@ pub(crate) struct Call {
     pub inline: bool,
     /// Set when the caller has gone, so that a write which has not happened yet never does.
     pub abandoned: Option<Arc<AtomicBool>>,
+    /// Whether it waits for its syncs itself, and so runs up no debts.
+    pub waits: bool,
     /// At most one for each volume.
     pub debts: Vec<Debt>,
 }
@@ -66,6 +68,13 @@ pub(crate) fn plain<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// As [`plain`], but `work` still writes nothing once the caller has gone.
+pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    let abandoned = with_call(|call| call.abandoned.clone()).flatten();
+    let _outer = Restore::enter(Some(Call { abandoned, waits: true, ..Call::default() }));
+    work()
+}
+
 pub(crate) fn is_inline() -> bool {
     with_call(|call| call.inline) == Some(true)
 }
@@ -85,7 +94,7 @@ pub(super) fn check_wanted() -> Result<()> {
 
 /// Leaves the wait to the async caller, if there is one.
 pub(super) fn defer(debt: &Debt) -> bool {
-    with_call(|call| add(&mut call.debts, debt.clone())).is_some()
+    with_call(|call| (!call.waits).then(|| add(&mut call.debts, debt.clone()))).flatten().is_some()
 }
 
 pub(crate) fn add(debts: &mut Vec<Debt>, debt: Debt) {

@@ -37,7 +37,7 @@ impl Rider for &Amendment<'_> {
 }
 
 impl Engine {
-    /// The caller holds the volume's catalog lock, and is a plain call.
+    /// The caller holds the volume's catalog lock, and waits for its own syncs.
     pub(super) fn amend(&self, tenant: &TenantState, amendment: &Amendment<'_>) -> Result<()> {
         let listed = amendment.listed.iter().map(|listing| (listing.key(), Some(listing.value())));
         let rows: Vec<_> =
@@ -63,7 +63,7 @@ impl Engine {
         // Whatever takes an id appends a record, so the log is past every id that it has held.
         let open = self.pin(tenant)?;
         let id = open.log.cut().seq().next().0;
-        call::plain(|| change(id))
+        call::blocking(|| change(id))
     }
 
     pub(super) fn listing<'a>(

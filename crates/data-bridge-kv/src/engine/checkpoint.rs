@@ -93,6 +93,7 @@ impl Engine {
         order.frozen.clone_from(&delta);
         let (dropped, granted) = (mem::take(&mut order.dropped), mem::take(&mut order.granted));
         order.credit = Default::default();
+        order.gaps.age();
         drop((order, installed));
         self.budget.freeze(open.account, granted);
         if let Some(delta) = delta {

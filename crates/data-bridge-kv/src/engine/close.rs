@@ -4,7 +4,7 @@ use super::checkpoint::Scope;
 use super::volume::{OpenVolume, Volume};
 use super::{Engine, TenantState};
 use crate::base::Effort;
-use crate::model::{Error, Result};
+use crate::model::{Bounds, Direction, Error, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -27,18 +27,40 @@ impl Engine {
         self.budget.close_account(open.account);
         *open.files.write() = false;
         let mut slot = open.base.lock();
+        drop(open.installing.write());
+        open.close_retired(|_| true);
         let Some(mut base) = slot.take() else { return Ok(()) };
         let mut outcome = open.failure.get().cloned().map_or(Ok(()), Err);
         if keep && outcome.is_ok() {
             outcome = self.run_checkpoint(open, &mut base, Scope::Writes, Effort::Full);
         }
         // Whatever went wrong, this ends every wait for a sync, and keeps what the log holds.
-        let sealed = open.log.seal().map_err(Error::log);
+        let sealed = self.guarded(open, || open.log.seal().map_err(Error::log));
+        open.log.close_segments();
+        self.forget_dirty(open);
         open.totals.lock().add_syncs(open.log.sync_counts());
         // A base that a failed read has poisoned cannot be marked as closed, and is whole anyway.
         let closed =
             base.close().or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) });
         outcome.and(sealed).and(closed)
+    }
+
+    /// Frees what a closed volume could not checkpoint, or had no need to.
+    fn forget_dirty(&self, open: &OpenVolume) {
+        let mut order = open.log.lock();
+        let deltas = [Some(std::mem::take(&mut order.active)), order.frozen.take()];
+        order.gaps = Default::default();
+        drop(order);
+        // Closing the store frees the shards whole.
+        for delta in deltas.into_iter().flatten().filter(|_| self.check_open().is_ok()) {
+            for (cache_id, table) in delta.tables() {
+                for key in table.keys.range(Bounds::ALL, Direction::Ascending) {
+                    let address = self.shards.address(cache_id, &key);
+                    self.shards.get(address.shard()).write().remove(&address);
+                }
+            }
+            delta.lose();
+        }
     }
 
     fn close_volume(&self, volume: &Arc<Volume>, reason: Error, keep: bool) -> Result<()> {
@@ -63,15 +85,19 @@ impl Engine {
         // A tenant that is being made or dropped has files that no open volume accounts for.
         drop(self.root.volume.changing.lock());
         let tenants = std::mem::take(&mut *self.tenants.write());
-        let mut outcome = Ok(());
+        let (mut outcome, mut awaited) = (Ok(()), Vec::new());
         for tenant in tenants.values().chain([&self.root]) {
             let keep = self.directory.is_some();
+            awaited.extend(tenant.volume.open.load_full());
             outcome = outcome.and(self.close_volume(&tenant.volume, Error::closed(), keep));
         }
-        self.jobs.stop();
         self.observer.close();
         self.shards.clear();
         *lock = None;
+        // A job's waker may be closing the store too, and must not wait for the thread that joins it.
+        drop(lock);
+        awaited.iter().for_each(|open| open.wake());
+        self.jobs.stop();
         outcome
     }
 }

@@ -95,7 +95,8 @@ impl Delta {
         self.lost.load(Ordering::SeqCst)
     }
 
-    fn lose(&self) {
+    /// Frees what it holds, whichever snapshots hold it.
+    pub fn lose(&self) {
         self.lost.store(true, Ordering::SeqCst);
         *self.histories.write() = HashTable::new();
         self.tables().values().for_each(|table| table.keys.clear());

@@ -1,7 +1,8 @@
 //! Background threads: two small pools, each fed by a channel, and a ticker.
 //!
 //! Syncs have a pool of their own so that they never queue behind a checkpoint. Threads start
-//! when there is work for them. In a simulation there are none, and the test runs the jobs.
+//! when there is work for them, and while none can be started the ticker stands in. In a
+//! simulation there are none, and the test runs the jobs.
 
 use crate::model::{Error, Layout, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
@@ -25,6 +26,7 @@ type Running = (Sender<Job>, Vec<JoinHandle<()>>);
 struct Pool {
     name: &'static str,
     max_threads: usize,
+    spawn: fn(&str, Job) -> Result<JoinHandle<()>>,
     queue: Receiver<Job>,
     /// Jobs that are queued or running.
     unfinished: Arc<AtomicUsize>,
@@ -32,7 +34,7 @@ struct Pool {
     running: Mutex<Option<Running>>,
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+fn spawn(name: &str, work: Job) -> Result<JoinHandle<()>> {
     let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
     spawned.map_err(Error::io("start the thread", Path::new(name)))
 }
@@ -41,12 +43,12 @@ impl Pool {
     fn new(name: &'static str, max_threads: usize) -> Pool {
         let (sender, queue) = crossbeam_channel::unbounded();
         let running = Mutex::new(Some((sender, Vec::new())));
-        Pool { name, max_threads, queue, unfinished: Arc::default(), running }
+        Pool { name, max_threads, spawn, queue, unfinished: Arc::default(), running }
     }
 
-    fn submit(&self, job: Job) -> Result<()> {
+    fn submit(&self, job: Job) {
         let mut running = self.running.lock();
-        let Some((sender, threads)) = &mut *running else { return Ok(()) };
+        let Some((sender, threads)) = &mut *running else { return };
         if threads.len() < self.max_threads.min(self.unfinished.fetch_add(1, SeqCst) + 1) {
             let (queue, unfinished) = (self.queue.clone(), self.unfinished.clone());
             let work = move || {
@@ -55,15 +57,26 @@ impl Pool {
                     unfinished.fetch_sub(1, SeqCst);
                 }
             };
-            match spawn(self.name, work) {
-                Ok(thread) => threads.push(thread),
-                Err(error) if threads.is_empty() => return Err(error),
-                Err(_) => {}
-            }
+            threads.extend((self.spawn)(self.name, Box::new(work)));
         }
         // The pool holds a receiver, so this cannot fail.
         let _ = sender.send(job);
-        Ok(())
+    }
+
+    /// Runs one queued job on this thread. `false` if there was none.
+    fn run_one(&self) -> bool {
+        let Ok(job) = self.queue.try_recv() else { return false };
+        job();
+        self.unfinished.fetch_sub(1, SeqCst);
+        true
+    }
+
+    /// Runs the jobs that are queued now, if it has no thread though it should have.
+    fn stand_in(&self) {
+        let has_none = self.running.lock().as_ref().is_some_and(|(_, threads)| threads.is_empty());
+        if has_none && self.max_threads > 0 {
+            (0..self.queue.len()).for_each(|_| _ = self.run_one());
+        }
     }
 
     fn stop(&self) {
@@ -97,32 +110,55 @@ impl Jobs {
     }
 
     /// Once stopped, it drops the job.
-    pub fn submit(&self, lane: Lane, job: Job) -> Result<()> {
-        self.pools[lane as usize].submit(job)
+    pub fn submit(&self, lane: Lane, job: Job) {
+        self.pools[lane as usize].submit(job);
+    }
+
+    /// Runs here the jobs for which no thread could be started.
+    pub fn stand_in(&self) {
+        self.pools.iter().for_each(Pool::stand_in);
     }
 
     /// Runs one queued job on this thread. `false` if there was none.
     pub fn run_one(&self) -> bool {
-        self.pools.iter().find_map(|pool| pool.queue.try_recv().ok()).map(|job| job()).is_some()
+        self.pools.iter().any(Pool::run_one)
     }
 
     pub fn start_ticker(&self, period: Duration, tick: impl Fn() + Send + 'static) -> Result<()> {
         let (stop, stopped) = crossbeam_channel::bounded(0);
-        let thread = spawn("dbkv-tick", move || {
+        let ticks = move || {
             while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 tick();
             }
-        })?;
-        *self.ticker.lock() = Some((stop, thread));
+        };
+        *self.ticker.lock() = Some((stop, spawn("dbkv-tick", Box::new(ticks))?));
         Ok(())
     }
 
     /// Returns when every thread has ended.
     pub fn stop(&self) {
-        if let Some((stop, thread)) = self.ticker.lock().take() {
+        let ticker = self.ticker.lock().take();
+        if let Some((stop, thread)) = ticker {
             drop(stop);
             join(thread);
         }
         self.pools.iter().for_each(Pool::stop);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_for_which_no_thread_starts_is_still_run() {
+        let refuse = |_: &str, _| Err(Error::invalid("no threads are left"));
+        let (pool, runs) =
+            (Pool { spawn: refuse, ..Pool::new("test", 2) }, Arc::new(AtomicUsize::new(0)));
+        let count = runs.clone();
+        pool.submit(Box::new(move || _ = count.fetch_add(1, SeqCst)));
+        assert_eq!(runs.load(SeqCst), 0);
+        pool.stand_in();
+        assert_eq!(runs.load(SeqCst), 1);
     }
 }

@@ -7,7 +7,7 @@ use super::delta::Delta;
 use super::exclusive::Exclusive;
 use super::supply::Lack;
 use super::write::Rider;
-use super::writer::{Append, Attempt, Keeper, Staged, Writer, payload};
+use super::writer::{Append, Attempt, Keeper, Staged, Writer, note_values, payload};
 use super::{Write, call};
 use crate::model::{Result, Seq};
 use crate::observe::Counter;
@@ -102,6 +102,7 @@ impl<'a> Writer<'a> {
             held.spare = None;
         }
         tenant.watch.note(seq, rows.iter().map(|row| row.address), engine.sizes.watch_bytes());
+        rows.chunks(SHORT_ROWS).for_each(|rows| note_values(engine, &mut open.log.lock(), rows));
         let shards = rows.chunk_by_mut(|a, b| a.address.shard() == b.address.shard());
         let steps = shards.flat_map(|rows| rows.chunks_mut(SHORT_ROWS));
         let used_bytes: u64 = steps.map(|rows| self.install(rows, seq, &keeper, &active)).sum();

@@ -197,16 +197,6 @@ impl Engine {
         outcome.inspect_err(|error| self.fail(&debt.volume, error))
     }
 
-    /// [`Engine::settle`] for a task: a background thread syncs, and wakes it.
-    #[cfg(feature = "tokio")]
-    pub fn poll_debt(&self, debt: &Debt, waker: &std::task::Waker) -> std::task::Poll<Result<()>> {
-        let polled = debt.volume.log.poll_durable(debt.seq, waker).map_err(Error::log);
-        if polled.is_pending() {
-            self.schedule(&debt.volume, super::volume::Task::Sync);
-        }
-        polled
-    }
-
     #[inline]
     pub(super) fn read_shard<'a>(
         &self,

@@ -5,6 +5,7 @@ use super::budget::Room;
 use crate::model::Durability;
 use kv_wal::Sizing;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(super) const MIN_BUDGET_BYTES: usize = 1 << 20;
 /// Far more than any machine has, and far enough from overflow for the sums here.
@@ -16,6 +17,8 @@ const FAVOURED_VOLUMES: usize = 8;
 pub(super) struct Sizes {
     pub budget_bytes: usize,
     max_segment_bytes: u64,
+    /// How many are open, and at least one.
+    volumes: AtomicUsize,
     /// Shared by every log of the store.
     pub segments: Arc<Sizing>,
 }
@@ -29,7 +32,8 @@ impl Sizes {
             Durability::Sync => 16 << 20,
             Durability::Buffered => 64 << 20,
         };
-        let sizes = Sizes { budget_bytes, max_segment_bytes, segments: Arc::default() };
+        let (volumes, segments) = (AtomicUsize::new(1), Arc::default());
+        let sizes = Sizes { budget_bytes, max_segment_bytes, volumes, segments };
         sizes.share_log_between(1);
         sizes
     }
@@ -51,6 +55,12 @@ impl Sizes {
         (self.budget_bytes / 16).max(1 << 20)
     }
 
+    /// What one volume keeps of the gaps that scans have found.
+    #[inline]
+    pub fn gap_bytes(&self) -> usize {
+        (self.budget_bytes / 64 / self.volumes.load(Relaxed)).max(64 << 10)
+    }
+
     fn redb_bytes(&self) -> usize {
         self.budget_bytes / 5
     }
@@ -66,6 +76,7 @@ impl Sizes {
 
     /// Each open log has about one segment's worth of mappings in memory.
     pub fn share_log_between(&self, volumes: usize) {
+        self.volumes.store(volumes.max(1), Relaxed);
         let volumes = volumes.max(1) as u64;
         let segment_bytes =
             (self.budget_bytes as u64 / 8 / volumes).clamp(256 << 10, self.max_segment_bytes);

@@ -3,6 +3,7 @@
 
 use super::FamilyState;
 use super::exclusive::TenantLock;
+use super::gaps::Moment;
 use super::ticket::Ticket;
 use super::volume::Volume;
 use super::watch::Watch;
@@ -10,6 +11,7 @@ use crate::model::{Error, Kind, Result, Seq};
 use crate::observe::Counters;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -26,8 +28,8 @@ pub(crate) struct TenantState {
     families: [RwLock<Families>; 2],
     /// Set under the log's mutex, or under the gate of the tenant's own volume.
     pub(super) dropped: AtomicBool,
-    /// For each sequence that open snapshots are at: how many, and when the first was made.
-    snapshots: Mutex<BTreeMap<Seq, (usize, Instant)>>,
+    /// For each moment that open snapshots are at: how many, and when the first was made.
+    snapshots: Mutex<BTreeMap<Moment, (usize, Instant)>>,
     pub(super) lock: TenantLock,
     pub(super) watch: Watch,
     pub(super) ticket: Ticket,
@@ -75,19 +77,23 @@ impl TenantState {
     }
 
     /// The caller holds the log's mutex.
-    pub(super) fn add_snapshot(&self, seq: Seq) {
-        self.snapshots.lock().entry(seq).or_insert_with(|| (0, Instant::now())).0 += 1;
+    pub(super) fn add_snapshot(&self, at: Moment) {
+        self.snapshots.lock().entry(at).or_insert_with(|| (0, Instant::now())).0 += 1;
     }
 
-    pub(super) fn remove_snapshot(&self, seq: Seq) {
+    pub(super) fn remove_snapshot(&self, at: Moment) {
         let mut snapshots = self.snapshots.lock();
-        match snapshots.get_mut(&seq) {
+        match snapshots.get_mut(&at) {
             Some((count, _)) if *count > 1 => *count -= 1,
-            _ => drop(snapshots.remove(&seq)),
+            _ => drop(snapshots.remove(&at)),
         }
     }
 
+    pub(super) fn has_snapshot_in(&self, moments: Range<Moment>) -> bool {
+        self.snapshots.lock().range(moments).next().is_some()
+    }
+
     pub fn oldest_snapshot(&self) -> Option<(Seq, Duration)> {
-        self.snapshots.lock().first_key_value().map(|(seq, (_, made))| (*seq, made.elapsed()))
+        self.snapshots.lock().first_key_value().map(|(at, (_, made))| (at.seq, made.elapsed()))
     }
 }

@@ -7,7 +7,7 @@
 use super::catalog::{Amendment, each_listing, succeed};
 use super::directory::Directory;
 use super::volume::{OpenVolume, Volume};
-use super::{Engine, TenantState, recover};
+use super::{Engine, TenantState, call, recover};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Layout, Result, Seq, limits};
 use std::collections::BTreeSet;
@@ -118,7 +118,7 @@ impl Engine {
             drop(changing);
             self.tenants.write().remove(name);
             // The tenant is gone either way, and the next opening tries its files again.
-            if let Err(error) = self.bury(directory, tenant.id) {
+            if let Err(error) = call::plain(|| self.bury(directory, tenant.id)) {
                 tracing::warn!(tenant = name, %error, "could not remove a dropped tenant's files");
             }
             Ok(true)

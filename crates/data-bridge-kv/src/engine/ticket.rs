@@ -17,6 +17,8 @@ const FREE_ATTEMPTS: u32 = 3;
 const MAX_ATTEMPTS: u32 = 10_000;
 /// Attempts that fail though a ticket could not have helped: it lapsed, or the closure itself wrote.
 const MAX_HOPELESS_ATTEMPTS: u32 = 5;
+/// Nor can it keep rows from expiring.
+const MAX_EXPIRED_ATTEMPTS: u32 = 100;
 const MIN_HOLD: Duration = Duration::from_millis(100);
 const MAX_HOLD: Duration = Duration::from_secs(10);
 
@@ -97,12 +99,20 @@ impl Ticket {
     }
 }
 
+/// What happened to something that an attempt had read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conflict {
+    Written,
+    Expired,
+}
+
 /// The attempts of one optimistic call.
 #[derive(Debug)]
 pub(crate) struct Retries<'a> {
     tenant: &'a TenantState,
     attempts: u32,
     hopeless: u32,
+    expired: u32,
     began: Option<Instant>,
     ticket: Option<u64>,
     closure_wrote: bool,
@@ -114,6 +124,7 @@ impl<'a> Retries<'a> {
             tenant,
             attempts: 0,
             hopeless: 0,
+            expired: 0,
             began: None,
             ticket: None,
             closure_wrote: false,
@@ -136,7 +147,11 @@ impl<'a> Retries<'a> {
     }
 
     /// Prepares the next attempt, or ends the call with `Conflict`.
-    pub fn after_conflict(&mut self) -> Result<()> {
+    pub fn after_conflict(&mut self, conflict: Conflict) -> Result<()> {
+        if conflict == Conflict::Expired {
+            self.expired += 1;
+            return if self.expired < MAX_EXPIRED_ATTEMPTS { Ok(()) } else { Err(self.outlived()) };
+        }
         self.attempts += 1;
         let took = self.began.map_or(Duration::ZERO, |began| began.elapsed());
         if self.attempts >= FREE_ATTEMPTS {
@@ -157,6 +172,15 @@ impl<'a> Retries<'a> {
         }
         self.began = Some(Instant::now());
         Ok(())
+    }
+
+    fn outlived(&self) -> Error {
+        let (tenant, attempts) = (&self.tenant.name, self.expired);
+        let message = format!(
+            "in each of {attempts} attempts, a row that a transaction had read in tenant {tenant:?} \
+             expired before it could commit; read fewer rows, or read them from a snapshot"
+        );
+        Error::new(ErrorKind::Conflict, message)
     }
 
     fn gave_up(&self) -> Error {

@@ -22,7 +22,13 @@ impl Engine {
         self.shards.leave_room(self.pins.bytes());
         let (now, now_us) = (Instant::now(), self.clock.now_us());
         let simulated = self.settings.simulation_seed.is_some();
-        for open in self.open_volumes(false).filter(|open| open.failure.get().is_none()) {
+        for open in self.open_volumes(false) {
+            if open.retired.lock().iter().any(|base| !base.is_read()) {
+                self.schedule(&open, Task::Retire);
+            }
+            if open.failure.get().is_some() {
+                continue;
+            }
             let last = open.log.lock().cut().seq();
             if self.directory.is_some() && open.log.durable() < last {
                 self.schedule(&open, Task::Sync);
@@ -43,6 +49,7 @@ impl Engine {
             }
         }
         self.schedule_trim();
+        self.jobs.stand_in();
     }
 
     fn schedule_trim(&self) {
@@ -53,8 +60,7 @@ impl Engine {
                 engine.pool.trim_queued.store(false, SeqCst);
                 engine.trim_pool();
             };
-            // The next tenant to open trims the pool too.
-            let _ = self.jobs.submit(Lane::Checkpoint, Box::new(trim));
+            self.jobs.submit(Lane::Checkpoint, Box::new(trim));
         }
     }
 
@@ -74,8 +80,7 @@ impl Engine {
             // A second sync could only wait for the first, so it is queued once that has ended.
             let (requests, alone) = (&volume.requests[task as usize], matches!(task, Task::Sync));
             let served = if alone { requests.load(SeqCst) } else { requests.swap(0, SeqCst) };
-            // Callers learn of an error from the volume, which has kept it.
-            let _ = engine.guarded(&volume, || engine.perform(&volume, task));
+            engine.perform(&volume, task);
             if alone && requests.swap(0, SeqCst) > served {
                 engine.schedule(&volume, task);
             } else if alone && !engine.syncs {
@@ -86,28 +91,33 @@ impl Engine {
         };
         let lane = match task {
             Task::Sync | Task::PrepareSegment => Lane::Log,
-            Task::Relieve | Task::Tidy | Task::Sweep => Lane::Checkpoint,
+            Task::Relieve | Task::Tidy | Task::Sweep | Task::Retire => Lane::Checkpoint,
         };
-        if let Err(error) = self.jobs.submit(lane, Box::new(job)) {
-            self.fail(open, &error);
-            // With no thread to sync on, this is the only way to answer the tasks that wait.
-            let _ = open.log.sync();
-        }
+        self.jobs.submit(lane, Box::new(job));
     }
 
-    fn perform(&self, open: &OpenVolume, task: Task) -> Result<()> {
+    fn perform(&self, open: &OpenVolume, task: Task) {
+        // Callers learn of an error from the volume, which has kept it.
+        let run = |work: &dyn Fn() -> Result<()>| drop(self.guarded(open, work));
         match task {
-            Task::Sync => open.log.sync().map_err(Error::log),
-            Task::PrepareSegment => {
+            // Another thread's sync may be about to cover the first task, but not the last write.
+            Task::Sync => {
+                for seq in open.first_awaited().into_iter().chain([open.log.cut().seq()]) {
+                    run(&|| open.log.wait_durable(seq).map_err(Error::log));
+                    open.wake();
+                }
+            }
+            Task::PrepareSegment => run(&|| {
                 // The writer that needs the segment tries again, and gets the error.
                 if let Err(error) = open.prepare_log() {
                     tracing::warn!(tenant = open.name, %error, "could not prepare a log segment");
                 }
                 Ok(())
-            }
-            Task::Relieve => self.checkpoint(open, Scope::Writes, Effort::Steady),
-            Task::Tidy => self.checkpoint(open, Scope::Writes, Effort::Full),
-            Task::Sweep => self.checkpoint(open, Scope::Expired, Effort::Steady),
+            }),
+            Task::Relieve => drop(self.checkpoint(open, Scope::Writes, Effort::Steady)),
+            Task::Tidy => drop(self.checkpoint(open, Scope::Writes, Effort::Full)),
+            Task::Sweep => drop(self.checkpoint(open, Scope::Expired, Effort::Steady)),
+            Task::Retire => open.close_retired(|base| !base.is_read()),
         }
     }
 

@@ -3,16 +3,20 @@
 
 use super::delta::Delta;
 use super::family::Table;
+use super::gaps::{GapSet, Moment};
 use super::read::place;
 use super::volume::OpenVolume;
 use super::watch::Reads;
 use super::write::Rider;
-use super::{Engine, FamilyState, Found, Owed, TenantState, Write, call};
+use super::{Conflict, Engine, FamilyState, Found, Owed, TenantState, Write, call};
 use crate::base::Header;
-use crate::model::{Bounds, CacheId, Entry, Error, ErrorKind, Expiry, Result, Seq};
+use crate::model::{Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Seq};
 use crate::observe::{Counter, Stage};
 use crate::shard::Address;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -27,8 +31,22 @@ pub(crate) struct View {
     pub(super) deltas: SmallVec<[Arc<Delta>; 2]>,
     open: Arc<OpenVolume>,
     seq: Seq,
-    /// A transaction's reads do not wait for syncs. This is the newest record that they saw.
-    unsettled: Option<AtomicU64>,
+    /// `None` for a snapshot.
+    transaction: Option<TransactionReads>,
+    /// The gaps that it has found itself. Nothing cuts these, so they serve however old it is.
+    gaps: Mutex<BTreeMap<CacheId, GapSet>>,
+}
+
+/// The most that a view keeps of one table's gaps.
+const OWN_GAP_BYTES: usize = 64 << 10;
+
+/// What a transaction has learned from all of its reads, by key or by scan.
+#[derive(Debug)]
+struct TransactionReads {
+    /// They do not wait for syncs. This is the newest record that they saw.
+    unsettled: AtomicU64,
+    /// When the first row that they found expires, which is a change like any other.
+    valid_until: AtomicU64,
 }
 
 impl Engine {
@@ -56,16 +74,65 @@ impl View {
         open.watch_up_to(seq);
         let frozen = order.frozen.as_ref().filter(|_| header.position < order.cut);
         let deltas = [&order.active].into_iter().chain(frozen).cloned().collect();
-        tenant.add_snapshot(seq);
+        // Read after the header, so that all which the header has swept counts as expired here.
+        let now_us = engine.clock.now_us();
+        tenant.add_snapshot(Moment { seq, now_us });
         if transaction {
             tenant.watch.begin(seq);
         }
         drop(order);
-        // Read after the header, so that all which the header has swept counts as expired here.
-        let now_us = engine.clock.now_us();
-        let (engine, tenant, unsettled) =
-            (engine.clone(), tenant.clone(), transaction.then(AtomicU64::default));
-        Ok(View { engine, tenant, now_us, header, deltas, open, seq, unsettled })
+        let transaction = transaction.then(|| TransactionReads {
+            unsettled: AtomicU64::new(0),
+            valid_until: AtomicU64::new(Expiry::NEVER.0),
+        });
+        let (engine, tenant, gaps) = (engine.clone(), tenant.clone(), Mutex::default());
+        Ok(View { engine, tenant, now_us, header, deltas, open, seq, transaction, gaps })
+    }
+
+    fn moment(&self) -> Moment {
+        Moment { seq: self.seq, now_us: self.now_us }
+    }
+
+    /// Judges a row that was read. A transaction then depends on its staying so.
+    #[inline]
+    pub(super) fn is_live(&self, expiry: Expiry) -> bool {
+        let live = expiry.is_live(|| self.now_us);
+        if let Some(reads) = self.transaction.as_ref().filter(|_| live && expiry != Expiry::NEVER) {
+            reads.valid_until.fetch_min(expiry.0, Relaxed);
+        }
+        live
+    }
+
+    /// The far edge of a gap that holds `key`, among its own or else its volume's.
+    pub(super) fn cross_gap(
+        &self,
+        table: CacheId,
+        key: &[u8],
+        direction: Direction,
+    ) -> Result<Option<Key>> {
+        let cross = |set: &mut GapSet| set.cross(key, direction, self.moment());
+        if let Some((edge, _)) = self.gaps.lock().get_mut(&table).and_then(cross) {
+            return Ok(Some(edge));
+        }
+        let shared = self.engine.lock_log(&self.open, &self.tenant).gaps.of(table).and_then(cross);
+        // Whoever found the gap may not have waited for its deletions to be durable.
+        shared.map(|(edge, seq)| self.saw(seq).map(|()| edge)).transpose()
+    }
+
+    /// Notes that a scan has found all of `keys` dead.
+    pub(super) fn report_gap(&self, table: CacheId, keys: Range<Key>) {
+        if self.check().is_err() {
+            return;
+        }
+        let mut own = self.gaps.lock();
+        let set = own.entry(table).or_default();
+        set.add(keys.clone(), self.moment(), |_| false);
+        set.fit(OWN_GAP_BYTES);
+        drop(own);
+        let mut order = self.engine.lock_log(&self.open, &self.tenant);
+        let (times, limit_bytes) =
+            ((self.moment(), order.cut().seq()), self.engine.sizes.gap_bytes());
+        order.gaps.report((table, keys), times, limit_bytes, |at| self.tenant.has_snapshot_in(at));
     }
 
     /// Whether what was read before this call can be trusted.
@@ -84,8 +151,8 @@ impl View {
     /// Notes that an answer was drawn from the record `seq`.
     #[inline]
     fn saw(&self, seq: Seq) -> Result<()> {
-        match &self.unsettled {
-            Some(newest) => drop(newest.fetch_max(seq.0, Relaxed)),
+        match &self.transaction {
+            Some(reads) => drop(reads.unsettled.fetch_max(seq.0, Relaxed)),
             None => self.engine.settle(&self.tenant, self.engine.owe(&self.open, seq))?,
         }
         Ok(())
@@ -143,14 +210,14 @@ impl View {
             family.counters.add(Counter::Hits, 1);
         }
         self.check()?;
-        let live = entry?.filter(|entry| entry.expiry.is_live(|| self.now_us));
+        let live = entry?.filter(|entry| self.is_live(entry.expiry));
         Ok(live.map(|entry| (entry.to_value(), entry.expiry)))
     }
 }
 
 impl Drop for View {
     fn drop(&mut self) {
-        self.tenant.remove_snapshot(self.seq);
+        self.tenant.remove_snapshot(self.moment());
     }
 }
 
@@ -161,8 +228,9 @@ struct Watching {
     seq: Seq,
     reads: Reads,
     engine: Arc<Engine>,
-    /// When the first of the keys that it read expires, which is a change like any other.
     valid_until: Expiry,
+    /// Why the commit was refused, if it was.
+    conflict: Conflict,
 }
 
 impl Drop for Watching {
@@ -173,8 +241,11 @@ impl Drop for Watching {
 
 impl Rider for Watching {
     fn admit(&mut self) -> bool {
+        if !self.tenant.watch.unchanged(&self.reads, self.seq) {
+            return false;
+        }
+        self.conflict = Conflict::Expired;
         self.valid_until.is_live(|| self.engine.clock.now_us())
-            && self.tenant.watch.unchanged(&self.reads, self.seq)
     }
 }
 
@@ -194,6 +265,7 @@ impl Pending {
             reads: Reads::default(),
             engine: engine.clone(),
             valid_until: Expiry::NEVER,
+            conflict: Conflict::Written,
         };
         Ok(Pending { view, watching })
     }
@@ -209,11 +281,7 @@ impl Pending {
         let Some(table) = self.table(family)? else { return Ok(None) };
         let address = self.view.engine.shards.address(table.cache_id, key);
         self.watching.reads.add_key(&address);
-        let found = self.view.get_at(family, table, &address)?;
-        if let Some((_, expiry)) = &found {
-            self.watching.valid_until = self.watching.valid_until.min(*expiry);
-        }
-        Ok(found)
+        self.view.get_at(family, table, &address)
     }
 
     pub fn will_scan(&mut self, family: &Arc<FamilyState>, bounds: &Bounds) -> Result<()> {
@@ -223,18 +291,20 @@ impl Pending {
         Ok(())
     }
 
-    /// With no writes it only gives what the reads owe. `None` on a conflict.
-    pub fn commit(self, writes: &[Write<'_>]) -> Result<Option<Owed>> {
+    /// With no writes it only gives what the reads owe.
+    pub fn commit(self, writes: &[Write<'_>]) -> Result<Result<Owed, Conflict>> {
         let Pending { view, mut watching } = self;
         let (engine, tenant) = (view.engine.clone(), view.tenant.clone());
-        if writes.is_empty() {
-            let seen = view.unsettled.as_ref().map_or(0, |newest| newest.load(Relaxed));
-            return Ok(Some(engine.owe(&view.open, Seq(seen))));
+        if let Some(reads) = &view.transaction {
+            if writes.is_empty() {
+                return Ok(Ok(engine.owe(&view.open, Seq(reads.unsettled.load(Relaxed)))));
+            }
+            watching.valid_until = Expiry(reads.valid_until.load(Relaxed));
         }
         // The volume stays pinned, but the view goes, so that its own writes keep no history.
         let _pinned = view.open.clone();
         drop(view);
         tenant.ticket.give_way()?;
-        engine.write_with(&tenant, writes, &mut watching)
+        Ok(engine.write_with(&tenant, writes, &mut watching)?.ok_or(watching.conflict))
     }
 }

@@ -4,7 +4,9 @@ use super::FamilyState;
 use super::budget::Room;
 use super::delta::Delta;
 use super::family::Table;
+use super::gaps::Gaps;
 use super::long_write::LongAppend;
+use super::waiters::Waiters;
 use crate::base::{Base, Header, Tables};
 use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
 use arc_swap::{ArcSwap, ArcSwapOption, Guard};
@@ -95,6 +97,7 @@ pub(super) struct Order {
     pub dropped: Vec<TableId>,
     /// Room from the budget since `cut`.
     pub granted: Room,
+    pub gaps: Gaps,
 }
 
 impl Order {
@@ -116,6 +119,8 @@ pub(super) enum Task {
     Tidy,
     /// Keys have expired.
     Sweep,
+    /// The last snapshot of a base that compaction has replaced is gone.
+    Retire,
 }
 
 /// What background work saw when it last looked.
@@ -137,6 +142,10 @@ pub(super) struct OpenVolume {
     watched: AtomicU64,
     /// Held through a checkpoint. `None` once closed.
     pub base: Mutex<Option<Base>>,
+    /// Bases that compaction has replaced. They are kept so that no snapshot is the last to hold
+    /// one, and has to close it.
+    pub retired: Mutex<Vec<Base>>,
+    pub waiters: Waiters,
     /// Read-locked from a long write's append until it is installed, and write-locked to cut.
     pub installing: RwLock<()>,
     pub long_append: LongAppend,
@@ -147,7 +156,7 @@ pub(super) struct OpenVolume {
     /// Its account with the budget.
     pub account: u64,
     /// For each task, how often it has been asked for since its job was queued.
-    pub requests: [AtomicU64; 5],
+    pub requests: [AtomicU64; 6],
     pub seen: Mutex<Seen>,
     pub totals: Arc<Mutex<Totals>>,
     /// For messages: the tenant's name, if the volume is its own.
@@ -171,6 +180,8 @@ impl OpenVolume {
             seen: Mutex::new(Seen { seq: header.position, written: now, swept: now, stalls: 0 }),
             header: ArcSwap::from_pointee(header),
             base: Mutex::new(Some(base)),
+            retired: Mutex::default(),
+            waiters: Waiters::default(),
             installing: RwLock::new(()),
             long_append: LongAppend::default(),
             files: RwLock::new(true),
@@ -207,6 +218,12 @@ impl OpenVolume {
         self.totals.lock().tables = header.states.clone();
         self.header.store(Arc::new(header));
         self.position.store(position.0, Ordering::Release);
+    }
+
+    /// Closes the replaced bases that are `done`.
+    pub fn close_retired(&self, done: impl Fn(&Base) -> bool) {
+        let closing = Vec::from_iter(self.retired.lock().extract_if(.., |base| done(base)));
+        closing.into_iter().for_each(Base::discard);
     }
 
     pub fn check_writable(&self) -> Result<()> {

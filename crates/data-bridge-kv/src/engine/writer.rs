@@ -36,6 +36,8 @@ pub(super) struct Staged<'a> {
     pub expiry: Expiry,
     /// The sequence and footprint of the dirty version that it replaces.
     pub replaces: Option<(Seq, usize)>,
+    /// Whether that version is a deletion.
+    revives: bool,
 }
 
 pub(super) enum Attempt {
@@ -82,7 +84,7 @@ impl<'a> Writer<'a> {
         let table = family.table_id();
         Op::Put(table, row).encode(&mut self.record);
         let bytes = self.record.len() - row.key.len() - row.value.len()..self.record.len();
-        Staged { family, table, address, bytes, expiry: row.expiry, replaces: None }
+        Staged { family, table, address, bytes, expiry: row.expiry, replaces: None, revives: false }
     }
 
     /// Makes the whole record.
@@ -174,11 +176,12 @@ impl<'a> Writer<'a> {
 
     /// With no log to append to, a lone row may take over the record of the version that it
     /// replaces, if nothing reads as of that record: open transactions know the key as written,
-    /// it is in the dirty index, and its room is paid for. That spares it the log's mutex.
+    /// it is in the dirty index and in no gap, and its room is paid for. That spares it the log's
+    /// mutex.
     #[inline]
     fn amendable(&self, rows: &[Staged<'_>]) -> Option<Seq> {
         let ([row], None) = (rows, &self.engine.directory) else { return None };
-        let (seq, old_bytes) = row.replaces?;
+        let (seq, old_bytes) = row.replaces.filter(|_| !row.revives)?;
         let unseen = self.open.is_unwatched(seq) && footprint(row.bytes.len()) <= old_bytes;
         let allowed = || {
             let checks =
@@ -223,6 +226,7 @@ impl<'a> Writer<'a> {
         for row in rows {
             keeper.prepare(&tail, row);
         }
+        note_values(engine, &mut tail, rows);
         tenant.watch.note(seq, rows.iter().map(|row| row.address), engine.sizes.watch_bytes());
         drop(tail);
         tenant.counters.add(Counter::LogBytes, append.log_bytes());
@@ -241,6 +245,17 @@ impl Drop for Writer<'_> {
         }
         if self.record.capacity() <= KEPT_BUFFER_BYTES {
             let _ = BUFFER.try_with(|buffer| buffer.set(mem::take(&mut self.record)));
+        }
+    }
+}
+
+/// Cuts the keys that now have values out of the gaps that scans jump over.
+#[inline]
+pub(super) fn note_values(engine: &Engine, tail: &mut Tail<'_, Order>, rows: &[Staged<'_>]) {
+    if !tail.gaps.is_idle() {
+        let (last, limit_bytes) = (tail.cut().seq(), engine.sizes.gap_bytes());
+        for row in rows.iter().filter(|row| row.expiry != Expiry::DELETED) {
+            tail.gaps.note_write(last, &row.address, limit_bytes);
         }
     }
 }
@@ -335,6 +350,7 @@ impl Staged<'_> {
     #[inline]
     pub fn look_in(&mut self, shard: &Shard) {
         let old = shard.get(&self.address).filter(|old| old.dirty);
+        self.revives = old.is_some_and(|old| old.expiry == Expiry::DELETED);
         self.replaces = old.map(|old| (old.seq, old.footprint()));
     }
 

@@ -9,6 +9,14 @@ pub(crate) enum Direction {
     Descending,
 }
 
+impl Direction {
+    /// `Less` if a scan in this direction meets `a` first.
+    #[inline]
+    pub fn order(self, a: &[u8], b: &[u8]) -> Ordering {
+        if self == Direction::Ascending { a.cmp(b) } else { b.cmp(a) }
+    }
+}
+
 /// The entries of one layer, each key once, in the order of the merge.
 pub(crate) type Source<'a> = Box<dyn Iterator<Item = Result<Entry>> + Send + 'a>;
 

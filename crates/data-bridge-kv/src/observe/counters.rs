@@ -11,11 +11,13 @@ pub(crate) enum Counter {
     Misses,
     Writes,
     LogBytes,
+    /// Deleted or expired rows that scans have passed.
+    DeadRows,
 }
 
 #[derive(Debug, Default)]
 #[repr(align(64))]
-struct Stripe([AtomicU64; 4]);
+struct Stripe([AtomicU64; 5]);
 
 #[derive(Debug, Default)]
 pub(crate) struct Counters([Stripe; STRIPES]);

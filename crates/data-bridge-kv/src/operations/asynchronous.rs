@@ -1,6 +1,6 @@
 //! The operator's calls, for tasks. Each runs on the blocking pool, to its end even if dropped.
 
-use crate::api::task::spawn;
+use crate::api::task::in_turn;
 use crate::{AsyncStore, Layout, Options, RepairReport, Result, VerifyReport};
 use std::path::Path;
 
@@ -28,7 +28,6 @@ impl AsyncStore {
 
     /// See [`Options::repair`].
     pub async fn repair(options: Options, dir: impl AsRef<Path>) -> Result<RepairReport> {
-        let dir = dir.as_ref().to_owned();
-        spawn(move || options.repair(dir)).await
+        in_turn(dir.as_ref().to_owned(), move |dir, _turn| options.repair(dir)).await
     }
 }

@@ -14,6 +14,8 @@ mod model;
 mod observe;
 mod opening;
 mod progress;
+mod queues;
+mod releasing;
 mod snapshots;
 mod stats;
 mod support;

@@ -133,3 +133,69 @@ fn the_callers_own_error_comes_back_and_nothing_is_written() {
     });
     assert_eq!((outcome, get(&family, "n")), (Err(Refusal::Overdrawn), None));
 }
+
+/// Runs a transaction in whose first attempt the row that `count` has found expires.
+fn runs_again_once_it_expires(
+    prepare: impl Fn(&data_bridge_kv::Tenant),
+    count: impl Fn(&data_bridge_kv::Tenant, &mut data_bridge_kv::Transaction) -> usize,
+) {
+    let clock = Clock::new();
+    for (store, _site) in stores(|options| clock.drive(options)) {
+        let tenant = store.tenant("t").unwrap();
+        prepare(&tenant);
+        let (totals, mut counts) = (tenant.family("totals").unwrap(), Vec::new());
+        let body = |txn: &mut data_bridge_kv::Transaction| {
+            counts.push(count(&tenant, txn));
+            clock.step_ms(1000);
+            txn.set(&totals, "n", counts[counts.len() - 1].to_string())
+        };
+        tenant.transaction(body).unwrap();
+        assert_eq!((counts, get(&totals, "n").unwrap()), (vec![1, 0], "0".to_owned()));
+    }
+}
+
+#[test]
+fn a_row_that_was_scanned_and_expires_before_the_commit_is_a_conflict() {
+    let second = std::time::Duration::from_secs(1);
+    let set = |tenant: &data_bridge_kv::Tenant| {
+        tenant.family("f").unwrap().set_with_ttl("k", "v", second).unwrap();
+    };
+    runs_again_once_it_expires(set, |tenant, txn| txn.iter(&tenant.family("f").unwrap()).count());
+    runs_again_once_it_expires(set, |tenant, txn| {
+        txn.prefix(&tenant.family("f").unwrap(), "k").rev().count()
+    });
+}
+
+#[cfg(feature = "documents")]
+#[test]
+fn a_document_that_was_counted_and_expires_before_the_commit_is_a_conflict() {
+    let (document, second) = (serde_json::json!({ "n": 1 }), std::time::Duration::from_secs(1));
+    for indexed in [false, true] {
+        let prepare = |tenant: &data_bridge_kv::Tenant| {
+            let documents = tenant.collection("c").unwrap();
+            documents.create_index(if indexed { "n" } else { "other" }).unwrap();
+            documents.put_with_ttl("id", &document, second).unwrap();
+        };
+        runs_again_once_it_expires(prepare, |tenant, txn| {
+            let query = data_bridge_kv::Query::new(&document).unwrap();
+            txn.collection(&tenant.collection("c").unwrap()).count(&query).unwrap()
+        });
+    }
+}
+
+#[test]
+fn a_transaction_whose_rows_expire_in_every_attempt_ends() {
+    let clock = Clock::new();
+    let store = data_bridge_kv::internal::in_memory(clock.drive(Default::default())).unwrap();
+    let family = store.family("f").unwrap();
+    for ms in 1..1000_u16 {
+        let ttl = std::time::Duration::from_millis(ms.into());
+        family.set_with_ttl(ms.to_be_bytes(), "", ttl).unwrap();
+    }
+    let outcome = family.tenant().transaction(|txn| {
+        let count = txn.iter(&family).count();
+        clock.step_ms(1);
+        txn.set(&family, "count", count.to_string())
+    });
+    assert!(outcome.unwrap_err().to_string().contains("expired before it could commit"));
+}

@@ -148,6 +148,17 @@ impl AsyncFamily {
         self.call(&[], &[], move |family, _, _| family.delete_many(&keys)).await
     }
 
+    /// See [`Family::pop_first`]. If the future is dropped, the row may be gone and its value
+    /// lost. Where that matters, await it in a task that is not cancelled.
+    pub async fn pop_first(&self) -> Result<Option<(Value, Value)>> {
+        self.call(&[], &[], |family, _, _| family.pop_first()).await
+    }
+
+    /// See [`Family::pop_last`], and [`AsyncFamily::pop_first`] on dropping the future.
+    pub async fn pop_last(&self) -> Result<Option<(Value, Value)>> {
+        self.call(&[], &[], |family, _, _| family.pop_last()).await
+    }
+
     /// See [`Family::clear`].
     pub async fn clear(&self) -> Result<()> {
         self.call(&[], &[], |family, _, _| family.clear()).await

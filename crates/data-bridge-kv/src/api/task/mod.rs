@@ -6,11 +6,13 @@ mod scan;
 mod store;
 mod tenant;
 mod typed;
+mod unclaimed;
 
 pub use family::AsyncFamily;
 pub use pipeline::Pipeline;
-pub(crate) use pipeline::{offload, run, spawn};
+pub(crate) use pipeline::{offload, run, spawn, spawn_unless_dropped};
 pub use scan::AsyncScan;
 pub use store::AsyncStore;
 pub use tenant::{AsyncSnapshot, AsyncTenant};
 pub use typed::AsyncTypedFamily;
+pub(crate) use unclaimed::{Unclaimed, in_turn, turns};

@@ -36,13 +36,22 @@ impl Drop for Abandon {
     }
 }
 
+/// As [`spawn`], but if the future is dropped before `work` has written, it never does.
+pub(crate) async fn spawn_unless_dropped<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let abandon = Abandon(Arc::default());
+    let call = Call { abandoned: Some(abandon.0.clone()), waits: true, ..Call::default() };
+    spawn(move || call::run(call, work).0).await
+}
+
 /// The syncs that some calls have left to wait for.
 #[derive(Debug, Default)]
 struct Debts(Vec<Debt>);
 
 impl Debts {
     fn attempt<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {
-        let call = Call { inline: true, abandoned: None, debts: std::mem::take(&mut self.0) };
+        let call = Call { inline: true, debts: std::mem::take(&mut self.0), ..Call::default() };
         let outcome;
         (outcome, self.0) = call::run(call, work);
         (!outcome.as_ref().is_err_and(Error::is_would_block)).then_some(outcome)
@@ -55,7 +64,7 @@ impl Debts {
     ) -> Result<T> {
         let thread = tenant.threads.clone().acquire_owned().await.map_err(|_| shutting_down())?;
         let abandon = Abandon(Arc::default());
-        let call = Call { inline: false, abandoned: Some(abandon.0.clone()), debts: Vec::new() };
+        let call = Call { abandoned: Some(abandon.0.clone()), ..Call::default() };
         let (outcome, debts) = spawn(move || {
             let _thread = thread;
             Ok(call::run(call, work))

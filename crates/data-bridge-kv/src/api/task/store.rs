@@ -1,6 +1,6 @@
 //! A store, for tasks.
 
-use super::{AsyncFamily, AsyncTenant, spawn};
+use super::{AsyncFamily, AsyncTenant, Unclaimed, in_turn, spawn, spawn_unless_dropped, turns};
 use crate::engine::call::{self, Call};
 use crate::{Options, Result, Stats, Store};
 use std::path::Path;
@@ -16,7 +16,8 @@ impl Store {
 ///
 /// A call that memory can answer completes inline. A `Sync` write waits on a waker and shares its
 /// sync, so tasks need no thread each. Disk reads and back-pressure go to the blocking pool.
-/// Dropping a future leaves its write whole or absent. Dropping the last handle closes the store
+/// Dropping a future holds nothing back, and leaves its write whole or absent; one that is absent
+/// then never comes after a later write. Dropping the last handle closes the store
 /// on the current thread, so prefer [`AsyncStore::close`].
 ///
 /// ```
@@ -35,10 +36,12 @@ impl Store {
 pub struct AsyncStore(Store);
 
 impl AsyncStore {
-    /// See [`Options::open`].
+    /// See [`Options::open`]. If the future is dropped, a store that it has opened is closed.
     pub async fn open(options: Options, dir: impl AsRef<Path>) -> Result<AsyncStore> {
-        let dir = dir.as_ref().to_owned();
-        spawn(move || options.open(dir)).await.map(AsyncStore)
+        let opened = in_turn(dir.as_ref().to_owned(), move |dir, turn| {
+            Ok(Unclaimed::new((options.open(dir)?, turn), drop))
+        });
+        Ok(AsyncStore(opened.await?.claim().0))
     }
 
     /// The plain handle.
@@ -60,8 +63,8 @@ impl AsyncStore {
         if !known.as_ref().is_err_and(crate::Error::is_would_block) {
             return known.map(AsyncTenant);
         }
-        let name = name.to_owned();
-        self.spawn(move |store| store.tenant(&name)).await.map(AsyncTenant)
+        let (store, name) = (self.0.clone(), name.to_owned());
+        spawn_unless_dropped(move || store.tenant(&name)).await.map(AsyncTenant)
     }
 
     /// See [`Store::existing_tenant`].
@@ -82,8 +85,8 @@ impl AsyncStore {
 
     /// See [`Store::drop_tenant`].
     pub async fn drop_tenant(&self, name: &str) -> Result<bool> {
-        let name = name.to_owned();
-        self.spawn(move |store| store.drop_tenant(&name)).await
+        let (store, name) = (self.0.clone(), name.to_owned());
+        spawn_unless_dropped(move || store.drop_tenant(&name)).await
     }
 
     /// See [`Store::sync`].
@@ -103,6 +106,12 @@ impl AsyncStore {
 
     /// See [`Store::close`].
     pub async fn close(self) -> Result<()> {
-        self.spawn(Store::close).await
+        let dir = self.0.engine().directory.as_ref().map(|directory| &directory.path);
+        let turn = dir.and_then(|dir| turns(dir).try_lock_owned().ok());
+        self.spawn(move |store| {
+            let _turn = turn;
+            store.close()
+        })
+        .await
     }
 }

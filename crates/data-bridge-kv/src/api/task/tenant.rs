@@ -1,6 +1,6 @@
 //! A tenant and its snapshots, for tasks.
 
-use super::{AsyncFamily, AsyncScan, offload, run};
+use super::{AsyncFamily, AsyncScan, Unclaimed, offload, run};
 use crate::engine::call;
 use crate::model::Bounds;
 use crate::{
@@ -98,7 +98,7 @@ impl AsyncTenant {
         self.0.offload(work).await?
     }
 
-    /// See [`Tenant::acquire_lease`].
+    /// See [`Tenant::acquire_lease`]. If the future is dropped, a lease that it got is released.
     pub async fn acquire_lease(
         &self,
         name: &str,
@@ -106,7 +106,13 @@ impl AsyncTenant {
         ttl: Duration,
     ) -> Result<Option<Lease>> {
         let (name, owner) = (name.to_owned(), owner.to_owned());
-        self.0.offload(move |tenant| tenant.acquire_lease(&name, &owner, ttl)).await
+        let acquire = move |tenant: &Tenant| {
+            let (lease, tenant) = (tenant.acquire_lease(&name, &owner, ttl)?, tenant.clone());
+            // If releasing fails too, the lease still runs out.
+            let release = move |lease: Lease| drop(tenant.release_lease(&name, lease.token));
+            Ok(lease.map(|lease| Unclaimed::new(lease, release)))
+        };
+        Ok(self.0.offload(acquire).await?.map(Unclaimed::claim))
     }
 
     /// See [`Tenant::renew_lease`].
@@ -130,15 +136,6 @@ impl AsyncTenant {
     /// See [`Tenant::stats`].
     pub async fn stats(&self) -> Result<TenantStats> {
         self.0.offload(Tenant::stats).await
-    }
-}
-
-impl Batch {
-    /// [`Batch::commit`] for a task.
-    pub async fn commit_async(&mut self) -> Result<()> {
-        let tenant = self.tenant.clone();
-        let batch = std::mem::replace(self, tenant.batch());
-        tenant.run(move |_| batch.apply()).await
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{AsyncFamily, AsyncScan};
 use crate::api::typed::{key_bounds, key_bytes};
 use crate::engine::call;
-use crate::model::Bounds;
+use crate::model::{Bounds, Direction};
 use crate::{Bincode, Codec, DecodeKey, EncodeKey, Result, Ttl, TypedFamily};
 use std::borrow::Borrow;
 use std::fmt;
@@ -106,6 +106,21 @@ where
                 typed.update_encoded(key, |now| call::plain(|| change(now)))
             })
             .await
+    }
+
+    /// See [`TypedFamily::pop_first`], and [`AsyncFamily::pop_first`] on dropping the future.
+    pub async fn pop_first(&self) -> Result<Option<(K, V)>> {
+        self.pop(Direction::Ascending).await
+    }
+
+    /// See [`TypedFamily::pop_last`], and [`AsyncFamily::pop_first`] on dropping the future.
+    pub async fn pop_last(&self) -> Result<Option<(K, V)>> {
+        self.pop(Direction::Descending).await
+    }
+
+    async fn pop(&self, direction: Direction) -> Result<Option<(K, V)>> {
+        let typed = self.typed.clone();
+        self.bytes.call(&[], &[], move |_, _, _| typed.pop(direction)).await
     }
 
     /// See [`TypedFamily::iter`].

@@ -3,7 +3,7 @@
 mod codec;
 mod key;
 
-use crate::model::Bounds;
+use crate::model::{Bounds, Direction};
 use crate::{Error, Family, Result, Scan, Ttl, Value};
 pub use codec::{Bincode, Codec, CodecError};
 pub use key::{DecodeKey, EncodeKey};
@@ -174,6 +174,20 @@ impl<K: DecodeKey, V, C: Codec<V> + Clone> TypedFamily<K, V, C> {
         Ok(new)
     }
 
+    /// See [`Family::pop_first`]. A row that does not decode is an error, and stays.
+    pub fn pop_first(&self) -> Result<Option<(K, V)>> {
+        self.pop(Direction::Ascending)
+    }
+
+    /// See [`Family::pop_last`]. A row that does not decode is an error, and stays.
+    pub fn pop_last(&self) -> Result<Option<(K, V)>> {
+        self.pop(Direction::Descending)
+    }
+
+    pub(crate) fn pop(&self, direction: Direction) -> Result<Option<(K, V)>> {
+        self.family.pop(direction, |row| decode_row(&self.codec, self.family.name(), row))
+    }
+
     /// Every row.
     pub fn iter(&self) -> TypedScan<K, V, C> {
         self.decode_scan(self.family.iter())
@@ -203,6 +217,18 @@ fn decode_value<V>(codec: &impl Codec<V>, family: &str, bytes: &[u8]) -> Result<
     codec.decode(bytes).map_err(|cause| mismatch::<V>("read a value of", family, &cause))
 }
 
+fn decode_row<K: DecodeKey, V>(
+    codec: &impl Codec<V>,
+    family: &str,
+    (key, value): (Value, Value),
+) -> Result<(K, V)> {
+    let mut rest = &*key;
+    let decoded = K::decode_key(&mut rest).filter(|_| rest.is_empty());
+    let key =
+        decoded.ok_or_else(|| mismatch::<K>("read a key of", family, &"its bytes do not fit"))?;
+    Ok((key, decode_value(codec, family, &value)?))
+}
+
 impl<K, V, C: Clone> Clone for TypedFamily<K, V, C> {
     fn clone(&self) -> Self {
         TypedFamily { family: self.family.clone(), codec: self.codec.clone(), types: PhantomData }
@@ -226,12 +252,7 @@ pub struct TypedScan<K, V, C = Bincode> {
 
 impl<K: DecodeKey, V, C: Codec<V>> TypedScan<K, V, C> {
     fn decode(&self, row: Result<(Value, Value)>) -> Result<(K, V)> {
-        let (key, value) = row?;
-        let mut rest = &*key;
-        let decoded = K::decode_key(&mut rest).filter(|_| rest.is_empty());
-        let key = decoded
-            .ok_or_else(|| mismatch::<K>("read a key of", &self.name, &"its bytes do not fit"))?;
-        Ok((key, decode_value(&self.codec, &self.name, &value)?))
+        decode_row(&self.codec, &self.name, row?)
     }
 }
 

@@ -146,7 +146,7 @@ impl Backup<'_> {
         let mut listings = Vec::new();
         for family in &families {
             let table = TableId(self.new_id());
-            let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, Vec::new())?;
+            let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, None)?;
             let rows = std::iter::from_fn(|| cursor.step(Direction::Ascending).transpose());
             draft.loader.copy(table, rows, view.now_us)?;
             let (name, kind) = (&*family.name, family.kind);

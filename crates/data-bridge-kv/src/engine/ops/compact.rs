@@ -62,7 +62,8 @@ impl Engine {
         // If this fails, the manifest may name either file, so neither may change again.
         self.guarded(&open, || open.log.set_note(&new.encode()).map_err(Error::log))?;
         open.publish(header);
-        *base = next;
+        open.retired.lock().push(std::mem::replace(base, next));
+        open.close_retired(|base| !base.is_read());
         let old = old.base_file(directory, dir).path;
         directory.fs.remove_file(&old).map_err(Error::io("remove", &old))?;
         Ok(true)

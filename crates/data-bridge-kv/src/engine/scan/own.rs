@@ -1,0 +1,156 @@
+//! A transaction's own writes to one family, which its scans lay over its view.
+//!
+//! A scan shows the writes that came before it. So each write has a number, and a key keeps its
+//! older versions while a scan is open.
+
+use super::live::{Layer, Live, Seen};
+use super::stored::Stored;
+use crate::engine::View;
+use crate::engine::gaps::{GapSet, Moment};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq};
+use crate::observe::Counter;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+#[derive(Default)]
+struct State {
+    /// Each key's versions, oldest first.
+    rows: BTreeMap<Key, SmallVec<[(Seq, Entry); 1]>>,
+    last: Seq,
+    gaps: GapSet,
+}
+
+#[derive(Default)]
+pub(crate) struct OwnWrites(Arc<Mutex<State>>);
+
+impl OwnWrites {
+    pub fn get(&self, key: &[u8]) -> Option<Entry> {
+        Some(self.0.lock().rows.get(key)?.last()?.1.clone())
+    }
+
+    pub fn insert(&mut self, entry: Entry) {
+        let is_scanned = Arc::strong_count(&self.0) > 1;
+        let state = &mut *self.0.lock();
+        state.last = state.last.next();
+        if entry.expiry != Expiry::DELETED {
+            state.gaps.cut(entry.key());
+        }
+        let versions = state.rows.entry(Key::from_slice(entry.key())).or_default();
+        if !is_scanned {
+            versions.clear();
+        }
+        versions.push((state.last, entry));
+    }
+
+    /// The last version of each key, in key order.
+    pub fn into_entries(self) -> Vec<Entry> {
+        let state = self.0.lock();
+        state.rows.values().filter_map(|versions| Some(versions.last()?.1.clone())).collect()
+    }
+
+    /// The writes so far, for a scan.
+    pub fn so_far(&self) -> OwnView {
+        OwnView { state: self.0.clone(), last: self.0.lock().last }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct OwnView {
+    state: Arc<Mutex<State>>,
+    last: Seq,
+}
+
+impl OwnView {
+    fn moment(&self) -> Moment {
+        Moment { seq: self.last, now_us: 0 }
+    }
+
+    fn first(&self, bounds: &Bounds, direction: Direction) -> Option<Entry> {
+        let state = self.state.lock();
+        let rows = (!bounds.is_empty()).then(|| state.rows.range::<[u8], _>(bounds.as_slices()))?;
+        let mut seen =
+            rows.filter_map(|(_, versions)| versions.iter().rfind(|it| it.0 <= self.last));
+        let first = if direction == Direction::Ascending { seen.next() } else { seen.next_back() };
+        first.map(|(_, entry)| entry.clone())
+    }
+}
+
+/// Own writes over the live rows of a view.
+pub(super) struct Overlaid {
+    view: Arc<View>,
+    own: OwnView,
+    /// `None` if the family is newer than the view.
+    stored: Option<Live<Stored>>,
+    direction: Direction,
+    /// The part of the range that is past `next_own`.
+    rest: Bounds,
+    next_own: Option<Entry>,
+    next_stored: Option<Entry>,
+}
+
+impl Overlaid {
+    pub fn new(
+        view: Arc<View>,
+        own: OwnView,
+        stored: Option<Live<Stored>>,
+        direction: Direction,
+    ) -> Overlaid {
+        let (next_own, next_stored) = (None, None);
+        Overlaid { view, own, stored, direction, rest: Bounds::ALL, next_own, next_stored }
+    }
+
+    fn advance_own(&mut self) -> Option<Entry> {
+        let next = self.own.first(&self.rest, self.direction);
+        if let Some(next) = &next {
+            let passed = Bound::Excluded(Key::from_slice(next.key()));
+            match self.direction {
+                Direction::Ascending => self.rest.start = passed,
+                Direction::Descending => self.rest.end = passed,
+            }
+        }
+        std::mem::replace(&mut self.next_own, next)
+    }
+}
+
+impl Layer for Overlaid {
+    fn seek(&mut self, bounds: &Bounds) -> Result<()> {
+        (self.rest, self.next_stored) = (bounds.clone(), None);
+        self.advance_own();
+        self.stored.as_mut().map_or(Ok(()), |stored| stored.seek(bounds))
+    }
+
+    fn step(&mut self) -> Result<Option<Seen>> {
+        if let (None, Some(stored)) = (&self.next_stored, &mut self.stored) {
+            self.next_stored = stored.next()?;
+        }
+        let both = self.next_stored.as_ref().zip(self.next_own.as_ref());
+        let order = both.map(|(stored, own)| self.direction.order(stored.key(), own.key()));
+        if self.next_own.is_none() || order.is_some_and(|order| order.is_lt()) {
+            return Ok(self.next_stored.take().map(Seen::Live));
+        }
+        self.next_stored.take_if(|_| order.is_some_and(|order| order.is_eq()));
+        Ok(self.advance_own().map(|own| {
+            if own.expiry.is_live(|| self.view.now_us) {
+                return Seen::Live(own);
+            }
+            self.view.tenant.counters.add(Counter::DeadRows, 1);
+            Seen::Dead(Key::from_slice(own.key()))
+        }))
+    }
+
+    fn cross(&self, key: &[u8]) -> Result<Option<Key>> {
+        let crossed = self.own.state.lock().gaps.cross(key, self.direction, self.own.moment());
+        Ok(crossed.map(|(edge, _)| edge))
+    }
+
+    fn report(&self, keys: Range<Key>) {
+        let mut state = self.own.state.lock();
+        // Each gap covers some of the transaction's deletions, which bounds their number.
+        if state.last == self.own.last {
+            state.gaps.add(keys, self.own.moment(), |_| false);
+        }
+    }
+}
