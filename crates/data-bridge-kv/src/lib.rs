@@ -44,7 +44,7 @@ pub use document::{
     Explanation, IndexInfo, Patch, Query, Version,
 };
 pub use engine::{Damage, RepairReport, VerifyReport};
-pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value};
+pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState};
 pub use observe::{
     HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,
 };

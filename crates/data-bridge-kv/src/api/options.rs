@@ -62,11 +62,21 @@ impl Options {
         self
     }
 
+    /// Whether to open the store for reading only. It then changes no byte, even of a store that
+    /// crashed, and any number of processes may have it open so at once. Writes get `ReadOnly`.
+    ///
+    /// The default is `false`. A store that cannot be written opens for reading only regardless.
+    pub fn read_only(mut self, read_only: bool) -> Options {
+        self.settings.read_only = read_only;
+        self
+    }
+
     /// Opens the store in `dir`, recovering it if it was not closed.
     ///
     /// # Errors
     ///
-    /// `Locked` if it is open elsewhere. `InvalidInput` if `dir` holds other things and no store.
+    /// `Locked` if it is open elsewhere, unless both only read it.
+    /// `InvalidInput` if `dir` holds other things and no store.
     /// `Corrupt` if a file is damaged or missing, and `UnsupportedFormat` if it is too new.
     pub fn open(self, dir: impl AsRef<Path>) -> Result<Store> {
         Engine::open(self.settings, Some(dir.as_ref())).map(Store::new)

@@ -80,10 +80,12 @@ impl Family {
         direction: Direction,
         decode: impl Fn((Value, Value)) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.tenant.transaction(|txn| {
-            let Some(entry) = txn.outermost(self, direction)? else { return Ok(None) };
-            txn.delete(self, entry.key())?;
-            decode((entry.to_key(), entry.to_value())).map(Some)
+        despite_reopening(|| {
+            self.tenant.transaction(|txn| {
+                let Some(entry) = txn.outermost(self, direction)? else { return Ok(None) };
+                txn.delete(self, entry.key())?;
+                decode((entry.to_key(), entry.to_value())).map(Some)
+            })
         })
     }
 
@@ -120,13 +122,15 @@ impl Family {
 
     pub(crate) fn delete_within(&self, mut rest: Bounds) -> Result<()> {
         loop {
-            let (mut scan, mut keys, mut bytes) = (self.scan(rest.clone()), Vec::new(), 0);
-            while bytes < DELETE_STEP_BYTES {
-                let Some(entry) = scan.step(Direction::Ascending).transpose()? else { break };
-                bytes += size_of::<Key>() + entry.key().len();
-                keys.push(Key::from_slice(entry.key()));
-            }
-            drop(scan);
+            let (mut keys, bytes) = despite_reopening(|| {
+                let (mut scan, mut keys, mut bytes) = (self.scan(rest.clone()), Vec::new(), 0);
+                while bytes < DELETE_STEP_BYTES {
+                    let Some(entry) = scan.step(Direction::Ascending).transpose()? else { break };
+                    bytes += size_of::<Key>() + entry.key().len();
+                    keys.push(Key::from_slice(entry.key()));
+                }
+                Ok((keys, bytes))
+            })?;
             self.delete_many(&keys)?;
             match keys.pop().filter(|_| bytes >= DELETE_STEP_BYTES) {
                 Some(last) => rest.start = Bound::Excluded(last),
@@ -134,6 +138,15 @@ impl Family {
             }
         }
     }
+}
+
+/// Runs `read` again if a failed checkpoint has ended its snapshot, as one on a full disk does.
+fn despite_reopening<T>(read: impl Fn() -> Result<T>) -> Result<T> {
+    let again = |outcome: Result<T>, _| match outcome {
+        Err(error) if error.is_stale() => read(),
+        outcome => outcome,
+    };
+    (0..3).fold(read(), again)
 }
 
 /// Collects rows, and stops at the first that is past a limit.

@@ -3,7 +3,7 @@
 use crate::engine::{FamilyState, VolumeReport};
 use crate::model::Kind;
 use crate::observe::Counter;
-use crate::{ErrorKind, Result, Store, Tenant};
+use crate::{ErrorKind, Result, Store, Tenant, VolumeState};
 use serde::Serialize;
 
 /// The internal family in which repairs count what they did to a tenant, and its keys.
@@ -24,6 +24,8 @@ pub struct Stats {
     pub snapshot_bytes: u64,
     /// Tenants whose own files are open.
     pub open_tenants: usize,
+    /// The volume that lists the tenants. In a single file it holds them too.
+    pub root: VolumeStats,
     /// Sorted by name.
     pub tenants: Vec<TenantStats>,
 }
@@ -72,8 +74,32 @@ pub struct VolumeStats {
     pub stalls: u64,
     /// For how long in all.
     pub stalled_us: u64,
-    /// Why it takes no writes, if it has failed.
+    /// The fault that keeps it from taking writes, for now or for good. Being read-only is none.
     pub failure: Option<String>,
+    /// Whether it takes writes.
+    pub state: VolumeState,
+    /// Why it is in that state, unless it is writable.
+    pub reason: Option<String>,
+}
+
+impl VolumeStats {
+    fn of(VolumeReport { totals, open, log_bytes, state, reason }: VolumeReport) -> VolumeStats {
+        let reason = reason.map(|error| error.to_string());
+        VolumeStats {
+            open,
+            opens: totals.opens,
+            log_disk_bytes: log_bytes,
+            syncs: totals.syncs,
+            synced_records: totals.synced_records,
+            largest_group: totals.largest_group,
+            checkpoints: totals.checkpoints,
+            stalls: totals.stalls,
+            stalled_us: totals.stalled_us,
+            failure: reason.clone().filter(|_| state != VolumeState::ReadOnly),
+            state,
+            reason,
+        }
+    }
 }
 
 /// One family or collection.
@@ -116,6 +142,7 @@ impl Store {
             dirty_bytes: memory.dirty,
             snapshot_bytes: memory.pinned,
             open_tenants: self.engine().open_tenants(),
+            root: VolumeStats::of(self.engine().root_report()?),
             tenants,
         })
     }
@@ -128,7 +155,6 @@ impl Tenant {
         let families = self.state.all_families();
         let families = families.iter().filter(|family| family.kind != Kind::Internal);
         let families = families.map(|family| self.family_stats(family, &report)).collect();
-        let VolumeReport { totals, open, log_bytes, failure } = report;
         let [healed_rows, lost_rows, losses] = self.repair_counts().unwrap_or_default();
         Ok(TenantStats {
             name: self.name().to_owned(),
@@ -137,18 +163,7 @@ impl Tenant {
             healed_rows,
             lost_rows,
             losses,
-            volume: VolumeStats {
-                open,
-                opens: totals.opens,
-                log_disk_bytes: log_bytes,
-                syncs: totals.syncs,
-                synced_records: totals.synced_records,
-                largest_group: totals.largest_group,
-                checkpoints: totals.checkpoints,
-                stalls: totals.stalls,
-                stalled_us: totals.stalled_us,
-                failure: failure.map(|error| error.to_string()),
-            },
+            volume: VolumeStats::of(report),
             families,
         })
     }

@@ -46,6 +46,7 @@ pub(crate) struct Commit<'a> {
 impl Base {
     /// After an error the base must be reopened.
     pub fn commit(&mut self, commit: Commit<'_>) -> Result<()> {
+        self.is_punched = false;
         self.handle.clone().shielded(|| self.try_commit(commit))
     }
 

@@ -3,7 +3,7 @@
 use super::rows::{self, Reader};
 use super::state::{TableState, Tables};
 use super::{At, Handle, Raw, filter};
-use crate::model::{Bounds, Direction, Entry, Expiry, Result, Seq, Source, TableId};
+use crate::model::{Bounds, Direction, Entry, Expiry, Merge, Result, Seq, Source, TableId};
 use ahash::AHashMap;
 use redb::{ReadTransaction, ReadableTable};
 use std::fmt;
@@ -86,6 +86,27 @@ impl Header {
             Ok(None)
         };
         self.handle.shielded(|| find().at(&self.handle.path))
+    }
+
+    /// The tables' states, with the counts that a full checkpoint would leave. It reads all of
+    /// each table that has runs or expired rows.
+    pub fn recount(&self, now_us: u64) -> Result<Tables> {
+        let mut states = Tables::clone(&self.states);
+        for (id, state) in &mut states {
+            if state.has_runs() || !state.first_expiry.is_live(|| now_us) {
+                let state = Arc::make_mut(state);
+                (state.rows, state.bytes) = (0, 0);
+                let layers = self.scan(*id, &Bounds::ALL, Direction::Ascending)?;
+                for entry in Merge::new(layers, Direction::Ascending) {
+                    let entry = entry?;
+                    if entry.expiry.is_live(|| now_us) {
+                        state.rows += 1;
+                        state.bytes += entry.bytes.len() as u64;
+                    }
+                }
+            }
+        }
+        Ok(states)
     }
 
     /// The table's layers within `bounds`, newest first.

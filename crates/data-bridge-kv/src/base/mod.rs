@@ -12,6 +12,7 @@ mod header;
 mod load;
 mod overlay;
 mod pages;
+mod removal;
 mod rows;
 mod runs;
 pub(crate) mod salvage;
@@ -29,6 +30,7 @@ pub(crate) use load::Loader;
 use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
+pub(crate) use removal::Removal;
 pub(crate) use runs::MIN_STEP_ROWS;
 pub(crate) use state::Tables;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -43,6 +45,19 @@ pub(crate) struct BaseFile {
     pub path: PathBuf,
     /// Seeds the page sums, so that another volume's file fails them.
     pub salt: u64,
+}
+
+impl BaseFile {
+    /// Writes a few of its bytes over themselves, to learn whether it takes writes again without
+    /// disturbing its readers. Nothing else may be writing to it.
+    pub fn probe(&self) -> Result<()> {
+        let (offset, mut bytes) = (pages::file_offset(0), [0; 512]);
+        let rewritten = self.fs.open(&self.path).and_then(|file| {
+            file.read_at(offset, &mut bytes)?;
+            file.write_at(offset, &bytes)
+        });
+        rewritten.map_err(kv_wal::Error::listed("write", &self.path)).map_err(Error::log)
+    }
 }
 
 /// Whether opening may write to the file.
@@ -66,6 +81,11 @@ struct Handle {
 pub(crate) struct Base {
     handle: Arc<Handle>,
     file: Option<BaseFile>,
+    /// The descriptor, kept so that reopening needs neither a new one nor the right to write.
+    opened: Option<Arc<dyn File>>,
+    access: Access,
+    /// Whether its free pages have been given back since the last commit.
+    is_punched: bool,
     cache_bytes: usize,
     position: Seq,
     tables: Arc<Tables>,
@@ -84,20 +104,31 @@ impl Base {
     /// Makes an empty base. The caller syncs the directory.
     pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Base> {
         let created = file.fs.create(&file.path).map_err(Error::io("create", &file.path))?;
-        Base::start_on(Pages::new(created, &file, cache_bytes), file, cache_bytes)
+        let base =
+            Base::start_on(Pages::new(created.clone(), &file, cache_bytes), file, cache_bytes);
+        Ok(Base { opened: Some(created), ..base? })
     }
 
     pub fn open(file: BaseFile, cache_bytes: usize, access: Access) -> Result<Base> {
-        let path = &file.path;
-        let opened = file.fs.open(path).map_err(kv_wal::Error::listed("open", path));
-        let mut opened: Arc<dyn File> = opened.map_err(Error::log)?;
-        let size = opened.size().map_err(Error::io("measure", path))?;
+        let opened = file.fs.open(&file.path).map_err(kv_wal::Error::listed("open", &file.path));
+        Base::open_on(opened.map_err(Error::log)?, file, cache_bytes, access)
+    }
+
+    fn open_on(
+        opened: Arc<dyn File>,
+        file: BaseFile,
+        cache_bytes: usize,
+        access: Access,
+    ) -> Result<Base> {
+        let (path, mut under) = (&file.path, opened.clone());
         if access == Access::ReadOnly {
-            opened = Arc::new(overlay::Overlay::new(opened, size));
+            let size = opened.size().map_err(Error::io("measure", path))?;
+            under = Arc::new(overlay::Overlay::new(under, size));
         }
-        let pages = Pages::new(opened, &file, cache_bytes);
-        pages.check_length().at(path)?;
+        let pages = Pages::new(under, &file, cache_bytes);
+        pages.check_header().at(path)?;
         let mut base = Base::start_on(pages, file, cache_bytes)?;
+        (base.opened, base.access) = (Some(opened), access);
         let (position, tables) = state::load(&base.handle.read()?).at(&base.handle.path)?;
         (base.position, base.tables) = (position, Arc::new(tables));
         Ok(base)
@@ -123,6 +154,9 @@ impl Base {
         Ok(Base {
             handle,
             file,
+            opened: None,
+            access: Access::ReadWrite,
+            is_punched: false,
             cache_bytes,
             position,
             tables,
@@ -133,15 +167,25 @@ impl Base {
 
     /// Starts over after an error. Every older header becomes stale.
     pub fn reopen(&mut self, access: Access) -> Result<()> {
-        let Some(file) = self.file.clone() else { return Ok(()) };
-        // It is poisoned, so closing reports that and writes nothing.
-        let _ = self.close();
-        let reopened = Base::open(file, self.cache_bytes, access)?;
+        let Some((file, opened)) = self.file.clone().zip(self.opened.clone()) else {
+            return Ok(());
+        };
+        self.abandon();
+        let reopened = Base::open_on(opened, file, self.cache_bytes, access)?;
         if reopened.position < self.position {
             return Err(Error::corrupt(&self.handle.path, "it has lost its last checkpoint"));
         }
         *self = reopened;
         Ok(())
+    }
+
+    /// Whether a commit would reach its file.
+    pub fn is_writable(&self) -> bool {
+        self.access == Access::ReadWrite && !self.handle.broken.load(Ordering::Acquire)
+    }
+
+    pub fn cache_bytes(&self) -> usize {
+        self.cache_bytes
     }
 
     /// The last log record that the base covers.
@@ -170,8 +214,8 @@ impl Base {
         Arc::strong_count(&self.handle) > 1
     }
 
-    /// Closes a file that has been deleted, and so writes nothing to it.
-    pub fn discard(mut self) {
+    /// Closes the database and writes nothing, as a crash would. Every header becomes stale.
+    pub fn abandon(&mut self) {
         self.handle.broken.store(true, Ordering::Release);
         let _ = self.close();
     }

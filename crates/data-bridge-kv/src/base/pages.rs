@@ -13,12 +13,15 @@ use parking_lot::RwLock;
 use redb::BackendError;
 use std::cmp;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: u64 = PAGE_BYTES as u64;
 pub(super) const HEADER_BYTES: usize = 320;
+pub(super) const SLOT_BYTES: usize = 128;
+pub(super) const FIRST_SLOT: usize = HEADER_BYTES - 2 * SLOT_BYTES;
+const REDB_FORMAT: u8 = 3;
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -58,6 +61,12 @@ pub(super) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item 
         page = end.min((first / GROUP_PAGES + 1) * GROUP_PAGES);
         (first < end).then_some((first, (page - first) as usize * PAGE_BYTES))
     }))
+}
+
+/// Each of the header's two commits starts with the version of redb's file format.
+pub(super) fn check_format(header: &[u8], path: &Path) -> crate::model::Result<()> {
+    let version = header[FIRST_SLOT].max(header[FIRST_SLOT + SLOT_BYTES]);
+    if version > REDB_FORMAT { Err(Error::newer_base(path, version)) } else { Ok(()) }
 }
 
 /// How many pages the header says that the file has. redb's format states its regions there.
@@ -107,12 +116,14 @@ impl Pages {
         Err(io::Error::other(Error::corrupt(&self.path, reason)))
     }
 
-    /// After a crash redb takes the file's length on trust, and panics if pages in use are gone.
-    /// It syncs a new length before any header states it, so a shorter file is damage.
-    pub fn check_length(&self) -> Result<(), BackendError> {
+    /// Refuses a newer format, which redb would call damage. And after a crash redb takes the
+    /// file's length on trust, and panics if pages in use are gone. It syncs a new length before
+    /// any header states it, so a shorter file is damage.
+    pub fn check_header(&self) -> Result<(), BackendError> {
         self.with_file("open", |file| {
             let mut header = [0; HEADER_BYTES];
             self.read_header(file, &mut header)?;
+            check_format(&header, &self.path).map_err(io::Error::other)?;
             match count(file.size()?).cmp(&stated_count(&header)) {
                 cmp::Ordering::Less => Err(io::ErrorKind::UnexpectedEof.into()),
                 cmp::Ordering::Equal => Ok(()),

@@ -31,6 +31,10 @@ impl Rider for &Amendment<'_> {
         &self.dropped_tables
     }
 
+    fn removes(&self) -> bool {
+        !self.dropped_tables.is_empty() || !self.unlisted.is_empty()
+    }
+
     fn appended(&mut self, seq: Seq) {
         self.on_append.inspect(|on_append| on_append(seq));
     }

@@ -5,17 +5,20 @@
 //! 2. Commit each dirty key's newest version at or before the cut, in key order.
 //! 3. Publish the header. Only then mark those versions clean, and truncate the log.
 //!
-//! Any error stops the volume's writes until the store is reopened. Its log and its dirty entries
-//! stay, so nothing is lost and reads go on.
+//! After an error its log and its dirty entries stay, so nothing is lost and reads go on.
+//! [`super::health`] says when the checkpoint is finished later.
 
 use super::Engine;
 use super::delta::Delta;
+use super::health::Urgency;
+use super::reclaim::Removed;
 use super::volume::OpenVolume;
 use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS};
-use crate::model::{Bounds, CacheId, Direction, Entry, Error, ErrorKind, Result, Seq, TableId};
+use crate::model::{
+    Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Result, Seq, TableId,
+};
 use crate::shard::{SHARD_COUNT, Slot};
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -26,8 +29,22 @@ const MAX_MERGE_STEPS: usize = 32;
 /// Passing over this many slots of a shard costs about as much as looking up one.
 const SLOTS_PER_LOOKUP: usize = 16;
 
-/// A delta, its cut, and the tables that it dropped.
-type Writes<'a> = (&'a Delta, Seq, &'a [TableId]);
+/// A checkpoint that has cut, and has not marked its writes clean yet.
+#[derive(Clone, Debug)]
+pub(super) struct Unfinished {
+    cut: kv_wal::Cut,
+    pub dropped: Vec<TableId>,
+}
+
+/// What one commit writes.
+#[derive(Clone, Copy)]
+struct Writes<'a> {
+    delta: &'a Delta,
+    cut: Seq,
+    /// A key that has been deleted since the cut, up to this durable record, is written as deleted.
+    deleted_up_to: Seq,
+    dropped: &'a [TableId],
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -40,12 +57,19 @@ pub(super) enum Scope {
 impl Engine {
     /// Checkpoints every open volume; a closed one has nothing in its log.
     pub fn checkpoint_all(&self) -> Result<()> {
-        self.each_open_volume(|open| self.checkpoint(open, Scope::Writes, Effort::Full))
+        self.each_open_volume(|open| match self.read_only {
+            None => self.checkpoint(open, Scope::Writes, Effort::Full),
+            // All that a caller can want of it then is exact counts.
+            Some(_) => {
+                let tables = open.header.load().recount(self.clock.now_us())?;
+                open.totals.lock().tables = Arc::new(tables);
+                Ok(())
+            }
+        })
     }
 
     pub(super) fn checkpoint(&self, open: &OpenVolume, scope: Scope, effort: Effort) -> Result<()> {
         let mut base = open.base.lock();
-        open.failure.get().cloned().map_or(Ok(()), Err)?;
         base.as_mut().map_or(Ok(()), |base| self.run_checkpoint(open, base, scope, effort))
     }
 
@@ -57,65 +81,106 @@ impl Engine {
         scope: Scope,
         effort: Effort,
     ) -> Result<()> {
-        self.guarded(open, || match scope {
+        open.check_not_failed()?;
+        if self.is_ailing(open) {
+            self.mend_base(open, base, Urgency::Now)?;
+            // Mending has moved the writes, and merging the runs would need space.
+            if self.space.is_short() {
+                return self
+                    .guarded_base(open, base, |base| self.move_writes(open, base, Effort::Least));
+            }
+        }
+        self.guarded_base(open, base, |base| match scope {
             Scope::Writes => self.move_writes(open, base, effort),
             Scope::Expired => self.commit(open, base, None, effort),
         })
     }
 
-    /// Runs work whose error or panic must stop the volume's writes.
-    pub(super) fn guarded(
+    /// No earlier checkpoint is unfinished.
+    pub(super) fn move_writes(
         &self,
         open: &OpenVolume,
-        work: impl FnOnce() -> Result<()>,
+        base: &mut Base,
+        effort: Effort,
     ) -> Result<()> {
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        let outcome = outcome.unwrap_or_else(|panic| Err(Error::panicked(&*panic)));
-        outcome.inspect_err(|error| self.fail(open, error))
-    }
-
-    pub(super) fn fail(&self, open: &OpenVolume, error: &Error) {
-        if open.failure.set(error.clone()).is_ok() {
-            tracing::error!(tenant = open.name, %error, "a volume takes no more writes");
-        }
-        open.log.lock().refusal.get_or_insert_with(|| error.clone());
-        self.budget.set_stuck(open.account, true);
-    }
-
-    fn move_writes(&self, open: &OpenVolume, base: &mut Base, effort: Effort) -> Result<()> {
         let began = Instant::now();
         let installed = open.installing.write();
         let mut order = open.log.lock();
         let cut = order.cut();
         open.watch_up_to(cut.seq());
         let written = mem::replace(&mut order.cut, cut.seq()) < cut.seq();
-        let delta = written.then(|| mem::take(&mut order.active));
-        order.frozen.clone_from(&delta);
-        let (dropped, granted) = (mem::take(&mut order.dropped), mem::take(&mut order.granted));
+        if written {
+            order.frozen = Some(mem::take(&mut order.active));
+            order.unfinished = Some(Unfinished { cut, dropped: mem::take(&mut order.dropped) });
+        }
+        let granted = mem::take(&mut order.granted);
         order.credit = Default::default();
         order.gaps.age();
         drop((order, installed));
         self.budget.freeze(open.account, granted);
-        if let Some(delta) = delta {
-            if self.directory.is_some() {
-                open.log.wait_durable(cut.seq()).map_err(Error::log)?;
-            }
+        if written {
             let stalls = open.totals.lock().stalls;
             base.adapt(mem::replace(&mut open.seen.lock().stalls, stalls) < stalls);
-            self.commit(open, base, Some((&delta, cut.seq(), &dropped)), effort)?;
-            self.mark_clean(open, delta, cut.seq());
-            open.totals.lock().checkpoints += 1;
+            self.write_frozen(open, base, &Removed::default(), effort)?;
             tracing::debug!(tenant = open.name, bytes = granted.memory, took = ?began.elapsed(), "checkpoint");
         } else {
             self.commit(open, base, None, effort)?;
         }
         match effort {
-            Effort::Full => open.log.release(cut),
-            Effort::Steady | Effort::Least => open.log.truncate(cut),
+            Effort::Full | Effort::Least => open.log.release(cut),
+            Effort::Steady => open.log.truncate(cut),
         }
         .map_err(Error::log)?;
+        if let Some(directory) = &self.directory {
+            self.space.grow(directory, open.header.load().states.values().map(|it| it.bytes).sum());
+            self.fit_to_disk();
+        }
         self.budget.release(open.account).into_iter().for_each(|due| self.relieve(&due));
         Ok(())
+    }
+
+    /// Finishes a checkpoint that failed, if there is one, without what has been `removed` since.
+    pub(super) fn finish_frozen(
+        &self,
+        open: &OpenVolume,
+        base: &mut Base,
+        removed: &Removed,
+    ) -> Result<()> {
+        let written = self.write_frozen(open, base, removed, Effort::Least)?;
+        written.map_or(Ok(()), |cut| open.log.truncate(cut).map_err(Error::log))
+    }
+
+    /// Commits the frozen delta and marks it clean. Gives its cut, or `None` if there is none.
+    fn write_frozen(
+        &self,
+        open: &OpenVolume,
+        base: &mut Base,
+        removed: &Removed,
+        effort: Effort,
+    ) -> Result<Option<kv_wal::Cut>> {
+        let order = open.log.lock();
+        let frozen = order.frozen.clone().zip(order.unfinished.clone());
+        drop(order);
+        let Some((delta, Unfinished { cut, mut dropped })) = frozen else { return Ok(None) };
+        if self.directory.is_some() {
+            open.log.wait_durable(cut.seq()).map_err(Error::log)?;
+        }
+        // A commit that reported an error may have happened all the same.
+        if base.position() < cut.seq() {
+            dropped.extend(&removed.tables);
+            let writes = Writes {
+                delta: &delta,
+                cut: cut.seq(),
+                deleted_up_to: removed.up_to,
+                dropped: &dropped,
+            };
+            self.commit(open, base, Some(writes), effort)?;
+        } else {
+            open.publish(base.header()?);
+        }
+        self.mark_clean(open, delta, cut.seq());
+        open.totals.lock().checkpoints += 1;
+        Ok(Some(cut))
     }
 
     /// Commits `writes`, or else only upkeep, and publishes the header.
@@ -134,7 +199,9 @@ impl Engine {
         }
         let header = open.header.load();
         let unmerged = header.has_runs && effort == Effort::Full;
-        if writes.is_none() && !unmerged && header.first_expiry.is_live(|| self.clock.now_us()) {
+        let unswept =
+            effort != Effort::Least && !header.first_expiry.is_live(|| self.clock.now_us());
+        if writes.is_none() && !unmerged && !unswept {
             return Ok(());
         }
         drop(header);
@@ -149,9 +216,10 @@ impl Engine {
         effort: Effort,
     ) -> Result<()> {
         let now_us = self.clock.now_us();
+        self.open_for_writing(open, base)?;
         for attempt in 1.. {
             let (changes, position, dropped) = match writes {
-                Some((delta, cut, dropped)) => (self.changes(delta, cut), cut, dropped),
+                Some(writes) => (self.changes(writes), writes.cut, writes.dropped),
                 None => (Vec::new(), base.position(), &[][..]),
             };
             let committed = base.commit(Commit { position, changes, dropped, now_us, effort });
@@ -167,27 +235,30 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
-        if let Some((delta, cut, dropped)) = writes {
-            base.forward(|| self.changes(delta, cut), dropped, now_us);
+        if let Some(writes) = writes {
+            base.forward(|| self.changes(writes), writes.dropped, now_us);
         }
         Ok(())
     }
 
-    fn changes<'a>(&'a self, delta: &'a Delta, cut: Seq) -> Vec<Change<'a>> {
-        let tables = delta.tables().into_iter();
+    fn changes<'a>(&'a self, writes: Writes<'a>) -> Vec<Change<'a>> {
+        let tables = writes.delta.tables().into_iter();
         Vec::from_iter(tables.map(|(cache_id, table)| {
             let keys = table.keys.range(Bounds::ALL, Direction::Ascending);
-            let entries =
-                Box::new(keys.map(move |key| self.entry_at_cut(delta, cache_id, &key, cut)));
+            let entries = Box::new(keys.map(move |key| self.entry_at_cut(writes, cache_id, &key)));
             Change { table: table.id, entries, rows: table.keys.count() as u64, bytes: table.bytes }
         }))
     }
 
-    fn entry_at_cut(&self, delta: &Delta, table: CacheId, key: &[u8], cut: Seq) -> Result<Entry> {
+    fn entry_at_cut(&self, writes: Writes<'_>, table: CacheId, key: &[u8]) -> Result<Entry> {
+        let Writes { delta, cut, deleted_up_to, .. } = writes;
         let address = self.shards.address(table, key);
         let shard = self.shards.get(address.shard()).read();
         let version = match shard.get(&address) {
             Some(slot) if slot.seq <= cut => Some(slot.to_version()),
+            Some(slot) if slot.seq <= deleted_up_to && slot.expiry == Expiry::DELETED => {
+                Some(slot.to_version())
+            }
             _ => delta.kept(&address, cut),
         };
         let missing =
@@ -223,7 +294,9 @@ impl Engine {
                 }
             }
         }
-        open.log.lock().frozen = None;
+        let mut order = open.log.lock();
+        (order.frozen, order.unfinished) = (None, None);
+        drop(order);
         self.pins.add(delta, self.sizes.budget_bytes);
         self.shards.leave_room(self.pins.bytes());
     }

@@ -1,10 +1,22 @@
-//! The time by which keys expire. It follows the wall clock forwards, and when that steps back it
-//! keeps going at the pace of the monotonic clock, so no key returns and none lives too long.
+//! The time by which keys expire. It is the wall clock plus a skew, and never goes back.
+//!
+//! When the wall clock steps back, the skew grows by as much. So no key returns, and a key that is
+//! written afterwards lives as long as it was asked to. The store keeps the skew, so that both
+//! still hold after reopening.
+//!
+//! A step back that undoes an earlier step forward has put the wall clock right. Any other may be
+//! the wall clock going wrong, and is called lag: a step forward that makes up all of the lag is
+//! taken for its correction, and not for time passing.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+/// A smaller step back is not worth keeping. The clock then only runs ahead by that much.
+const TOLERANCE_US: u64 = 1_000_000;
+/// While there is lag, the time is saved again after half of it, but not more often than this.
+const LEAST_SAVING_PERIOD_US: u64 = 60_000_000;
 
 /// A wall clock that a test controls: the time since 1970.
 #[derive(Clone)]
@@ -16,12 +28,33 @@ impl fmt::Debug for WallClock {
     }
 }
 
+/// What the store keeps of its clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Skew {
+    pub skew_us: u64,
+    /// The part of it that is lag.
+    pub lag_us: u64,
+    /// The wall clock when it was saved.
+    pub wall_us: u64,
+}
+
+#[derive(Debug, Default)]
+struct Steps {
+    /// The steps forward since opening that no step back has undone.
+    ahead_us: u64,
+    lag_us: u64,
+    saved_at_us: u64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Clock {
     injected: Option<WallClock>,
     origin: Instant,
-    /// The latest that the wall clock has ever placed `origin`.
+    /// This clock's time at `origin`. It only grows. It and the next two change under `steps`.
     origin_us: AtomicU64,
+    skew_us: AtomicU64,
+    unsaved: AtomicBool,
+    steps: Mutex<Steps>,
 }
 
 fn micros(time: Duration) -> u64 {
@@ -30,23 +63,107 @@ fn micros(time: Duration) -> u64 {
 
 impl Clock {
     pub fn new(injected: Option<WallClock>) -> Clock {
-        Clock { injected, origin: Instant::now(), origin_us: AtomicU64::new(0) }
+        let (origin_us, skew_us, unsaved, steps) = Default::default();
+        let clock = Clock { injected, origin: Instant::now(), origin_us, skew_us, unsaved, steps };
+        clock.origin_us.store(clock.wall_us().saturating_sub(clock.elapsed_us()), Relaxed);
+        clock
+    }
+
+    fn wall_us(&self) -> u64 {
+        micros(match &self.injected {
+            Some(clock) => (clock.0)(),
+            None => SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
+        })
+    }
+
+    fn elapsed_us(&self) -> u64 {
+        if self.injected.is_some() { 0 } else { micros(self.origin.elapsed()) }
+    }
+
+    fn steps(&self) -> MutexGuard<'_, Steps> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn now_us(&self) -> u64 {
         // The wall clock is read first, so that a pause between the two cannot push time ahead.
-        let (wall, elapsed) = match &self.injected {
-            Some(clock) => ((clock.0)(), Duration::ZERO),
-            None => {
-                let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-                (wall, self.origin.elapsed())
-            }
-        };
-        let placed_us = micros(wall).saturating_sub(micros(elapsed));
-        let mut origin_us = self.origin_us.load(Relaxed);
-        if placed_us > origin_us {
-            origin_us = self.origin_us.fetch_max(placed_us, Relaxed).max(placed_us);
+        let skewed_us = self.wall_us().saturating_add(self.skew_us.load(Relaxed));
+        let now_us = self.origin_us.load(Relaxed).saturating_add(self.elapsed_us());
+        match now_us.checked_sub(skewed_us) {
+            Some(..=TOLERANCE_US) => now_us,
+            _ => self.follow(),
         }
-        origin_us.saturating_add(micros(elapsed))
+    }
+
+    /// The wall clock seems to have stepped. It is read again between two readings of the
+    /// monotonic one, so that a pause is not taken for a step either way.
+    #[cold]
+    fn follow(&self) -> u64 {
+        let mut steps = self.steps();
+        let (origin_us, mut skew_us) = (self.origin_us.load(Relaxed), self.skew_us.load(Relaxed));
+        let earliest_us = origin_us.saturating_add(self.elapsed_us());
+        let skewed_us = self.wall_us().saturating_add(skew_us);
+        let latest_us = origin_us.saturating_add(self.elapsed_us());
+        let mut forward_us = skewed_us.saturating_sub(latest_us);
+        let back_us = earliest_us.saturating_sub(skewed_us);
+        if back_us > TOLERANCE_US {
+            let undone_us = back_us.min(steps.ahead_us);
+            steps.ahead_us -= undone_us;
+            steps.lag_us += back_us - undone_us;
+            skew_us += back_us;
+        } else if forward_us > 0 && forward_us.saturating_add(TOLERANCE_US) >= steps.lag_us {
+            let corrected_us = std::mem::take(&mut steps.lag_us).min(forward_us);
+            forward_us -= corrected_us;
+            skew_us -= corrected_us;
+        }
+        steps.ahead_us = steps.ahead_us.saturating_add(forward_us);
+        self.origin_us.store(origin_us.saturating_add(forward_us), Relaxed);
+        if self.skew_us.swap(skew_us, Relaxed) != skew_us {
+            self.unsaved.store(true, Relaxed);
+        }
+        latest_us.saturating_add(forward_us)
+    }
+
+    /// Whether a time of expiry would mean another moment after reopening.
+    #[inline]
+    pub fn is_unsaved(&self) -> bool {
+        self.unsaved.load(Relaxed)
+    }
+
+    pub fn has_lag(&self) -> bool {
+        self.steps().lag_us > TOLERANCE_US
+    }
+
+    /// Time that passes while the store is open must not look like the correction of lag.
+    pub fn is_due_for_saving(&self) -> bool {
+        let steps = self.steps();
+        let period_us = (steps.lag_us / 2).max(LEAST_SAVING_PERIOD_US);
+        let is_old = || self.wall_us().saturating_sub(steps.saved_at_us) > period_us;
+        self.is_unsaved() || (steps.lag_us > TOLERANCE_US && is_old())
+    }
+
+    pub(super) fn skew(&self) -> Skew {
+        let steps = self.steps();
+        Skew { skew_us: self.skew_us.load(Relaxed), lag_us: steps.lag_us, wall_us: self.wall_us() }
+    }
+
+    pub(super) fn mark_saved(&self, saved: Skew) {
+        let mut steps = self.steps();
+        steps.saved_at_us = saved.wall_us;
+        self.unsaved.store(saved.skew_us != self.skew_us.load(Relaxed), Relaxed);
+    }
+
+    /// Carries on from what an earlier opening saved.
+    pub(super) fn restore(&self, saved: Skew) {
+        let mut steps = self.steps();
+        let is_corrected = saved.lag_us > TOLERANCE_US
+            && self.wall_us().saturating_add(TOLERANCE_US)
+                >= saved.wall_us.saturating_add(saved.lag_us);
+        let corrected_us = if is_corrected { saved.lag_us } else { 0 };
+        let skew_us = saved.skew_us.saturating_sub(corrected_us);
+        steps.lag_us += saved.lag_us.min(saved.skew_us) - corrected_us.min(saved.skew_us);
+        steps.saved_at_us = saved.wall_us;
+        self.origin_us.store(self.origin_us.load(Relaxed).saturating_add(skew_us), Relaxed);
+        self.skew_us.store(self.skew_us.load(Relaxed).saturating_add(skew_us), Relaxed);
+        self.unsaved.fetch_or(is_corrected, Relaxed);
     }
 }

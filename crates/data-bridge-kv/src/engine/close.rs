@@ -9,10 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 impl Engine {
-    /// Closes a volume that nobody has pinned. `false` if it has failed: that one stays open, so
-    /// that its writes keep failing and its reads keep working.
+    /// Closes a volume that nobody has pinned. `false` if it cannot be checkpointed: that one stays
+    /// open, so that its reads keep working and its error is not forgotten.
     pub(super) fn close_idle(&self, open: &Arc<OpenVolume>) -> bool {
-        if self.checkpoint(open, Scope::Writes, Effort::Full).is_err() {
+        let checkpoint = || self.checkpoint(open, Scope::Writes, Effort::Full);
+        if !open.is_detached() && (open.setback().is_some() || checkpoint().is_err()) {
             return false;
         }
         if let Err(error) = self.close_files(open, Error::closed(), true) {
@@ -30,8 +31,8 @@ impl Engine {
         drop(open.installing.write());
         open.close_retired(|_| true);
         let Some(mut base) = slot.take() else { return Ok(()) };
-        let mut outcome = open.failure.get().cloned().map_or(Ok(()), Err);
-        if keep && outcome.is_ok() {
+        let mut outcome = open.check_not_failed();
+        if keep && outcome.is_ok() && !open.is_detached() {
             outcome = self.run_checkpoint(open, &mut base, Scope::Writes, Effort::Full);
         }
         // Whatever went wrong, this ends every wait for a sync, and keeps what the log holds.
@@ -40,8 +41,10 @@ impl Engine {
         self.forget_dirty(open);
         open.totals.lock().add_syncs(open.log.sync_counts());
         // A base that a failed read has poisoned cannot be marked as closed, and is whole anyway.
+        // So is one on a full disk, where the mark needs a commit.
+        let is_harmless = |error: &Error| error.is_stale() || error.is_disk_full();
         let closed =
-            base.close().or_else(|error| if error.is_stale() { Ok(()) } else { Err(error) });
+            base.close().or_else(|error| if is_harmless(&error) { Ok(()) } else { Err(error) });
         outcome.and(sealed).and(closed)
     }
 
@@ -78,6 +81,8 @@ impl Engine {
     }
 
     pub fn close(&self) -> Result<()> {
+        // A failure of the root volume is reported below.
+        let _ = self.save_clock_at_close();
         let mut lock = self.lock.lock();
         if self.closed.swap(true, Ordering::AcqRel) {
             return Err(Error::closed());
@@ -93,6 +98,7 @@ impl Engine {
         }
         self.observer.close();
         self.shards.clear();
+        self.directory.iter().for_each(|directory| self.space.close(directory));
         *lock = None;
         // A job's waker may be closing the store too, and must not wait for the thread that joins it.
         drop(lock);

@@ -5,7 +5,7 @@
 
 use crate::model::{Error, ErrorKind, Layout, Result};
 use kv_wal::envelope::Envelope;
-use kv_wal::fs::Fs;
+use kv_wal::fs::{File, Fs, ReadOnlyFs};
 use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io;
@@ -53,6 +53,28 @@ impl Directory {
         let path =
             absolute.map_err(|cause| Error::invalid(format!("{path:?} is no path: {cause}")))?;
         Ok(Directory { fs, path })
+    }
+
+    /// The same directory, through which nothing can be changed.
+    pub(super) fn read_only(&self) -> Directory {
+        Directory { fs: Arc::new(ReadOnlyFs(self.fs.clone())), path: self.path.clone() }
+    }
+
+    /// The same directory, where new files take the owner and mode of the store that is there.
+    pub(super) fn keeping_owner(self) -> Directory {
+        let like = |dir: &Path| self.fs.owned_like(&self.path.join(STORE), dir);
+        let owned = like(&self.root_volume()).or_else(|| like(&self.path));
+        Directory { fs: owned.unwrap_or(self.fs), path: self.path }
+    }
+
+    pub(super) fn available_bytes(&self) -> Option<u64> {
+        self.fs.available_bytes(&self.path)
+    }
+
+    /// The file that holds the reserve of disk space.
+    pub(super) fn open_lock_file(&self) -> Result<Arc<dyn File>> {
+        let path = self.path.join(LOCK);
+        self.fs.open(&path).map_err(Error::io("open", &path))
     }
 
     pub(super) fn root_volume(&self) -> PathBuf {
@@ -135,7 +157,28 @@ impl Directory {
             self.create_dir(&self.path)?;
             locked = self.fs.lock(&path);
         }
-        locked.map_err(Error::io("lock", &path))?.ok_or_else(|| {
+        let lock = locked.map_err(Error::io("lock", &path))?;
+        self.unless_locked(lock.filter(|_| !self.fs.is_shared(&self.path)))
+    }
+
+    /// Takes the store's lock together with other readers, and makes no file.
+    pub(super) fn share(&self) -> Result<StoreLock> {
+        let path = self.path.join(LOCK);
+        let is_missing = |locked: &io::Result<_>| {
+            locked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+        };
+        let mut shared = self.fs.share(&path);
+        // A copy may lack the file. A writer makes it, and then looks for readers of the directory.
+        if is_missing(&shared) {
+            let of_directory = self.fs.share(&self.path);
+            shared =
+                Some(self.fs.share(&path)).filter(|it| !is_missing(it)).unwrap_or(of_directory);
+        }
+        self.unless_locked(shared.map_err(Error::io("lock", &path))?)
+    }
+
+    fn unless_locked(&self, lock: Option<StoreLock>) -> Result<StoreLock> {
+        lock.ok_or_else(|| {
             let dir = self.path.display();
             let message = format!("the store at {dir} is open elsewhere; close it there first");
             Error::new(ErrorKind::Locked, message)

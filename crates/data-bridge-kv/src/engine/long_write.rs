@@ -9,7 +9,7 @@ use super::supply::Lack;
 use super::write::Rider;
 use super::writer::{Append, Attempt, Keeper, Staged, Writer, note_values, payload};
 use super::{Write, call};
-use crate::model::{Result, Seq};
+use crate::model::{Expiry, Result, Seq};
 use crate::observe::Counter;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
@@ -76,7 +76,12 @@ impl<'a> Writer<'a> {
         let mut tables = BTreeMap::new();
         for row in &*rows {
             tables
-                .entry((row.address.table, row.table, std::ptr::from_ref(row.family)))
+                .entry((
+                    row.address.table,
+                    row.table,
+                    std::ptr::from_ref(row.family),
+                    row.expiry == Expiry::DELETED,
+                ))
                 .or_insert(row);
         }
         let tables = Vec::from_iter(tables.into_values().cloned());

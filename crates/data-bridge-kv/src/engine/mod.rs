@@ -17,15 +17,19 @@ mod dirty;
 mod exclusive;
 mod family;
 mod gaps;
+mod health;
 mod jobs;
 mod long_write;
 mod open;
 mod ops;
 mod pool;
 mod read;
+mod reclaim;
 mod recover;
+mod saved_clock;
 mod scan;
 mod sizes;
+mod space;
 mod stats;
 mod supply;
 mod tenant;
@@ -72,6 +76,12 @@ pub(crate) struct Engine {
     pub directory: Option<directory::Directory>,
     /// Whether calls wait for their syncs.
     syncs: bool,
+    /// Why the store takes no writes, if it is open for reading only.
+    read_only: Option<Error>,
+    space: space::Space,
+    /// Tenant directories that should be gone, and could not be removed yet.
+    leftovers: Mutex<Vec<tenants::Leftover>>,
+    chores_queued: AtomicBool,
     closed: AtomicBool,
     /// Stands for the store itself. Its volume lists the tenants and, in one file, holds them too.
     root: Arc<TenantState>,

@@ -7,7 +7,7 @@ use super::jobs::Jobs;
 use super::sizes::{MIN_BUDGET_BYTES, Sizes};
 use super::volume::Volume;
 use super::{Engine, TenantState, call, recover, upkeep};
-use crate::model::{CacheId, Durability, Error, Layout, Result};
+use crate::model::{CacheId, Durability, Error, ErrorKind, Layout, Result};
 use crate::shard::Shards;
 use kv_wal::fs::{Fs, OsFs};
 use parking_lot::Mutex;
@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub budget_bytes: usize,
     pub max_open_tenants: usize,
     pub create: bool,
+    pub read_only: bool,
     pub fs: Arc<dyn Fs>,
     pub clock: Option<WallClock>,
     /// For simulations: no threads, no pacing, and keys placed by this seed.
@@ -36,6 +37,7 @@ impl Default for Settings {
             budget_bytes: 256 << 20,
             max_open_tenants: 64,
             create: true,
+            read_only: false,
             fs: Arc::new(OsFs),
             clock: None,
             simulation_seed: None,
@@ -58,18 +60,47 @@ impl Settings {
     }
 }
 
-/// Locks the store at `directory`, making it if it may, and gives its layout.
-fn claim(directory: &Directory, settings: &Settings) -> Result<(StoreLock, Layout)> {
+/// A store's directory, once it is locked.
+struct Claim {
+    directory: Directory,
+    lock: StoreLock,
+    layout: Layout,
+    /// Why it takes no writes, if it is open for reading only.
+    read_only: Option<Error>,
+}
+
+/// Locks the store at `dir`, making it if it may.
+fn claim(dir: &Path, settings: &Settings) -> Result<Claim> {
+    let mut directory = Directory::new(settings.fs.clone(), dir)?;
     // A first look, so that no lock file is left where there will be no store.
-    if directory.contents()? == Contents::Vacant && !settings.create {
+    let exists = directory.contents()? == Contents::Store;
+    if exists {
+        directory = directory.keeping_owner();
+    } else if !settings.create || settings.read_only {
         return Err(directory.not_found());
     }
-    let lock = directory.lock()?;
+    let refusal = |why: String| {
+        let path = directory.path.display();
+        Some(Error::new(
+            ErrorKind::ReadOnly,
+            format!("the store at {path} is open for reading only{why}"),
+        ))
+    };
+    let (lock, read_only) = match (!settings.read_only).then(|| directory.lock()) {
+        None => (directory.share()?, refusal("; open it without read_only to write".to_owned())),
+        Some(Err(cause)) if exists && cause.is_unwritable() => {
+            (directory.share()?, refusal(format!(", as it cannot be written ({cause})")))
+        }
+        Some(locked) => (locked?, None),
+    };
+    if read_only.is_some() {
+        directory = directory.read_only();
+    }
     if directory.contents()? == Contents::Vacant {
-        if !settings.create {
+        if !settings.create || read_only.is_some() {
             return Err(directory.not_found());
         }
-        let create_root = || recover::create_volume(directory, &directory.root_volume(), "");
+        let create_root = || recover::create_volume(&directory, &directory.root_volume(), "");
         directory.create(settings.layout.unwrap_or(Layout::SingleFile), create_root)?;
     }
     let layout = directory.read_layout()?;
@@ -82,18 +113,18 @@ fn claim(directory: &Directory, settings: &Settings) -> Result<(StoreLock, Layou
     }
     // Its maker may have died between the last rename and the sync of it.
     directory.sync(&directory.path)?;
-    Ok((lock, layout))
+    Ok(Claim { directory, lock, layout, read_only })
 }
 
 impl Engine {
     /// With no `dir`, the store is in memory.
     pub fn open(settings: Settings, dir: Option<&Path>) -> Result<Arc<Engine>> {
         settings.check()?;
-        let directory = dir.map(|dir| Directory::new(settings.fs.clone(), dir)).transpose()?;
-        let claimed =
-            directory.as_ref().map(|directory| claim(directory, &settings)).transpose()?;
-        let (lock, layout) = claimed.unzip();
-        let layout = layout.unwrap_or(Layout::SingleFile);
+        let (directory, lock, layout, read_only) =
+            match dir.map(|dir| claim(dir, &settings)).transpose()? {
+                Some(it) => (Some(it.directory), Some(it.lock), it.layout, it.read_only),
+                None => (None, None, Layout::SingleFile, None),
+            };
         let (sizes, seed) = (Sizes::new(&settings), settings.simulation_seed);
         let root = Volume::new(directory.as_ref().map(Directory::root_volume), CacheId(1));
         let engine = Arc::new_cyclic(|me| Engine {
@@ -104,6 +135,10 @@ impl Engine {
             syncs: directory.is_some() && settings.durability == Durability::Sync,
             directory,
             settings,
+            read_only,
+            space: Default::default(),
+            leftovers: Mutex::default(),
+            chores_queued: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             root: Arc::new(TenantState::new("", 0, Arc::new(root))),
             tenants: Default::default(),
@@ -123,7 +158,12 @@ impl Engine {
     }
 
     fn start(&self) -> Result<()> {
+        if let Some(directory) = self.directory.as_ref().filter(|_| self.read_only.is_none()) {
+            self.space.open(directory, directory.open_lock_file()?);
+            self.fit_to_disk();
+        }
         let root = self.pin(&self.root)?;
+        self.load_clock()?;
         if self.layout == Layout::FilePerTenant {
             self.reconcile_tenants(&root)?;
         }

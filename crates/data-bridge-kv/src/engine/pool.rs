@@ -63,14 +63,17 @@ impl Engine {
             _ if pooled => Some((self.open_tenants(), self.settings.max_open_tenants)),
             _ => Some((usize::MAX, 64)),
         });
-        let parts = self.recover(volume.dir.as_deref(), &tenant.name, cache_bytes)?;
+        let (recovered, setback) =
+            self.recover(volume.dir.as_deref(), &tenant.name, cache_bytes)?;
         if !volume.listed.load(Acquire) {
-            self.read_catalog(tenant, &parts.2)?;
+            self.read_catalog(tenant, &recovered.header)?;
             volume.listed.store(true, Release);
         }
         let open = Arc::new_cyclic(|open| {
-            OpenVolume::new(volume, &tenant.name, parts, self.budget.open_account(open.clone()))
+            OpenVolume::new(volume, &tenant.name, recovered, self.budget.open_account(open.clone()))
         });
+        open.log.lock().refusal.clone_from(&self.read_only);
+        setback.iter().for_each(|cause| drop(self.fail(&open, cause)));
         volume.totals.lock().opens += 1;
         volume.last_used.store(self.pool.clock.fetch_add(1, Relaxed), Relaxed);
         volume.open.store(Some(open.clone()));

@@ -166,11 +166,15 @@ impl Engine {
             }
         }
         tracing::warn!(tenant = open.name, "reopening the base after an error");
-        let writable = open.failure.get().is_none();
-        if !(writable && self.guarded(open, || base.reopen(Access::ReadWrite)).is_ok()) {
-            base.reopen(Access::ReadOnly)?;
-        }
-        let header = base.header()?;
+        let header = if open.is_detached() {
+            self.recover_again(open, base, Access::ReadOnly)?
+        } else {
+            let writable = open.failure.get().is_none();
+            if !(writable && self.guarded(open, || base.reopen(Access::ReadWrite)).is_ok()) {
+                base.reopen(Access::ReadOnly)?;
+            }
+            base.header()?
+        };
         let outcome = read(&header);
         open.publish(header);
         outcome
@@ -194,7 +198,7 @@ impl Engine {
         let Some(debt) = owed.0.filter(|debt| !call::defer(debt)) else { return Ok(()) };
         let wait = || debt.volume.log.wait_durable(debt.seq).map_err(Error::log);
         let outcome = self.observer.time(Stage::Sync, Place::tenant(&tenant.name), wait);
-        outcome.inspect_err(|error| self.fail(&debt.volume, error))
+        outcome.map_err(|error| self.fail(&debt.volume, &error))
     }
 
     #[inline]

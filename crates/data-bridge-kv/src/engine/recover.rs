@@ -2,10 +2,13 @@
 //!
 //! Replay goes straight into the base, in bounded batches, and then the log is emptied. So what
 //! was replayed is durable before it is served, and an open volume starts with nothing dirty.
+//!
+//! Where the files must not or cannot be written, the same replay goes into a base whose changes
+//! stay in memory. The volume is then detached: it has no log, and takes no write.
 
 use super::Engine;
 use super::directory::Directory;
-use super::volume::Order;
+use super::volume::{OpenVolume, Order};
 use crate::base::{Access, Base, BaseFile, Change, Commit, Effort, Header};
 use crate::model::op::Op;
 use crate::model::{Durability, Entry, Error, Result, Seq, TableId};
@@ -42,6 +45,46 @@ impl Note {
     }
 }
 
+/// What a detached volume's files held, which its base in memory no longer tells.
+#[derive(Clone, Debug)]
+pub(super) struct Detached {
+    note: Note,
+    pub stored_position: Seq,
+}
+
+pub(super) struct Recovered {
+    pub log: Log<Order>,
+    pub base: Base,
+    pub header: Header,
+    pub detached: Option<Detached>,
+}
+
+/// Where a volume is, whose it is, and the cache that it gets.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    dir: &'a Path,
+    tenant: &'a str,
+    cache_bytes: usize,
+}
+
+impl Site<'_> {
+    fn open(self, directory: &Directory, access: Access) -> Result<(Recovery, Note, Base)> {
+        let (recovery, note) = open_log(directory, self.dir)?;
+        if note.tenant != self.tenant {
+            return Err(Error::corrupt(
+                self.dir,
+                format!("it belongs to tenant {:?}", note.tenant),
+            ));
+        }
+        let file = note.base_file(directory, self.dir);
+        let base = Base::open(file.clone(), self.cache_bytes, access)?;
+        if base.position() < recovery.truncated() {
+            return Err(Error::corrupt(&file.path, "it is older than the start of the log"));
+        }
+        Ok((recovery, note, base))
+    }
+}
+
 /// Makes an empty volume in place of whatever is at `dir`. The manifest comes last.
 pub(super) fn create_volume(directory: &Directory, dir: &Path, tenant: &str) -> Result<()> {
     if directory.fs.list(dir).is_ok() {
@@ -58,6 +101,12 @@ pub(super) fn open_log(directory: &Directory, dir: &Path) -> Result<(Recovery, N
     let recovery = Recovery::open(directory.fs.clone(), dir).map_err(Error::log)?;
     let note = Note::decode(recovery.note());
     Ok((recovery, note.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"))?))
+}
+
+pub(super) fn note_of(open: &OpenVolume, dir: &Path) -> Result<Note> {
+    let detached = open.detached.lock().as_ref().map(|detached| detached.note.clone());
+    let note = detached.or_else(|| Note::decode(&open.log.note()));
+    note.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"))
 }
 
 /// Replayed operations that await a commit.
@@ -123,41 +172,118 @@ fn entry_bytes(bytes: usize) -> u64 {
 }
 
 impl Engine {
+    /// Also gives the error for which the volume is detached, unless the store is read-only.
     pub(super) fn recover(
         &self,
         dir: Option<&Path>,
         tenant: &str,
         cache_bytes: usize,
-    ) -> Result<(Log<Order>, Base, Header)> {
+    ) -> Result<(Recovered, Option<Error>)> {
         let Some((directory, dir)) = self.directory.as_ref().zip(dir) else {
-            let base = Base::in_memory(cache_bytes)?;
-            let header = base.header()?;
-            return Ok((Log::null(Seq(0), Order::default()), base, header));
+            let (log, base) = (Log::null(Seq(0), Order::default()), Base::in_memory(cache_bytes)?);
+            return Ok((Recovered { log, header: base.header()?, base, detached: None }, None));
         };
-        let (mut recovery, note) = open_log(directory, dir)?;
-        if note.tenant != tenant {
-            return Err(Error::corrupt(dir, format!("it belongs to tenant {:?}", note.tenant)));
+        let site = Site { dir, tenant, cache_bytes };
+        if self.read_only.is_some() {
+            return Ok((self.recover_in_memory(directory, site, false)?, None));
         }
-        let file = note.base_file(directory, dir);
-        let mut base = Base::open(file.clone(), cache_bytes, Access::ReadWrite)?;
-        if base.position() < recovery.truncated() {
-            return Err(Error::corrupt(&file.path, "it is older than the start of the log"));
+        let mut recovered = self.recover_on_disk(directory, site);
+        if let Some(error) = recovered.as_ref().err().filter(|error| error.is_disk_full()) {
+            self.note_if_full(error);
+            recovered = self.recover_on_disk(directory, site);
         }
-        super::ops::remove_stray_bases(directory, dir, &note)?;
-        self.replay(&mut recovery, &mut base, dir)?;
+        match recovered {
+            Err(cause) if cause.is_disk_full() || cause.is_unwritable() => {
+                // Writing the log's last records again takes no new space.
+                Ok((self.recover_in_memory(directory, site, cause.is_disk_full())?, Some(cause)))
+            }
+            recovered => Ok((recovered?, None)),
+        }
+    }
+
+    fn recover_on_disk(&self, directory: &Directory, site: Site<'_>) -> Result<Recovered> {
+        let (mut recovery, note, mut base) = site.open(directory, Access::ReadWrite)?;
+        super::ops::remove_stray_bases(directory, site.dir, &note)?;
+        self.replay(&mut recovery, &mut base, site.dir, true).inspect_err(|error| {
+            if error.is_disk_full() {
+                let _ = base.reopen(Access::ReadWrite).and_then(|()| base.punch());
+            }
+        })?;
         let mut config = kv_wal::Config::default();
         config.sizing = self.sizes.segments.clone();
         if self.durability() == Durability::Buffered {
             config.mode = kv_wal::Mode::Buffered;
         }
         let log = recovery.finish(config, Order::default()).map_err(Error::log)?;
-        let end = log.cut();
-        log.release(end).map_err(Error::log)?;
-        let header = base.header()?;
-        Ok((log, base, header))
+        log.release(log.cut()).map_err(Error::log)?;
+        Ok(Recovered { log, header: base.header()?, base, detached: None })
     }
 
-    fn replay(&self, recovery: &mut Recovery, base: &mut Base, dir: &Path) -> Result<()> {
+    /// With `secure` it makes what it replays durable, and otherwise it writes nothing.
+    fn recover_in_memory(
+        &self,
+        directory: &Directory,
+        site: Site<'_>,
+        secure: bool,
+    ) -> Result<Recovered> {
+        let read_only = directory.read_only();
+        let directory = if secure { directory } else { &read_only };
+        let (mut recovery, note, mut base) = site.open(directory, Access::ReadOnly)?;
+        let detached = Some(Detached { note, stored_position: base.position() });
+        self.replay(&mut recovery, &mut base, site.dir, secure)?;
+        let log = Log::null(base.position(), Order::default());
+        Ok(Recovered { log, header: base.header()?, base, detached })
+    }
+
+    /// Recovers a detached volume again, on the disk if `access` allows. Its header is stale until
+    /// this succeeds. The caller holds the base's mutex.
+    pub(super) fn recover_again(
+        &self,
+        open: &OpenVolume,
+        base: &mut Base,
+        access: Access,
+    ) -> Result<Header> {
+        let (directory, dir) =
+            self.directory.as_ref().zip(open.dir.as_deref()).ok_or_else(Error::closed)?;
+        let site = Site { dir, tenant: &open.name, cache_bytes: base.cache_bytes() };
+        base.abandon();
+        let recovered = match access {
+            Access::ReadWrite => self.recover_on_disk(directory, site)?,
+            Access::ReadOnly => self.recover_in_memory(directory, site, false)?,
+        };
+        if recovered.header.position != open.position() {
+            return Err(Error::corrupt(dir, "its files have changed since it was opened"));
+        }
+        open.log.adopt(recovered.log);
+        (*base, *open.detached.lock()) = (recovered.base, recovered.detached);
+        Ok(recovered.header)
+    }
+
+    /// Gives a detached volume its files, if they take writes again.
+    pub(super) fn attach(&self, open: &OpenVolume, base: &mut Base) -> Result<()> {
+        self.base_file(open)?.map_or(Ok(()), |file| file.probe())?;
+        open.publish(self.recover_again(open, base, Access::ReadWrite)?);
+        Ok(())
+    }
+
+    /// `None` in memory.
+    pub(super) fn base_file(&self, open: &OpenVolume) -> Result<Option<BaseFile>> {
+        let Some((directory, dir)) = self.directory.as_ref().zip(open.dir.as_deref()) else {
+            return Ok(None);
+        };
+        Ok(Some(note_of(open, dir)?.base_file(directory, dir)))
+    }
+
+    fn replay(
+        &self,
+        recovery: &mut Recovery,
+        base: &mut Base,
+        dir: &Path,
+        secure: bool,
+    ) -> Result<()> {
+        let secure = |recovery: &mut Recovery| {
+            if secure { recovery.secure().map_err(Error::log) } else { Ok(()) }
+        };
         let (limit_bytes, start) = (self.sizes.dirty_limit().memory, base.position());
         let (mut replayed, mut last) = (Replayed::default(), recovery.truncated());
         while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
@@ -168,7 +294,7 @@ impl Engine {
             if replayed.bytes > limit_bytes {
                 replayed.condense();
                 if replayed.bytes > limit_bytes / 2 {
-                    recovery.secure().map_err(Error::log)?;
+                    secure(recovery)?;
                     std::mem::take(&mut replayed).commit(base, seq, self.clock.now_us())?;
                 }
             }
@@ -178,7 +304,7 @@ impl Engine {
         }
         if last > base.position() {
             replayed.condense();
-            recovery.secure().map_err(Error::log)?;
+            secure(recovery)?;
             replayed.commit(base, last, self.clock.now_us())?;
         }
         if last > start {

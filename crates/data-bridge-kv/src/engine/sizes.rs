@@ -5,13 +5,15 @@ use super::budget::Room;
 use crate::model::Durability;
 use kv_wal::Sizing;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub(super) const MIN_BUDGET_BYTES: usize = 1 << 20;
 /// Far more than any machine has, and far enough from overflow for the sums here.
 const MAX_BUDGET_BYTES: usize = usize::MAX / 64;
 /// This many volumes get a large redb cache; later ones get only their even share.
 const FAVOURED_VOLUMES: usize = 8;
+/// A checkpoint of this much fits the reserve of disk space.
+const LEAST_DISK_LIMIT_BYTES: u64 = 192 << 10;
 
 #[derive(Debug)]
 pub(super) struct Sizes {
@@ -19,6 +21,8 @@ pub(super) struct Sizes {
     max_segment_bytes: u64,
     /// How many are open, and at least one.
     volumes: AtomicUsize,
+    /// The most that may await a checkpoint, given the disk's free space.
+    disk_limit_bytes: AtomicU64,
     /// Shared by every log of the store.
     pub segments: Arc<Sizing>,
 }
@@ -33,7 +37,8 @@ impl Sizes {
             Durability::Buffered => 64 << 20,
         };
         let (volumes, segments) = (AtomicUsize::new(1), Arc::default());
-        let sizes = Sizes { budget_bytes, max_segment_bytes, volumes, segments };
+        let disk_limit_bytes = AtomicU64::new(u64::MAX);
+        let sizes = Sizes { budget_bytes, max_segment_bytes, volumes, disk_limit_bytes, segments };
         sizes.share_log_between(1);
         sizes
     }
@@ -80,6 +85,16 @@ impl Sizes {
         let volumes = volumes.max(1) as u64;
         let segment_bytes =
             (self.budget_bytes as u64 / 8 / volumes).clamp(256 << 10, self.max_segment_bytes);
-        self.segments.set(1 << segment_bytes.ilog2(), self.dirty_limit().log / volumes);
+        let disk_bytes = self.disk_limit_bytes.load(Relaxed) / volumes;
+        let retained_bytes = (self.dirty_limit().log / volumes).min(disk_bytes);
+        self.segments.set(1 << segment_bytes.min(disk_bytes / 2).max(1).ilog2(), retained_bytes);
+    }
+
+    /// Gives what may await a checkpoint, so that the logs leave the disk room to make it.
+    pub fn fit_to_disk(&self, available_bytes: u64) -> Room {
+        let limit_bytes = (available_bytes / 4).max(LEAST_DISK_LIMIT_BYTES);
+        self.disk_limit_bytes.store(limit_bytes, Relaxed);
+        self.share_log_between(self.volumes.load(Relaxed));
+        Room { memory: limit_bytes, log: limit_bytes }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::volume::Totals;
 use super::{Engine, FamilyState, TenantState};
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result, VolumeState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -34,7 +34,9 @@ pub(crate) struct VolumeReport {
     pub totals: Totals,
     pub open: bool,
     pub log_bytes: u64,
-    pub failure: Option<Error>,
+    pub state: VolumeState,
+    /// Why it is not writable.
+    pub reason: Option<Error>,
 }
 
 impl Engine {
@@ -73,11 +75,23 @@ impl Engine {
             if volume.listed.load(Ordering::Acquire) { None } else { self.pin(tenant).err() };
         let (mut totals, open) = (volume.totals.lock().clone(), volume.open.load());
         let Some(open) = &*open else {
-            return Ok(VolumeReport { totals, open: false, log_bytes: 0, failure: unopened });
+            let (state, reason) = match unopened {
+                // Each use tries to open it again.
+                Some(error) if error.kind() == ErrorKind::Io => {
+                    (VolumeState::Retrying, Some(error))
+                }
+                Some(error) => (VolumeState::Failed, Some(error)),
+                None => self.state_of_store(),
+            };
+            return Ok(VolumeReport { totals, open: false, log_bytes: 0, state, reason });
         };
         totals.add_syncs(open.log.sync_counts());
-        let (log_bytes, failure) = (open.log.disk_bytes(), open.failure.get().cloned());
-        Ok(VolumeReport { totals, open: true, log_bytes, failure })
+        let (log_bytes, (state, reason)) = (open.log.disk_bytes(), self.state_of(open));
+        Ok(VolumeReport { totals, open: true, log_bytes, state, reason })
+    }
+
+    pub fn root_report(&self) -> Result<VolumeReport> {
+        self.volume_report(&self.root)
     }
 
     /// How many of the family's keys await a checkpoint.

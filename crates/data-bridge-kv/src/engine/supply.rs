@@ -8,7 +8,7 @@ use super::budget::{Requester, Room};
 use super::call;
 use super::volume::{OpenVolume, Order};
 use super::writer::Writer;
-use crate::model::{Error, Result};
+use crate::model::{Error, ErrorKind, Result};
 use crate::observe::{Place, Stage};
 use kv_wal::SpareClaim;
 use parking_lot::{MutexGuard, RwLockReadGuard};
@@ -17,10 +17,15 @@ use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+/// A write fails if a setback or a lack of space is still there after this many tries to end it.
+const MAX_CURES: u32 = 3;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Lack {
     /// A family was cleared meanwhile.
     Table,
+    /// The volume has had a setback, or the disk is full.
+    Health,
     /// With the most that the write could need, whatever is dirty by its next attempt.
     Room(Room),
     /// With the record's size.
@@ -43,6 +48,8 @@ pub(super) struct Held<'a> {
     /// The volume that the budget wants checkpointed.
     pub due: Option<Weak<OpenVolume>>,
     was_cleared: bool,
+    /// How often it has tried to end a setback or a lack of space.
+    cures: u32,
     attempts: u64,
 }
 
@@ -82,14 +89,32 @@ impl<'a> Writer<'a> {
                 self.give_back();
                 self.held().catalog.get_or_insert_with(|| tenant.volume.changing.lock());
             }
+            Lack::Health => {
+                self.give_back();
+                engine.make_writable(open)?;
+                self.count_cure(None)?;
+            }
             Lack::Room(need) => self.reserve(need)?,
             Lack::Segment(bytes) => {
                 call::may_block()?;
                 self.unshare();
-                engine.observer.time(Stage::Sync, Place::tenant(&tenant.name), || {
+                let made = engine.observer.time(Stage::Sync, Place::tenant(&tenant.name), || {
                     self.held().spare.get_or_insert_with(|| open.log.claim_spare());
                     open.make_room(bytes)
-                })?;
+                });
+                match made {
+                    Ok(()) => engine.fit_to_disk(),
+                    Err(error) if error.is_disk_full() && open.log.failure().is_none() => {
+                        self.give_back();
+                        engine.note_if_full(&error);
+                        self.count_cure(Some(error))?;
+                        engine.make_space(open);
+                    }
+                    Err(error) if open.log.failure().is_some() => {
+                        return Err(engine.fail(open, &error));
+                    }
+                    Err(error) => return Err(error),
+                }
             }
             Lack::Tenant => {
                 self.unshare();
@@ -104,6 +129,16 @@ impl<'a> Writer<'a> {
             }
         }
         Ok(())
+    }
+
+    fn count_cure(&mut self, cause: Option<Error>) -> Result<()> {
+        self.held().cures += 1;
+        if self.held().cures <= MAX_CURES {
+            return Ok(());
+        }
+        let again =
+            || Error::new(ErrorKind::Io, "the disk keeps failing and recovering; try again");
+        Err(cause.unwrap_or_else(again))
     }
 
     fn reserve(&mut self, need: Room) -> Result<()> {
@@ -124,7 +159,10 @@ impl<'a> Writer<'a> {
         }
         let Some(reserved) = reserved else {
             open.check_writable()?;
-            return Err(Error::would_block());
+            call::check_wanted()?;
+            call::may_block()?;
+            // Its volume is stuck, and holds as many deletions as it may.
+            return self.supply(Lack::Health);
         };
         self.held().reserved = reserved;
         Ok(())

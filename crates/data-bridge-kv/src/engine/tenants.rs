@@ -16,6 +16,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+/// A tenant's directory, by id, that should be gone.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Leftover {
+    /// Its tenant was dropped, and the catalog lists it as doomed.
+    Doomed(u64),
+    /// It was never listed. The next opening would list it, even if its name had been dropped
+    /// since, so no tenant is dropped while it is there.
+    Unlisted(u64),
+}
+
 impl Engine {
     /// The store's directory, if each tenant has its own volume there.
     fn own_volumes(&self) -> Option<&Directory> {
@@ -54,16 +64,15 @@ impl Engine {
             }
             let Some(directory) = self.own_volumes() else { return self.list_tenant(name, id) };
             let open = self.pin(&self.root)?;
-            open.check_writable()?;
+            self.make_writable(&open)?;
             let id = self.spare_tenant_id.fetch_max(id, Ordering::Relaxed).max(id);
             self.spare_tenant_id.store(id + 1, Ordering::Relaxed);
             let dir = directory.tenant_volume(id);
             let made = recover::create_volume(directory, &dir, name);
-            made.and_then(|()| self.list_tenant(name, id)).inspect_err(|error| {
-                // If the root has failed, the listing may be in its log. If not, the directory must
-                // go: the next opening would list it, even if its name had been dropped since.
-                if open.check_writable().is_ok() && remove_unlisted(directory, &dir).is_err() {
-                    self.fail(&open, error);
+            made.and_then(|()| self.list_tenant(name, id)).inspect_err(|_| {
+                // If the root has failed, the listing may be in its log.
+                if open.check_writable().is_ok() {
+                    self.remove_or_keep(directory, Leftover::Unlisted(id));
                 }
             })
         })
@@ -104,6 +113,7 @@ impl Engine {
             amendment.listed.push(Listing::Doomed { id: tenant.id });
             let root = self.pin(&self.root)?;
             root.check_writable()?;
+            self.clear_leftovers(directory)?;
             let doomed =
                 self.amend(&self.root, &amendment).and_then(|()| self.sync_tenant(&self.root));
             // If the root's log failed, the next opening may find the record and remove the tenant,
@@ -117,12 +127,46 @@ impl Engine {
             end_families(Seq(0));
             drop(changing);
             self.tenants.write().remove(name);
-            // The tenant is gone either way, and the next opening tries its files again.
-            if let Err(error) = call::plain(|| self.bury(directory, tenant.id)) {
-                tracing::warn!(tenant = name, %error, "could not remove a dropped tenant's files");
-            }
+            self.remove_or_keep(directory, Leftover::Doomed(tenant.id));
             Ok(true)
         })
+    }
+
+    /// What cannot be removed now is tried again at each tick, and at the next opening.
+    fn remove_or_keep(&self, directory: &Directory, leftover: Leftover) {
+        if self.read_only.is_none()
+            && let Err(error) = self.remove_leftover(directory, leftover)
+        {
+            tracing::warn!(?leftover, %error, "could not remove a tenant's files yet");
+            self.leftovers.lock().push(leftover);
+        }
+    }
+
+    fn remove_leftover(&self, directory: &Directory, leftover: Leftover) -> Result<()> {
+        // It must be done even if the caller has gone.
+        call::plain(|| match leftover {
+            Leftover::Doomed(id) => self.bury(directory, id),
+            Leftover::Unlisted(id) => remove_unlisted(directory, &directory.tenant_volume(id)),
+        })
+    }
+
+    pub(super) fn remove_leftovers(&self) -> Result<()> {
+        let Some(directory) = self.own_volumes() else { return Ok(()) };
+        self.with_catalog(&self.root, |_| self.clear_leftovers(directory))
+    }
+
+    /// Fails if an unlisted directory is still there. The caller holds the root's catalog lock.
+    fn clear_leftovers(&self, directory: &Directory) -> Result<()> {
+        let (leftovers, mut outcome) = (std::mem::take(&mut *self.leftovers.lock()), Ok(()));
+        for leftover in leftovers {
+            if let Err(error) = self.remove_leftover(directory, leftover) {
+                self.leftovers.lock().push(leftover);
+                if let Leftover::Unlisted(_) = leftover {
+                    outcome = Err(error);
+                }
+            }
+        }
+        outcome
     }
 
     fn bury(&self, directory: &Directory, id: u64) -> Result<()> {
@@ -142,11 +186,11 @@ impl Engine {
             Listing::Doomed { id } => doomed.push(id),
             Listing::Family { .. } => {}
         })?;
-        doomed.iter().try_for_each(|id| self.bury(directory, *id))?;
+        doomed.iter().for_each(|id| self.remove_or_keep(directory, Leftover::Doomed(*id)));
         let found = BTreeSet::from_iter(directory.tenant_ids()?);
         let last_id = found.iter().chain(&listed).chain(&doomed).max().copied().unwrap_or(0);
         self.spare_tenant_id.store(last_id.saturating_add(1), Ordering::Relaxed);
-        for &id in found.iter().rev().filter(|id| !listed.contains(id)) {
+        for &id in found.iter().rev().filter(|id| !listed.contains(id) && !doomed.contains(id)) {
             self.adopt(directory, id)?;
         }
         Ok(())
@@ -154,17 +198,32 @@ impl Engine {
 
     fn adopt(&self, directory: &Directory, id: u64) -> Result<()> {
         let dir = directory.tenant_volume(id);
-        if !kv_wal::Recovery::exists(&*directory.fs, &dir).map_err(Error::log)? {
-            return remove_unlisted(directory, &dir);
+        let reader = directory.read_only();
+        if kv_wal::Recovery::exists(&*reader.fs, &dir).map_err(Error::log)? {
+            let (_, note) = recover::open_log(&reader, &dir)?;
+            // If the name is taken, listing this directory failed and the caller made another.
+            if self.find_tenant(&note.tenant)?.is_none() {
+                return self.list_found(directory, &note.tenant, id);
+            }
         }
-        let (_, note) = recover::open_log(directory, &dir)?;
-        // If the name is taken, listing this directory failed and the caller made another.
-        if self.find_tenant(&note.tenant)?.is_none() {
-            directory.sync(dir.parent().unwrap_or(&dir))?;
-            self.list_tenant(&note.tenant, id)?;
-            return Ok(());
+        self.remove_or_keep(directory, Leftover::Unlisted(id));
+        Ok(())
+    }
+
+    /// While the catalog cannot be written, each opening finds the tenant anew.
+    fn list_found(&self, directory: &Directory, name: &str, id: u64) -> Result<()> {
+        let synced =
+            directory.sync(&directory.tenant_volume(id)).and(directory.sync(&directory.tenants()));
+        synced.or_else(|error| if error.is_unwritable() { Ok(()) } else { Err(error) })?;
+        match self.list_tenant(name, id) {
+            Err(error)
+                if self.read_only.is_some() || error.is_disk_full() || error.is_unwritable() =>
+            {
+                self.tenants.write().insert(name.to_owned(), self.new_tenant(name, id));
+                Ok(())
+            }
+            listed => listed.map(drop),
         }
-        remove_unlisted(directory, &dir)
     }
 }
 

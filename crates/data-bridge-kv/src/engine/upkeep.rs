@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::checkpoint::Scope;
+use super::health::Urgency;
 use super::jobs::Lane;
 use super::volume::{OpenVolume, Task};
 use crate::base::Effort;
@@ -33,6 +34,9 @@ impl Engine {
             if self.directory.is_some() && open.log.durable() < last {
                 self.schedule(&open, Task::Sync);
             }
+            if self.read_only.is_some() || self.schedule_mending(&open) {
+                continue;
+            }
             let (header, mut seen) = (open.header.load(), open.seen.lock());
             if seen.seq < last {
                 (seen.seq, seen.written) = (last, now);
@@ -48,7 +52,9 @@ impl Engine {
                 self.schedule(&open, Task::Sweep);
             }
         }
+        self.fit_to_disk();
         self.schedule_trim();
+        self.schedule_chores();
         self.jobs.stand_in();
     }
 
@@ -61,6 +67,22 @@ impl Engine {
                 engine.trim_pool();
             };
             self.jobs.submit(Lane::Checkpoint, Box::new(trim));
+        }
+    }
+
+    /// Saves the clock, and removes the files that a failure has left behind.
+    fn schedule_chores(&self) {
+        let has_chores = self.clock.is_due_for_saving() || !self.leftovers.lock().is_empty();
+        if has_chores && self.read_only.is_none() && !self.chores_queued.swap(true, SeqCst) {
+            let me = self.me.clone();
+            let chores = move || {
+                let Some(engine) = me.upgrade() else { return };
+                // The next tick tries again.
+                let _ = engine.save_clock();
+                let _ = engine.remove_leftovers();
+                engine.chores_queued.store(false, SeqCst);
+            };
+            self.jobs.submit(Lane::Log, Box::new(chores));
         }
     }
 
@@ -91,7 +113,9 @@ impl Engine {
         };
         let lane = match task {
             Task::Sync | Task::PrepareSegment => Lane::Log,
-            Task::Relieve | Task::Tidy | Task::Sweep | Task::Retire => Lane::Checkpoint,
+            Task::Relieve | Task::Tidy | Task::Sweep | Task::Retire | Task::Mend => {
+                Lane::Checkpoint
+            }
         };
         self.jobs.submit(lane, Box::new(job));
     }
@@ -112,12 +136,17 @@ impl Engine {
                 if let Err(error) = open.prepare_log() {
                     tracing::warn!(tenant = open.name, %error, "could not prepare a log segment");
                 }
+                self.fit_to_disk();
                 Ok(())
             }),
+            Task::Retire => open.close_retired(|base| !base.is_read()),
+            Task::Mend => drop(self.mend(open, Urgency::IfDue)),
+            Task::Tidy | Task::Sweep if self.is_ailing(open) => {}
+            // Writers are waiting for this one, unless a setback has sent them away.
+            Task::Relieve if open.setback().is_some() => {}
             Task::Relieve => drop(self.checkpoint(open, Scope::Writes, Effort::Steady)),
             Task::Tidy => drop(self.checkpoint(open, Scope::Writes, Effort::Full)),
             Task::Sweep => drop(self.checkpoint(open, Scope::Expired, Effort::Steady)),
-            Task::Retire => open.close_retired(|base| !base.is_read()),
         }
     }
 

@@ -305,6 +305,7 @@ impl Pending {
         let _pinned = view.open.clone();
         drop(view);
         tenant.ticket.give_way()?;
+        engine.save_clock_for(writes)?;
         Ok(engine.write_with(&tenant, writes, &mut watching)?.ok_or(watching.conflict))
     }
 }

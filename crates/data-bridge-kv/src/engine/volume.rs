@@ -2,10 +2,13 @@
 
 use super::FamilyState;
 use super::budget::Room;
+use super::checkpoint::Unfinished;
 use super::delta::Delta;
 use super::family::Table;
 use super::gaps::Gaps;
+use super::health::Setback;
 use super::long_write::LongAppend;
+use super::recover::{Detached, Recovered};
 use super::waiters::Waiters;
 use crate::base::{Base, Header, Tables};
 use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
@@ -85,6 +88,8 @@ pub(super) struct Order {
     pub credit: Room,
     /// Why the volume takes no more writes.
     pub refusal: Option<Error>,
+    /// Why it takes no new values for now.
+    pub setback: Option<Box<Setback>>,
     /// The last record of the last checkpoint to begin.
     pub cut: Seq,
     /// The newest snapshot's sequence, whether or not it is still open.
@@ -93,6 +98,8 @@ pub(super) struct Order {
     pub active: Arc<Delta>,
     /// For those up to `cut`, until their checkpoint has marked them all clean.
     pub frozen: Option<Arc<Delta>>,
+    /// The checkpoint of `frozen`.
+    pub unfinished: Option<Unfinished>,
     /// Tables that were dropped after `cut`.
     pub dropped: Vec<TableId>,
     /// Room from the budget since `cut`.
@@ -121,6 +128,8 @@ pub(super) enum Task {
     Sweep,
     /// The last snapshot of a base that compaction has replaced is gone.
     Retire,
+    /// It has had a setback, or the disk is full.
+    Mend,
 }
 
 /// What background work saw when it last looked.
@@ -151,12 +160,16 @@ pub(super) struct OpenVolume {
     pub long_append: LongAppend,
     /// Read-locked to prepare a segment, so that no file appears after closing. `true` while open.
     pub files: RwLock<bool>,
-    /// The first error that stopped it from taking writes.
+    /// Set while its log has been replayed into memory only. It changes under the base's mutex.
+    pub detached: Mutex<Option<Detached>>,
+    /// `None` in memory.
+    pub dir: Option<PathBuf>,
+    /// The error that has stopped its writes for good.
     pub failure: OnceLock<Error>,
     /// Its account with the budget.
     pub account: u64,
     /// For each task, how often it has been asked for since its job was queued.
-    pub requests: [AtomicU64; 6],
+    pub requests: [AtomicU64; 7],
     pub seen: Mutex<Seen>,
     pub totals: Arc<Mutex<Totals>>,
     /// For messages: the tenant's name, if the volume is its own.
@@ -167,7 +180,7 @@ impl OpenVolume {
     pub fn new(
         volume: &Volume,
         name: &str,
-        (log, base, header): (Log<Order>, Base, Header),
+        Recovered { log, base, header, detached }: Recovered,
         account: u64,
     ) -> OpenVolume {
         let now = Instant::now();
@@ -185,6 +198,8 @@ impl OpenVolume {
             installing: RwLock::new(()),
             long_append: LongAppend::default(),
             files: RwLock::new(true),
+            detached: Mutex::new(detached),
+            dir: volume.dir.clone(),
             failure: OnceLock::new(),
             account,
             requests: Default::default(),
@@ -223,9 +238,14 @@ impl OpenVolume {
     /// Closes the replaced bases that are `done`.
     pub fn close_retired(&self, done: impl Fn(&Base) -> bool) {
         let closing = Vec::from_iter(self.retired.lock().extract_if(.., |base| done(base)));
-        closing.into_iter().for_each(Base::discard);
+        closing.into_iter().for_each(|mut base| base.abandon());
     }
 
+    pub fn is_detached(&self) -> bool {
+        self.detached.lock().is_some()
+    }
+
+    /// Fails if it will never take a write again.
     pub fn check_writable(&self) -> Result<()> {
         self.log.lock().refusal.clone().map_or(Ok(()), Err)
     }

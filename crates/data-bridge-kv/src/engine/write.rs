@@ -64,6 +64,10 @@ pub(super) trait Rider {
     fn dropped_tables(&self) -> &[TableId] {
         &[]
     }
+    /// Whether the write is there to remove something, whatever its rows are.
+    fn removes(&self) -> bool {
+        false
+    }
     /// `false` abandons the write.
     fn admit(&mut self) -> bool {
         true
@@ -80,6 +84,7 @@ impl Engine {
     #[inline]
     pub fn write(&self, tenant: &TenantState, writes: &[Write<'_>]) -> Result<Owed> {
         tenant.ticket.give_way()?;
+        self.save_clock_for(writes)?;
         Ok(self.write_with(tenant, writes, &mut ())?.unwrap_or_default())
     }
 
@@ -118,6 +123,9 @@ impl Engine {
         mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
     ) -> Result<(T, Owed)> {
         tenant.ticket.give_way()?;
+        if self.clock.is_unsaved() {
+            self.save_clock()?;
+        }
         let open = self.pin(tenant)?;
         let mut writer = Writer::new(self, tenant, &open);
         // What the base had for the key in this table, at this position; and the table's birth.

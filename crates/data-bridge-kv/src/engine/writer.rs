@@ -2,6 +2,7 @@
 
 use super::budget::Room;
 use super::delta::{Delta, INDEX_BYTES};
+use super::health::REOPEN;
 use super::read::place;
 use super::supply::{Held, Lack};
 use super::volume::{OpenVolume, Order, Task};
@@ -272,7 +273,7 @@ pub(super) struct Append<'a> {
     pub tenant: &'a TenantState,
     pub open: &'a OpenVolume,
     pub payload: Payload<'a>,
-    /// At least one of its rows for each table that it writes.
+    /// At least one of its rows for each table that it writes, and a value if it writes any.
     pub rows: &'a [Staged<'a>],
     /// How much more memory will await a checkpoint.
     pub memory_bytes: u64,
@@ -299,6 +300,9 @@ impl Append<'_> {
             return Err(refusal.clone());
         }
         self.tenant.check_alive()?;
+        if (tail.setback.is_some() || self.engine.space.is_short()) && !self.may_cure(rider) {
+            return Ok(Attempt::Lacks(Lack::Health));
+        }
         for row in self.rows {
             match row.family.cache_id() {
                 CacheId::NONE => return Err(row.family.dropped()),
@@ -317,7 +321,8 @@ impl Append<'_> {
             return Ok(Attempt::Abandoned);
         }
         let spare = held.as_ref().and_then(|held| held.spare.as_ref());
-        let appended = tail.append(&self.payload, spare).map_err(Error::log);
+        let appended = tail.append(&self.payload, spare);
+        let appended = appended.map_err(|error| Error::log(error).advising(REOPEN));
         // The record may have reached the file all the same, and callers tell so by the refusal.
         let Some(seq) = appended.inspect_err(|error| tail.refusal = Some(error.clone()))? else {
             return Ok(Attempt::Lacks(Lack::Segment(self.payload.stored_bytes())));
@@ -329,6 +334,13 @@ impl Append<'_> {
         tail.dropped.extend(rider.dropped_tables());
         rider.appended(seq);
         Ok(Attempt::Written(seq))
+    }
+
+    /// Whether it only removes things, and has a log to go to.
+    #[cold]
+    fn may_cure(&self, rider: &impl Rider) -> bool {
+        (rider.removes() || self.rows.iter().all(|row| row.expiry == Expiry::DELETED))
+            && !self.open.is_detached()
     }
 
     /// Gives the volume each kind of room of which it has too little.

@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -36,6 +37,8 @@ pub enum ErrorKind {
     Closed,
     /// The snapshot or scan can no longer be read; make a new one.
     SnapshotLost,
+    /// The store is open for reading only. Nothing was changed.
+    ReadOnly,
 }
 
 /// Errors that the engine answers itself.
@@ -52,7 +55,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     signal: Option<Signal>,
-    source: Option<Arc<std::io::Error>>,
+    source: Option<Arc<io::Error>>,
 }
 
 /// A failed call. The message says what failed, where, and what to do.
@@ -102,6 +105,27 @@ impl Error {
         Error::new(ErrorKind::Io, format!("the engine panicked ({text}); open the store again"))
     }
 
+    /// The system's reason, if the file system refused. Such a cause may pass.
+    pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.0.source.as_ref().map(|source| source.kind())
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self.io_kind(), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+
+    pub(crate) fn is_unwritable(&self) -> bool {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        matches!(self.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    /// The same error, with the way out.
+    pub(crate) fn advising(&self, advice: &str) -> Error {
+        let Details { kind, message, signal, source } = &*self.0;
+        let (message, source) = (format!("{message}; {advice}"), source.clone());
+        Error(Arc::new(Details { kind: *kind, message, signal: *signal, source }))
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::InvalidInput, message)
     }
@@ -118,6 +142,13 @@ impl Error {
         Error::log(kv_wal::Error::corrupt(path, reason))
     }
 
+    pub(crate) fn newer_base(path: &Path, version: u8) -> Error {
+        let path = path.display();
+        let message =
+            format!("{path} has redb's file format {version}, which needs a newer release");
+        Error::new(ErrorKind::UnsupportedFormat, message)
+    }
+
     /// For intact files in the wrong place, whose rows must not pass for the right ones.
     pub(crate) fn misplaced(path: &Path, how: &str) -> Error {
         let advice = "put the right one back, or move it away to repair the store without it";
@@ -125,7 +156,7 @@ impl Error {
     }
 
     /// For `map_err`: names what was tried, and on which file.
-    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |source| Error::log(kv_wal::Error::io(action, path)(source))
     }
 
@@ -138,7 +169,7 @@ impl Error {
             }
             kv_wal::Error::UnsupportedFormat { .. } => (ErrorKind::UnsupportedFormat, ""),
             kv_wal::Error::TooLarge(_) => (ErrorKind::TooLarge, ""),
-            _ => (ErrorKind::Io, "; put that right, then open the store again"),
+            _ => (ErrorKind::Io, ""),
         };
         let message = format!("{error}{advice}");
         let source = match error {

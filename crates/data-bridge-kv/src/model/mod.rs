@@ -18,7 +18,7 @@ pub(crate) use kv_wal::Seq;
 pub(crate) use merge::{Direction, Merge, Source};
 pub(crate) use range::Bounds;
 pub use range::KeyRange;
-pub use settings::{Durability, Layout, Ttl};
+pub use settings::{Durability, Layout, Ttl, VolumeState};
 pub use value::Value;
 
 /// Names one generation of a family in its volume's log and base. Never reused.

@@ -23,6 +23,23 @@ pub enum Durability {
     Buffered,
 }
 
+/// Whether a volume takes writes. Reads go on in every state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum VolumeState {
+    /// It takes every write.
+    Writable,
+    /// The store is open for reading only.
+    ReadOnly,
+    /// It takes only deletions, until the disk has room again.
+    DiskFull,
+    /// Some other error of the file system has stopped it. It tries again by itself.
+    Retrying,
+    /// It takes no writes until the store is opened again.
+    Failed,
+}
+
 /// How long a key has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

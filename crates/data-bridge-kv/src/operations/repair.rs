@@ -42,7 +42,8 @@ impl Options {
         let mut report =
             engine::repair(&self.settings, dir.as_ref(), |staged, tallies, report| {
                 let store = self.clone().open(staged)?;
-                for (name, tally) in tallies {
+                // The store's own rows are counted under no tenant's name.
+                for (name, tally) in tallies.iter().filter(|(name, _)| !name.is_empty()) {
                     restore(&store.tenant(name)?, tally, report)?;
                 }
                 store.close()

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod child;
+mod clock;
 mod closures;
 mod expiry;
 mod group_commit;
@@ -15,7 +16,10 @@ mod observe;
 mod opening;
 mod progress;
 mod queues;
+mod read_only;
 mod releasing;
+#[cfg(target_os = "linux")]
+mod shortages;
 mod snapshots;
 mod stats;
 mod support;

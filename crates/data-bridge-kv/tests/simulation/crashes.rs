@@ -55,8 +55,17 @@ fn every_crash_leaves_what_was_promised() {
     );
     eprintln!("{tally:#?}");
     if wanted >= DEFAULT_CRASHES {
-        let stages =
-            ["open", "recovery", "checkpoint", "background", "close", "compaction", "backup"];
+        let stages = [
+            "open",
+            "recovery",
+            "checkpoint",
+            "background",
+            "close",
+            "compaction",
+            "backup",
+            "repair",
+            "resuming",
+        ];
         let calls = [
             "create tenant",
             "drop tenant",
@@ -71,6 +80,7 @@ fn every_crash_leaves_what_was_promised() {
             assert!(tally.crashes.contains_key(label), "no crash came during {label}");
         }
         assert!(tally.faults > 0 && tally.recycled_segments > 0);
+        assert!(tally.resumed > 0 && tally.repairs > 0);
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::model::{State, look_alike};
 use crate::perform::{perform, read_back};
 use crate::step::{Action, Edit, Load, TENANTS};
+use crate::support::contents;
 use crate::{DIR, DURABILITIES, LAYOUTS, model, options, pick};
 use data_bridge_kv::{ErrorKind, Options, Result, Store, internal};
 use fastrand::Rng;
@@ -161,15 +162,44 @@ fn a_newer_format_is_refused_and_left_untouched() {
             let (disk, path) = (specimen.disk.after_kill(), Path::new(DIR).join(name));
             let newer = Envelope { magic, version: 2 }.seal(b"whatever a later release writes");
             disk.create(&path).unwrap().write_at(0, &newer).unwrap();
-            let contents = |disk: &SimDisk| {
-                Vec::from_iter(
-                    disk.files().into_iter().map(|(path, _)| (disk.read(&path).unwrap(), path)),
-                )
-            };
             let before = contents(&disk);
             let error = settings(&disk).open(DIR).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::UnsupportedFormat, "{error}");
             assert!(error.to_string().contains(name) && contents(&disk) == before);
         }
+    }
+}
+
+/// Gives both commits in a base's header the next version of redb's format, with right checksums.
+fn upgrade_base(disk: &SimDisk, path: &Path) {
+    const HEADER_AT: usize = 4096;
+    let old = disk.read(path).unwrap()[HEADER_AT..HEADER_AT + 324].to_vec();
+    let mut new = old.clone();
+    for slot in new[64..320].chunks_mut(128) {
+        slot[0] = 4;
+        let sum = xxhash_rust::xxh3::xxh3_128(&slot[..112]);
+        slot[112..].copy_from_slice(&sum.to_le_bytes());
+    }
+    // A CRC is linear, so the salt that seeds it drops out of the difference.
+    let change = crc32fast::hash(&old[..320]) ^ crc32fast::hash(&new[..320]);
+    new[320..].iter_mut().zip(change.to_le_bytes()).for_each(|(byte, mask)| *byte ^= mask);
+    disk.open(path).unwrap().write_at(HEADER_AT as u64, &new).unwrap();
+}
+
+#[test]
+fn a_base_in_a_newer_format_of_redb_is_refused_and_left_untouched() {
+    for specimen in Specimen::all().step_by(5) {
+        let disk = specimen.disk.after_kill();
+        upgrade_base(&disk, &Path::new(DIR).join("root/00000001.base"));
+        let before = contents(&disk);
+        let opened = [false, true].map(|read_only| settings(&disk).read_only(read_only).open(DIR));
+        for outcome in
+            opened.map(|it| it.map(drop)).into_iter().chain([settings(&disk).repair(DIR).map(drop)])
+        {
+            let error = outcome.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::UnsupportedFormat, "{error}");
+            assert!(error.to_string().contains("00000001.base"), "{error}");
+        }
+        assert!(contents(&disk) == before);
     }
 }

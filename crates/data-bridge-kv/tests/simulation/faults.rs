@@ -1,44 +1,12 @@
 //! What callers see when the disk fails.
 
+use crate::support::*;
 use crate::{DIR, DURABILITIES, LAYOUTS, options};
-use data_bridge_kv::{Durability, ErrorKind, Family, Layout, Store, internal};
-use kv_wal::sim::{Call, Fault, Op, SimDisk};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Barrier};
+use data_bridge_kv::{Durability, ErrorKind, Layout, Store, internal};
+use kv_wal::sim::{Fault, Op, SimDisk};
+use std::sync::Barrier;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
-
-fn is(call: Call<'_>, op: Op, extension: &str) -> bool {
-    call.op == op && call.path.extension().is_some_and(|found| found == extension)
-}
-
-/// Fails the call that `chosen` picks for the `nth` time, counting from 0. Gives the count.
-fn fail_once(disk: &SimDisk, nth: usize, chosen: fn(Call<'_>) -> bool) -> Arc<AtomicUsize> {
-    let seen = Arc::new(AtomicUsize::new(0));
-    let count = seen.clone();
-    disk.set_hook(move |_, call| {
-        (chosen(call) && count.fetch_add(1, SeqCst) == nth).then_some(Fault::Io)
-    });
-    seen
-}
-
-fn family(store: &Store, tenant: &str) -> Family {
-    store.tenant(tenant).unwrap().family("rows").unwrap()
-}
-
-fn value(number: u32) -> Vec<u8> {
-    format!("<{number:06}>").repeat(250).into_bytes()
-}
-
-fn assert_holds(family: &Family, numbers: impl IntoIterator<Item = u32>) {
-    for number in numbers {
-        let found = family.get(number.to_be_bytes()).unwrap();
-        assert!(found.as_deref() == Some(&value(number)), "row {number} is wrong or missing");
-    }
-}
-
-fn fill(family: &Family, count: u32) {
-    family.set_many((0..count).map(|number| (number.to_be_bytes(), value(number)))).unwrap();
-}
 
 #[test]
 fn a_full_disk_fails_writes_with_the_cause_and_loses_none_that_returned() {

@@ -5,10 +5,14 @@ mod crashes;
 mod damage;
 mod decoders;
 mod faults;
+mod full_disk;
 mod history;
 mod model;
 mod perform;
+mod repairs;
+mod resuming;
 mod step;
+mod support;
 mod watcher;
 mod world;
 

@@ -2,15 +2,19 @@
 //!
 //! A process takes random steps. During each, the disk is copied as a crash would leave it; each
 //! copy is then opened, read in full, and compared with the states that the promises allow. The
-//! next process starts on one of those copies, or on what closing the store left.
+//! next process starts on one of those copies, or on what closing the store left, and sometimes on
+//! what a repair has made of that.
 
 use crate::history::{Crash, History};
 use crate::model::{self, Answer, State, live, look_alike};
 use crate::perform::{perform, read_back, scanned};
 use crate::step::{Action, Load, TENANTS};
+use crate::support::{contents, tick};
 use crate::watcher::{Watcher, Wreck};
 use crate::{DIR, DURABILITIES, LAYOUTS, options, pick};
-use data_bridge_kv::{Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, internal};
+use data_bridge_kv::{
+    Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, VolumeState, internal,
+};
 use fastrand::Rng;
 use kv_wal::sim::{Fault, SimDisk};
 use std::collections::BTreeMap;
@@ -27,6 +31,9 @@ pub struct Tally {
     pub crashes: BTreeMap<&'static str, u64>,
     pub faults: u64,
     pub recycled_segments: u64,
+    /// Volumes that took writes again after a fault, and repairs that rebuilt something.
+    pub resumed: u64,
+    pub repairs: u64,
     /// Of every call on the disk.
     pub digest: u64,
 }
@@ -42,17 +49,19 @@ impl Tally {
         }
         self.faults += more.faults;
         self.recycled_segments += more.recycled_segments;
+        self.resumed += more.resumed;
+        self.repairs += more.repairs;
         self.digest ^= more.digest;
     }
 }
 
 pub struct World {
-    rng: Rng,
+    pub rng: Rng,
     layout: Layout,
     load: Load,
     clock_s: Arc<AtomicU64>,
     histories: [History; TENANTS.len()],
-    tally: Tally,
+    pub tally: Tally,
     verbose: bool,
 }
 
@@ -80,6 +89,9 @@ impl World {
         for _ in 0..PROCESSES {
             let wreck = world.run_process(disk);
             world.note(format_args!("carrying on after {:?} at {}", wreck.crash, wreck.place));
+            if world.rng.u8(..6) == 0 {
+                world.damage_and_repair(&wreck);
+            }
             // Looking at a copy leaves the real recovery to the next process.
             let found = world.recover(&wreck.disk.after_kill(), wreck.crash).1;
             for (history, found) in world.histories.iter_mut().zip(found) {
@@ -90,7 +102,7 @@ impl World {
         world.tally
     }
 
-    fn note(&self, line: std::fmt::Arguments<'_>) {
+    pub fn note(&self, line: std::fmt::Arguments<'_>) {
         if self.verbose {
             eprintln!("{:.400}", line.to_string());
         }
@@ -100,7 +112,7 @@ impl World {
         self.clock_s.load(Relaxed)
     }
 
-    fn options(&mut self, disk: &SimDisk) -> data_bridge_kv::Options {
+    pub fn options(&mut self, disk: &SimDisk) -> data_bridge_kv::Options {
         let clock_s = self.clock_s.clone();
         let clock = move || Duration::from_secs(clock_s.load(Relaxed));
         internal::simulated(internal::with_clock(options(disk), clock), self.rng.u64(..))
@@ -150,7 +162,16 @@ impl World {
 
     fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
         let run_jobs = || while internal::run_job(store) {};
-        let (label, outcome) = match self.rng.u8(..16) {
+        let (label, outcome) = match self.rng.u8(..18) {
+            8 => return self.resume(process, store),
+            // Another program fills the disk.
+            9 if self.rng.bool() => {
+                let free_bytes = pick(&mut self.rng, &[0, 0, 20_000, 100_000, 500_000]);
+                self.note(format_args!("the disk has {free_bytes} bytes left"));
+                process.disk.set_capacity(Some(process.disk.used_bytes() + free_bytes));
+                process.watcher.lock().faults += 1;
+                return Ok(());
+            }
             0 => ("sync", store.sync()),
             1 | 2 => ("checkpoint", store.checkpoint()),
             3 | 4 => {
@@ -185,6 +206,27 @@ impl World {
             self.mark_synced();
         }
         Ok(())
+    }
+
+    /// Takes every cause of a fault away for one tick. Only a failed log may outlast that.
+    fn resume(&mut self, process: &mut Process, store: &Store) -> Alive {
+        let states = || {
+            let stats = store.stats().unwrap();
+            let volumes = stats.tenants.into_iter().map(|tenant| tenant.volume).chain([stats.root]);
+            Vec::from_iter(volumes.map(|volume| (volume.state, volume.reason.unwrap_or_default())))
+        };
+        let fault_odds = std::mem::take(&mut process.watcher.lock().fault_odds);
+        let before = states();
+        process.disk.set_capacity(None);
+        // A job that was queued before the cause was gone may have failed since.
+        (0..2).for_each(|_| tick(store));
+        for ((was, _), (is, reason)) in before.into_iter().zip(states()) {
+            let log_failed = is == VolumeState::Failed && reason.contains(".log: ");
+            assert!(is == VolumeState::Writable || log_failed, "a volume is {is:?}: {reason}");
+            self.tally.resumed += u64::from(was != is && is == VolumeState::Writable);
+        }
+        process.watcher.lock().fault_odds = fault_odds;
+        self.conclude(process, "resuming", Ok(())).map(drop)
     }
 
     /// A backup must either not open, or hold exactly what the store did.
@@ -317,8 +359,12 @@ impl World {
         self.note(format_args!("  {:?} before {}", wreck.crash, wreck.place));
         *self.tally.crashes.entry(label).or_default() += 1;
         let deeper = self.rng.u8(..12) == 0;
+        let seen = (self.rng.u8(..8) == 0).then(|| self.read_only(&wreck)).flatten();
         let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 10 * u32::from(deeper), 0);
         let (store, found) = self.recover(&wreck.disk, wreck.crash);
+        for (seen, found) in seen.iter().flatten().zip(&found) {
+            assert!(look_alike(seen, found, self.now_s()), "reading only showed another state");
+        }
         let served = deeper.then(|| wreck.disk.after_power_loss(self.rng.u64(..)));
         watcher.lock().crash_odds = 0;
         if deeper {
@@ -339,8 +385,26 @@ impl World {
         }
     }
 
+    /// What a crashed disk shows to a reader, who must change nothing. `None` if it has no store.
+    fn read_only(&mut self, wreck: &Wreck) -> Option<[State; TENANTS.len()]> {
+        let before = contents(&wreck.disk);
+        wreck.disk.set_hook(|_, call| {
+            assert!(!call.op.changes_disk(), "a reader made the call {call:?}");
+            None
+        });
+        let store = match self.options(&wreck.disk).read_only(true).open(DIR) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+            opened => opened.expect("a crashed store did not open for reading"),
+        };
+        let found = self.identify(&store, wreck.crash);
+        assert_eq!(store.verify().unwrap().damage, [], "a reader takes a crash for damage");
+        store.close().unwrap();
+        assert!(contents(&wreck.disk) == before);
+        Some(found)
+    }
+
     /// Opens a crashed disk, and gives the state of each tenant, which must be one that is allowed.
-    fn recover(&mut self, disk: &SimDisk, crash: Crash) -> (Doomed, [State; TENANTS.len()]) {
+    pub fn recover(&mut self, disk: &SimDisk, crash: Crash) -> (Doomed, [State; TENANTS.len()]) {
         let opened = self.options(disk).layout(self.layout).open(DIR);
         let store = Doomed(opened.expect("a crashed store did not open"), disk.clone());
         let found = self.identify(&store.0, crash);
@@ -359,7 +423,7 @@ impl World {
 }
 
 /// A store whose disk is of no more interest, and which closes at no cost by failing to.
-struct Doomed(Store, SimDisk);
+pub struct Doomed(pub Store, pub SimDisk);
 
 impl Drop for Doomed {
     fn drop(&mut self) {

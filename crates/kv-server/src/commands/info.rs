@@ -72,6 +72,7 @@ fn stats(scope: &Scope) -> Outcome<Vec<String>> {
     let mut own = scope.served.tenant.stats()?;
     // The cause names files.
     own.volume.failure = own.volume.failure.map(|_| "yes".into());
+    own.volume.reason = None;
     let mut own = json!(own);
     if store.layout() == Layout::SingleFile {
         own["volume"].take();

@@ -116,7 +116,7 @@ pub fn merge(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     Ok(())
 }
 
-/// `DBKV.PATCH key patch`: an array is RFC 6902, anything else RFC 7386. Replies with the result.
+/// `DBKV.PATCH key patch`: an array is RFC 6902, anything else RFC 7396. Replies with the result.
 pub fn patch(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let given = json(&args[2])?;
     let patch =

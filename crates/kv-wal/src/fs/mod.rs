@@ -104,6 +104,14 @@ pub trait File: Debug + Send + Sync + 'static {
     fn reserve(&self, _bytes: u64) -> io::Result<bool> {
         Ok(false)
     }
+    /// Claims `bytes` of disk space for an empty file, which stays empty; 0 gives it all back.
+    /// Where that is not possible it does nothing.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn hold_space(&self, _bytes: u64) -> io::Result<()> {
+        Ok(())
+    }
     /// Gives the disk space under `bytes` back, where that is possible. They then hold anything.
     ///
     /// Internal: it may change in any release.

@@ -147,6 +147,22 @@ impl Drop for Locked {
 #[derive(Debug)]
 pub(super) struct OsFile(pub(super) fs::File);
 
+#[cfg(target_os = "linux")]
+impl OsFile {
+    /// Changes which blocks the file has, and not its length, if the file system can.
+    fn allocate(
+        &self,
+        how: rustix::fs::FallocateFlags,
+        bytes: std::ops::Range<u64>,
+    ) -> io::Result<()> {
+        let flags = how | rustix::fs::FallocateFlags::KEEP_SIZE;
+        match rustix::fs::fallocate(&self.0, flags, bytes.start, bytes.end - bytes.start) {
+            Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+}
+
 impl File for OsFile {
     fn size(&self) -> io::Result<u64> {
         Ok(self.0.metadata()?.len())
@@ -210,11 +226,14 @@ impl File for OsFile {
 
     #[cfg(target_os = "linux")]
     fn punch(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
-        use rustix::fs::FallocateFlags;
-        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        match rustix::fs::fallocate(&self.0, flags, bytes.start, bytes.end - bytes.start) {
-            Ok(()) | Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
-            Err(errno) => Err(errno.into()),
+        self.allocate(rustix::fs::FallocateFlags::PUNCH_HOLE, bytes)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn hold_space(&self, bytes: u64) -> io::Result<()> {
+        match bytes {
+            0 => self.0.set_len(0),
+            _ => self.allocate(rustix::fs::FallocateFlags::empty(), 0..bytes),
         }
     }
 

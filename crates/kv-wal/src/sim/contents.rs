@@ -83,6 +83,8 @@ pub(super) struct Contents {
     durable: Image,
     /// Oldest first.
     unsynced: Vec<Change>,
+    /// Claimed beyond its end.
+    pub held_blocks: usize,
 }
 
 /// Each block that a span touches, and the part of the block.
@@ -101,7 +103,7 @@ impl Contents {
     }
 
     pub fn blocks(&self) -> usize {
-        self.cached.blocks.iter().flatten().count()
+        self.cached.blocks.iter().flatten().count() + self.held_blocks
     }
 
     pub fn read(&self, offset: u64, mut out: &mut [u8]) -> io::Result<()> {
@@ -195,6 +197,6 @@ impl Contents {
         let mut image = self.durable.clone();
         self.unsynced.iter().for_each(|change| image.apply(change, || luck.keeps()));
         image.cut(image.size);
-        Contents { cached: image.clone(), durable: image, unsynced: Vec::new() }
+        Contents { cached: image.clone(), durable: image, unsynced: Vec::new(), ..*self }
     }
 }

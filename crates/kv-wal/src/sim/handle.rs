@@ -96,6 +96,15 @@ impl File for Handle {
         if room < bytes { Err(Fault::Full.into()) } else { Ok(true) }
     }
 
+    fn hold_space(&self, bytes: u64) -> io::Result<()> {
+        let op = if bytes == 0 { Op::Resize } else { Op::Reserve };
+        let mut state = self.disk.begin(op, &self.path)?;
+        let (free_blocks, wanted) = (state.free_blocks(), (bytes as usize).div_ceil(BLOCK_BYTES));
+        let held = &mut state.file(self.inode)?.held_blocks;
+        *held = if bytes == 0 { 0 } else { wanted.clamp(*held, held.saturating_add(free_blocks)) };
+        if *held < wanted { Err(Fault::Full.into()) } else { Ok(()) }
+    }
+
     fn punch(&self, bytes: Range<u64>) -> io::Result<()> {
         self.disk.begin(Op::Punch, &self.path)?.file(self.inode)?.punch(bytes);
         Ok(())

@@ -2,6 +2,7 @@
 //! file whose header or allocator is damaged. This reader follows the last commit only, so it
 //! never meets an older version of a row. It writes nothing.
 
+mod free;
 mod layer;
 mod lists;
 mod node;
@@ -11,6 +12,7 @@ mod walk;
 
 use super::rows;
 use crate::model::{Bounds, Error, Merge, Result, Seq, TableId};
+pub(super) use free::free_pages;
 use kv_wal::fs::Fs;
 use layer::Layer;
 use lists::{Lists, list_trees, reasons};
@@ -47,6 +49,7 @@ impl Salvage {
             return Ok(Salvage { path: path.to_owned(), source: None, lists, faults });
         };
         let source = Source::new(file, path.to_owned(), salt)?;
+        source.check_format()?;
         let (roots, intact) = source.roots();
         faults.extend((!intact).then(|| "its header is damaged".to_owned()));
         if let Some(roots) = roots {

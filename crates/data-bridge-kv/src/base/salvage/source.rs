@@ -6,7 +6,7 @@
 //! change of four bytes that would explain it; and the hash tells whether any of those is true.
 
 use super::node::{Node, Pointer, Tree, Widths};
-use crate::base::pages::{self, HEADER_BYTES, file_offset, page_sum};
+use crate::base::pages::{self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_sum};
 use crate::base::sums::{PAGE_BYTES, Sums};
 use crate::model::{Error, Result};
 use kv_wal::envelope::Fields;
@@ -20,8 +20,6 @@ use xxhash_rust::xxh3::xxh3_128;
 const POLYNOMIAL: u32 = 0xEDB8_8320;
 /// Each candidate hashes the whole node, so in a larger one only changes of one byte are tried.
 const MAX_BURST_NODE_BYTES: usize = 64 << 10;
-const SLOT_BYTES: usize = 128;
-const FIRST_SLOT: usize = HEADER_BYTES - 2 * SLOT_BYTES;
 /// Its lowest bit says which slot is current.
 const FLAGS: usize = 9;
 
@@ -95,6 +93,18 @@ impl Source {
     pub fn new(file: Arc<dyn File>, path: PathBuf, salt: Option<u64>) -> Result<Source> {
         let pages = pages::count(file.size().map_err(Error::io("measure", &path))?);
         Ok(Source { file, path, salt, sums: Sums::new(1 << 20), pages })
+    }
+
+    /// Fails if the header is intact and of a newer format, in which nothing here would be right.
+    pub fn check_format(&self) -> Result<()> {
+        let mut stored = [0; HEADER_BYTES + 4];
+        read_what_is_there(&*self.file, file_offset(0), &mut stored);
+        let (header, sum) = stored.split_at(HEADER_BYTES);
+        let intact = match self.salt {
+            Some(salt) => page_sum(salt, 0, header).to_le_bytes() == sum,
+            None => (0..2).all(|slot| Roots::decode(header, slot).is_some()),
+        };
+        if intact { pages::check_format(header, &self.path) } else { Ok(()) }
     }
 
     /// The last commit, and whether the header matches its sum.

@@ -106,6 +106,9 @@ impl Backup<'_> {
             }
             root.list(Listing::Tenant { name: &tenant.name, id });
         }
+        // The times of expiry that were copied are by the store's clock.
+        self.engine.save_clock()?;
+        self.copy_tenant(&self.engine.root, 0, &mut root)?;
         root.finish()
     }
 

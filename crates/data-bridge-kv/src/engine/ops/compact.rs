@@ -8,8 +8,8 @@ use super::unless_dropped;
 use crate::base::Effort;
 use crate::engine::checkpoint::Scope;
 use crate::engine::directory::Directory;
-use crate::engine::recover::Note;
-use crate::engine::volume::OpenVolume;
+use crate::engine::health::Urgency;
+use crate::engine::recover::{Note, note_of};
 use crate::engine::{Engine, TenantState};
 use crate::model::{Error, Result};
 use parking_lot::MutexGuard;
@@ -21,6 +21,7 @@ const STEP_BYTES: u64 = 4 << 20;
 impl Engine {
     /// One volume's error does not keep the others from being compacted.
     pub fn compact(&self) -> Result<()> {
+        self.read_only.clone().map_or(Ok(()), Err)?;
         let owners = self.volume_owners()?;
         let outcomes = owners.iter().map(|owner| unless_dropped(self.compact_volume(owner)));
         outcomes.map(|outcome| outcome.map(drop)).fold(Ok(()), Result::and)
@@ -47,8 +48,9 @@ impl Engine {
         let mut slot = open.base.lock();
         self.check_open()?;
         owner.check_alive()?;
-        open.failure.get().cloned().map_or(Ok(()), Err)?;
         let base = slot.as_mut().ok_or_else(Error::closed)?;
+        self.read_only.clone().map_or(Ok(()), Err)?;
+        self.mend_base(&open, base, Urgency::Now)?;
         let old = note_of(&open, dir)?;
         let (base_number, salt) = (old.base_number + 1, next_salt(old.salt));
         let new = Note { base_number, salt, ..old.clone() };
@@ -59,7 +61,8 @@ impl Engine {
         };
         let header = next.header()?;
         directory.sync(dir)?;
-        // If this fails, the manifest may name either file, so neither may change again.
+        // If this fails, the manifest may name either file, so neither may change until the
+        // old manifest has been written again.
         self.guarded(&open, || open.log.set_note(&new.encode()).map_err(Error::log))?;
         open.publish(header);
         open.retired.lock().push(std::mem::replace(base, next));
@@ -73,10 +76,6 @@ impl Engine {
 /// Differs from the last, so that one file's pages fail the sums of the next.
 fn next_salt(salt: u64) -> u64 {
     salt.wrapping_add(1 << 40)
-}
-
-pub(super) fn note_of(open: &OpenVolume, dir: &Path) -> Result<Note> {
-    Note::decode(&open.log.note()).ok_or_else(|| Error::corrupt(dir, "its manifest names no base"))
 }
 
 /// The number in a file name, if the name is a base's.

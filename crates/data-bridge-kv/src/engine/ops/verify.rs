@@ -3,11 +3,11 @@
 //! The base's mutex keeps the log from being truncated, and redb's own lists in place, while those
 //! are read. The tables are read without it: a header pins their pages.
 
-use super::compact::note_of;
 use super::report::{Damage, Owner, VerifyReport};
 use super::unless_dropped;
 use crate::base::salvage::Salvage;
 use crate::engine::directory::Directory;
+use crate::engine::recover::note_of;
 use crate::engine::volume::OpenVolume;
 use crate::engine::{Engine, TenantState};
 use crate::model::{Error, Layout, Result, TableId};
@@ -18,7 +18,9 @@ use std::sync::Arc;
 impl Engine {
     pub fn verify(&self) -> Result<VerifyReport> {
         let (mut report, owners) = (VerifyReport::default(), self.volume_owners()?);
-        let Some(directory) = &self.directory else { return Ok(report) };
+        let Some(directory) = &self.directory.as_ref().map(Directory::read_only) else {
+            return Ok(report);
+        };
         report.note(directory.read_layout().map(drop), "", "")?;
         for owner in &owners {
             let mut found = VerifyReport::default();
@@ -47,6 +49,9 @@ impl Engine {
         for holds_still in [false, true] {
             let guard = open.base.lock();
             let position = guard.as_ref().ok_or_else(Error::closed)?.position();
+            let position = open.detached.lock().as_ref().map_or(position, |it| it.stored_position);
+            // What a failed change of the manifest has left is no damage.
+            open.log.restore_manifest().map_err(Error::log)?;
             let (header, note) = (open.header.load_full(), note_of(&open, dir)?);
             verify_log(directory, dir, &open, report)?;
             let file = note.base_file(directory, dir);
@@ -76,7 +81,7 @@ impl Engine {
         report: &mut VerifyReport,
     ) -> u64 {
         let tenants = match self.layout {
-            Layout::SingleFile => self.tenants.read().values().cloned().collect(),
+            Layout::SingleFile => self.tenants.read().values().chain([owner]).cloned().collect(),
             Layout::FilePerTenant => vec![owner.clone()],
         };
         let mut owners = BTreeMap::new();

@@ -54,7 +54,11 @@ pub(crate) fn repair(
     restore: impl FnOnce(&Path, &Tallies, &mut RepairReport) -> Result<()>,
 ) -> Result<RepairReport> {
     settings.check()?;
-    let directory = &Directory::new(settings.fs.clone(), dir)?;
+    if settings.read_only {
+        let message = "a repair writes to the store; repair it without read_only";
+        return Err(Error::new(ErrorKind::ReadOnly, message));
+    }
+    let directory = &Directory::new(settings.fs.clone(), dir)?.keeping_owner();
     check_is_store(directory)?;
     let _lock = directory.lock()?;
     let swap = Swap(directory);

@@ -75,7 +75,7 @@ impl Remains {
 
     /// redb also minds what no row depends on, such as the length of the file.
     fn try_opening(&mut self, directory: &Directory, dir: &Path) -> Result<()> {
-        let file = self.note.as_ref().map(|note| note.base_file(directory, dir));
+        let file = self.note.as_ref().map(|note| note.base_file(&directory.read_only(), dir));
         let file = file.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"));
         match file.and_then(|file| Base::open(file, 1 << 20, Access::ReadOnly)) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {

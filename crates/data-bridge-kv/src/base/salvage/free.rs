@@ -1,0 +1,80 @@
+//! Finds the pages that a base's last commit does not reach. It reads the branches of each tree,
+//! and of the leaves only the first, so it costs a small part of reading the file.
+
+use super::lists::list_trees;
+use super::node::{Pointer, Tree};
+use super::source::Source;
+use crate::base::BaseFile;
+use crate::model::Result;
+use kv_wal::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// No tree is this deep.
+const MAX_DEPTH: usize = 64;
+
+/// In order. There are none if any page on the way is damaged or cannot be read.
+pub(in crate::base) fn free_pages(
+    opened: Arc<dyn File>,
+    file: &BaseFile,
+) -> Result<Vec<Range<u64>>> {
+    let source = Source::new(opened, file.path.clone(), Some(file.salt))?;
+    let mut used = Used(vec![0; source.pages.div_ceil(64) as usize]);
+    if used.mark_all(&source).is_none() {
+        return Ok(Vec::new());
+    }
+    let mut free: Vec<Range<u64>> = Vec::new();
+    for page in (1..source.pages).filter(|page| !used.contains(*page)) {
+        match free.last_mut() {
+            Some(last) if last.end == page => last.end += 1,
+            _ => free.push(page..page + 1),
+        }
+    }
+    Ok(free)
+}
+
+/// A bit for each page.
+struct Used(Vec<u64>);
+
+impl Used {
+    fn contains(&self, page: u64) -> bool {
+        self.0[page as usize / 64] >> (page % 64) & 1 == 1
+    }
+
+    fn mark_all(&mut self, source: &Source) -> Option<()> {
+        let (Some(roots), true) = source.roots() else { return None };
+        for list in [roots.tables, roots.system] {
+            let (trees, names) = list_trees(source, list);
+            if !names.faults.is_empty() || !names.lost.is_empty() {
+                return None;
+            }
+            trees.into_values().chain([list]).try_for_each(|tree| self.mark_tree(source, tree))?;
+        }
+        Some(())
+    }
+
+    /// All leaves are at one depth, so a level whose first node is a leaf is the last.
+    fn mark_tree(&mut self, source: &Source, tree: Tree) -> Option<()> {
+        let children = |pointer: &Pointer| {
+            let fetched = source.fetch(*pointer, tree.widths);
+            Some(fetched.node.filter(|_| fetched.fault.is_none())?.0.children)
+        };
+        let (mut first, mut leaf_depth) = (tree.root, 0);
+        while let Some(pointer) = first.filter(|_| leaf_depth < MAX_DEPTH) {
+            first = children(&pointer)?.first().copied();
+            leaf_depth += usize::from(first.is_some());
+        }
+        let mut due = Vec::from_iter(tree.root.map(|root| (root, 0)));
+        while let Some((pointer, depth)) = due.pop() {
+            for page in pointer.first_page..pointer.first_page + pointer.pages {
+                let (word, bit) = (self.0.get_mut(page as usize / 64)?, 1 << (page % 64));
+                // A page that is reached twice is no tree's.
+                *word = (*word & bit == 0).then_some(*word | bit)?;
+            }
+            if depth < leaf_depth {
+                due.extend(children(&pointer)?.into_iter().map(|child| (child, depth + 1)));
+            }
+        }
+        Some(())
+    }
+}
