@@ -46,22 +46,23 @@ fn describe(error: &anyhow::Error) -> String {
 
 fn run(cli: Cli) -> Result<()> {
     let options = open::options(cli.memory_budget);
+    let reading = options.clone().read_only(true);
     match cli.command {
         Command::Set(args) => rows::set(options, args),
-        Command::Get(args) => rows::get(options, args),
+        Command::Get(args) => rows::get(reading, args),
         Command::Delete(args) => rows::delete(options, args),
-        Command::Scan(args) => rows::scan(options, args),
+        Command::Scan(args) => rows::scan(reading, args),
         Command::Put(args) => documents::put(options, args),
         Command::Patch(args) => documents::patch(options, args),
         Command::Index(args) => documents::index(options, args),
-        Command::Find(args) => documents::find(options, args),
+        Command::Find(args) => documents::find(reading, args),
         Command::Import(args) => import::run(options, args),
-        Command::Export(args) => documents::export(options, args),
-        Command::Stats(args) => upkeep::stats(options, args),
-        Command::Verify(args) => upkeep::verify(options, args),
+        Command::Export(args) => documents::export(reading, args),
+        Command::Stats(args) => upkeep::stats(reading, args),
+        Command::Verify(args) => upkeep::verify(reading, args),
         Command::Repair(args) => upkeep::repair(options, args),
         Command::Compact(args) => upkeep::compact(options, args),
-        Command::Backup(args) => upkeep::backup(options, args),
+        Command::Backup(args) => upkeep::backup(reading, args),
         #[cfg(unix)]
         Command::Serve(args) => serve::run(options, args),
         Command::Completions { shell } => {

@@ -31,7 +31,7 @@ pub struct Backup {
 
 pub fn stats(options: Options, Whole { dir }: Whole) -> Result<()> {
     let store = options.open(dir)?;
-    // The counts are of the base, so whatever a crash left in the log is moved there first.
+    // This makes the counts cover whatever a crash left in the log.
     store.checkpoint()?;
     let mut output = Output::new();
     output.json(&serde_json::to_string_pretty(&store.stats()?)?)?;

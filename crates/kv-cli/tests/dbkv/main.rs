@@ -6,6 +6,8 @@ mod field_names;
 mod import_json;
 mod import_numbers;
 mod import_tables;
+#[cfg(unix)]
+mod permissions;
 mod real_files;
 #[cfg(unix)]
 mod serve;
