@@ -86,6 +86,7 @@ pub(crate) struct Base {
     access: Access,
     /// Whether its free pages have been given back since the last commit.
     is_punched: bool,
+    recent: pages::RecentPages,
     cache_bytes: usize,
     position: Seq,
     tables: Arc<Tables>,
@@ -135,8 +136,8 @@ impl Base {
     }
 
     fn start_on(pages: Pages, file: BaseFile, cache_bytes: usize) -> Result<Base> {
-        let broken = pages.broken.clone();
-        Base::start(pages, broken, Some(file), cache_bytes)
+        let (broken, recent) = (pages.broken.clone(), pages.recent.clone());
+        Ok(Base { recent, ..Base::start(pages, broken, Some(file), cache_bytes)? })
     }
 
     fn start(
@@ -157,6 +158,7 @@ impl Base {
             opened: None,
             access: Access::ReadWrite,
             is_punched: false,
+            recent: Arc::default(),
             cache_bytes,
             position,
             tables,

@@ -9,10 +9,11 @@ use super::gather::{self, Gather};
 use super::sums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
 use crate::model::Error;
 use kv_wal::fs::File;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use redb::BackendError;
 use std::cmp;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -31,7 +32,12 @@ pub(super) struct Pages {
     salt: u64,
     sums: Sums,
     pub broken: Arc<AtomicBool>,
+    pub recent: RecentPages,
 }
+
+/// The pages that have been written since the header. After a commit, redb changes its own lists
+/// once more without a header, so it may need these though nothing on the disk reaches them.
+pub(super) type RecentPages = Arc<Mutex<Vec<Range<u64>>>>;
 
 pub(super) fn file_offset(page: u64) -> u64 {
     sums::file_offset(page / GROUP_PAGES) + (1 + page % GROUP_PAGES) * PAGE
@@ -82,11 +88,26 @@ impl Pages {
         let sums = Sums::new(cache_bytes / sums::SHARE_OF_CACHE);
         let file: Arc<dyn File> = Arc::new(Gather::new(file, cache_bytes / gather::SHARE_OF_CACHE));
         let (file, broken) = (RwLock::new(Some(file)), Arc::default());
-        Pages { file, path: place.path.clone(), salt: place.salt, sums, broken }
+        Pages {
+            file,
+            path: place.path.clone(),
+            salt: place.salt,
+            sums,
+            broken,
+            recent: Arc::default(),
+        }
     }
 
     fn sum(&self, page: u64, bytes: &[u8]) -> u32 {
         page_sum(self.salt, page, bytes)
+    }
+
+    fn note_written(&self, pages: Range<u64>) {
+        let mut recent = self.recent.lock();
+        match recent.last_mut() {
+            Some(last) if last.end == pages.start => last.end = pages.end,
+            _ => recent.push(pages),
+        }
     }
 
     fn with_file<T>(
@@ -168,8 +189,10 @@ impl redb::StorageBackend for Pages {
         self.with_file("write", |file| {
             if offset == 0 && data.len() == HEADER_BYTES {
                 let sum = self.sum(0, data).to_le_bytes();
+                *self.recent.lock() = Vec::new();
                 return file.write_at(file_offset(0), &[data, &sum].concat());
             }
+            self.note_written(offset / PAGE..(offset + data.len() as u64) / PAGE);
             for (first, bytes) in parts(offset, data.len())? {
                 let part = data.split_off(..bytes).unwrap_or_default();
                 file.write_at(file_offset(first), part)?;

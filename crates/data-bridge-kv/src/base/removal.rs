@@ -56,8 +56,9 @@ impl Base {
         if self.is_punched || !self.is_writable() || Arc::strong_count(&self.handle) > 2 {
             return Ok(());
         }
-        let page_bytes = PAGE_BYTES as u64;
-        for free in salvage::free_pages(opened.clone(), file)? {
+        // No page is written while this is locked.
+        let (recent, page_bytes) = (self.recent.lock(), PAGE_BYTES as u64);
+        for free in salvage::free_pages(opened.clone(), file, &recent)? {
             let bytes = ((free.end - free.start) * page_bytes) as usize;
             let punched = pages::parts(free.start * page_bytes, bytes).and_then(|mut parts| {
                 parts.try_for_each(|(first, bytes)| {

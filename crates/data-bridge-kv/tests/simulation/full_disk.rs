@@ -194,3 +194,22 @@ fn a_scan_outlasts_the_tries_on_a_full_disk() {
         assert_eq!(scan.map(Result::unwrap).count(), 5);
     }
 }
+
+#[test]
+fn giving_pages_back_spares_those_that_redb_has_changed_since_its_commit() {
+    // A tenant's own volume has a small cache, so such pages are read back from the file.
+    for (disk, options) in disks().skip(1).take(1) {
+        let store = options.open(DIR).unwrap();
+        let rows = family(&store, "a");
+        fill(&rows, 300);
+        store.checkpoint().unwrap();
+        crowd_out(&disk);
+        fill_up(&rows, 0);
+        for n in 0..20_u32 {
+            rows.delete((n * 10).to_be_bytes()).unwrap();
+            store.checkpoint().unwrap();
+            assert_eq!(rows.iter().map(Result::unwrap).count() as u32, 299 - n);
+        }
+        store.close().unwrap();
+    }
+}

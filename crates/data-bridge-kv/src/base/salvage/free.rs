@@ -13,15 +13,19 @@ use std::sync::Arc;
 /// No tree is this deep.
 const MAX_DEPTH: usize = 64;
 
-/// In order. There are none if any page on the way is damaged or cannot be read.
+/// In order, and without those that are `kept`. There are none if any page on the way is damaged or cannot be read.
 pub(in crate::base) fn free_pages(
     opened: Arc<dyn File>,
     file: &BaseFile,
+    kept: &[Range<u64>],
 ) -> Result<Vec<Range<u64>>> {
     let source = Source::new(opened, file.path.clone(), Some(file.salt))?;
     let mut used = Used(vec![0; source.pages.div_ceil(64) as usize]);
     if used.mark_all(&source).is_none() {
         return Ok(Vec::new());
+    }
+    for page in kept.iter().cloned().flatten().filter(|page| *page < source.pages) {
+        used.0[page as usize / 64] |= 1 << (page % 64);
     }
     let mut free: Vec<Range<u64>> = Vec::new();
     for page in (1..source.pages).filter(|page| !used.contains(*page)) {
