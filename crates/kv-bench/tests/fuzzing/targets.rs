@@ -95,6 +95,7 @@ $ exit
         "# data-bridge-kv trace 1\ntime_us,thread,tenant,family,operation,key,key_size,size,part\n\
          12,1,acme,sessions,update,alice,5,32,0\n12,1,acme,sessions,update,bob,3,32,1\n\
          40,2,%2Dt,,read,bob%20b,5,absent,0\n41,2,acme,f,scan,,0,10,0\n# dropped 3\n",
+        "family,op,key,tenant\n%41,incr,%00%ff,%c3%a9\n",
     ];
     [target("monitor", &monitor), target("cache", &cache), target("recorded", &recorded)]
 }

@@ -51,7 +51,9 @@ pub fn long(input: &[u8]) {
 pub type Target = (&'static str, fn(&[u8]), Vec<Vec<u8>>);
 
 pub fn all() -> [Target; 2] {
-    let short_inputs: [&[u8]; 3] = [
+    let short_inputs: [&[u8]; 5] = [
+        b"\x01\0\0\0*1048576\r\n$67108864\r\nab",
+        b"\x01\0\x01\0*-9223372036854775808\r\nPING\r\n",
         b"\x01\0\0\0*3\r\n$3\r\nSET\r\n$10\r\n0123\r\n6789\r\n$0\r\n\r\n*0\r\n*-1\r\n*1\r\n$4\r\nPING\r\n",
         b"\x01\x02\0\x05set \"a\\x41\\n\" 'b\\'c'\r\n\r\nget a\n*1\r\n$4\r\nPING\r\n",
         b"\0\x06\x01\0*2\r\n$4\r\nAUTH\r\n$16384\r\nsesame",

@@ -15,6 +15,14 @@ use std::time::Duration;
 
 const DIR: &str = "/store";
 const BASE: &str = "/store/root/00000001.base";
+/// Why repair may refuse a base.
+const REFUSALS: [&str; 4] = [
+    "is older than its log",
+    "belongs to",
+    // Repair takes the catalog's rows on trust, and stops at an id of 2^63 or more, or at a name that is not allowed.
+    "new/root/MANIFEST is damaged",
+    "name must have",
+];
 
 pub struct Specimen {
     /// The files of the store as a kill would leave them.
@@ -102,7 +110,7 @@ pub fn damage_in(file: &[u8]) -> Vec<String> {
     store.verify().unwrap().damage.iter().map(ToString::to_string).collect()
 }
 
-/// The store that repair makes of this file. `None` if it takes the file for that of another store or time.
+/// The store that repair makes of this file. `None` if it refuses the file.
 pub fn repaired(file: &[u8]) -> Option<Store> {
     let disk = SPECIMEN.killed.after_kill();
     replace_base(&disk, file);
@@ -113,7 +121,11 @@ pub fn repaired(file: &[u8]) -> Option<Store> {
         disk.flip(path, 0, 1).unwrap();
     }
     if let Err(error) = options(&disk).repair(DIR) {
-        assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
+        let is_expected = REFUSALS.iter().any(|why| error.to_string().contains(why));
+        assert!(
+            is_expected || error.kind() == ErrorKind::UnsupportedFormat,
+            "repair gave up: {error}"
+        );
         return None;
     }
     Some(options(&disk).open(DIR).unwrap())
@@ -136,6 +148,13 @@ pub fn all() -> [Target; 2] {
     let edits = |node: u8| {
         [[0, node, 9, 0, 1, 0, 0, 0], [node, node + 1, 40, 0, node + 2, 48, 0, 0]].concat()
     };
-    let inputs = Vec::from_iter((0..SPECIMEN.nodes.len() as u8).map(edits));
+    let mut inputs = Vec::from_iter((0..SPECIMEN.nodes.len() as u8).map(edits));
+    // A large node starts within this file only if it is the first, which chance seldom asks for. These point each
+    // root in the header at the first node of two pages.
+    for root in [8, 40, 136, 168] {
+        inputs.push(
+            [[3, 0, 64 + root, 0, 0, 0, 0, 0], [0, 0, 71 + root, 0, 1 << 3, 0, 0, 0]].concat(),
+        );
+    }
     [("verify", verify, inputs.clone()), ("repair", repair, inputs)]
 }
