@@ -150,3 +150,70 @@ fn closing_a_tenant_or_the_store_keeps_every_write_that_returned() {
         }
     });
 }
+
+#[test]
+fn a_long_write_is_whole_to_reads_snapshots_swaps_and_checkpoints() {
+    explore(40, || {
+        let disk = SimDisk::new(0);
+        let store = open(&disk, Layout::SingleFile);
+        let family = store.family("f").unwrap();
+        let keys = [[0], [1], [2]];
+        let write =
+            |version| family.set_many(keys.map(|key| (key, vec![version; 100_000]))).unwrap();
+        write(0);
+        let read = || {
+            let mut seen = 0;
+            for key in keys.iter().cycle().take(6) {
+                let found = version(family.get(key).unwrap());
+                assert!(found >= seen, "a read went back from version {seen} to {found}");
+                seen = found;
+            }
+        };
+        let swap = || {
+            let seen = version(family.get(keys[below(3) as usize]).unwrap());
+            for key in keys.iter().filter(|_| seen > 0) {
+                let older = vec![seen - 1; 100_000];
+                assert!(!family.compare_and_swap(key, Some(&older), None).unwrap());
+            }
+        };
+        let whole = |family: &Family| {
+            let seen = Vec::from_iter(family.iter().map(|row| row.unwrap().1[0]));
+            assert!(seen == [seen[0]; 3], "a scan showed {seen:?}");
+        };
+        let checkpoint = || {
+            store.checkpoint().unwrap();
+            whole(&open(&disk.after_power_loss(0), Layout::SingleFile).family("f").unwrap());
+        };
+        together(&[&|| (1..=2).for_each(write), &read, &swap, &|| whole(&family), &checkpoint]);
+        store.checkpoint().unwrap();
+        assert_eq!(internal::audit(&store).dirty_bytes, Some(0));
+    });
+}
+
+#[test]
+fn no_scan_jumps_over_a_row_that_was_written_before_it_began() {
+    explore(120, || {
+        let store = open(&SimDisk::new(0), Layout::SingleFile);
+        let family = store.family("f").unwrap();
+        family.delete_many((0..40_u8).map(|n| [n])).unwrap();
+        if below(2) == 0 {
+            // This makes the volume note the family's writes, so that the scans can share their gaps.
+            assert_eq!(family.range(..[20]).count(), 0);
+        }
+        let written = AtomicU8::new(0);
+        let write = || {
+            for key in [30, 10, 35] {
+                family.set([key], "").unwrap();
+                written.fetch_add(1, SeqCst);
+            }
+        };
+        let scan = || {
+            let least = written.load(SeqCst);
+            let rows =
+                if below(2) == 0 { family.iter().count() } else { family.iter().rev().count() };
+            assert!(rows >= least.into(), "a scan found {rows} of {least} rows");
+        };
+        together(&[&write, &|| (0..2).for_each(|_| scan()), &|| (0..2).for_each(|_| scan())]);
+        scan();
+    });
+}
