@@ -235,7 +235,7 @@ impl<T> Log<T> {
         self.commit.failure().or_else(|| self.tail.0.lock().failed.clone())
     }
 
-    /// After a change of the manifest has failed, makes sure that it has not happened.
+    /// If a write of the manifest has failed, writes the previous manifest again.
     ///
     /// Internal: it may change in any release.
     #[doc(hidden)]

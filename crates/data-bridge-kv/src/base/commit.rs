@@ -46,7 +46,7 @@ pub(crate) struct Commit<'a> {
 impl Base {
     /// After an error the base must be reopened.
     pub fn commit(&mut self, commit: Commit<'_>) -> Result<()> {
-        self.is_punched = false;
+        self.begin_commit();
         self.handle.clone().shielded(|| self.try_commit(commit))
     }
 
@@ -121,6 +121,10 @@ pub(super) fn drop_table(
 fn write_change(mut runs: Runs<'_>, change: Change<'_>, effort: Effort, lap: u64) -> Raw<()> {
     let Change { entries, rows, bytes, .. } = change;
     let mut entries = entries.peekable();
+    if entries.peek().is_none() && effort == Effort::Least {
+        // Opening the table makes it, if it is new.
+        return MainTable::open(runs.transaction, runs.id, runs.state, runs.now_us).map(drop);
+    }
     let first = entries.peek().and_then(|first| first.as_ref().ok());
     let as_run = match effort {
         Effort::Least => {

@@ -20,6 +20,8 @@ pub(crate) struct Header {
     tables: AHashMap<TableId, Table>,
     transaction: ReadTransaction,
     handle: Arc<Handle>,
+    /// Tells the base that this commit's pages are still read.
+    _commit: Arc<()>,
     /// The last log record that it covers.
     pub position: Seq,
     pub states: Arc<Tables>,
@@ -34,6 +36,7 @@ impl Header {
         transaction: ReadTransaction,
         position: Seq,
         states: Arc<Tables>,
+        commit: Arc<()>,
     ) -> Header {
         let table =
             |state: &Arc<TableState>| Table { state: state.clone(), layers: OnceLock::new() };
@@ -44,6 +47,7 @@ impl Header {
             run_rows: states.values().map(|state| state.run_rows()).sum(),
             transaction,
             handle,
+            _commit: commit,
             position,
             states,
         }

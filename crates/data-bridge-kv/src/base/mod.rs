@@ -12,10 +12,10 @@ mod header;
 mod load;
 mod overlay;
 mod pages;
-mod removal;
 mod rows;
 mod runs;
 pub(crate) mod salvage;
+mod shrink;
 mod state;
 mod stretch;
 mod successor;
@@ -30,13 +30,13 @@ pub(crate) use load::Loader;
 use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
-pub(crate) use removal::Removal;
 pub(crate) use runs::MIN_STEP_ROWS;
+pub(crate) use shrink::{Quota, Step};
 pub(crate) use state::Tables;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 /// Where a base lives.
 #[derive(Clone, Debug)]
@@ -84,8 +84,11 @@ pub(crate) struct Base {
     /// The descriptor, kept so that reopening needs neither a new one nor the right to write.
     opened: Option<Arc<dyn File>>,
     access: Access,
-    /// Whether its free pages have been given back since the last commit.
-    is_punched: bool,
+    /// What its pages in use take, if the others have been given back since the last commit.
+    punched_bytes: Option<u64>,
+    /// Each header holds its commit's token.
+    commit: Arc<()>,
+    earlier_commits: Vec<Weak<()>>,
     recent: pages::RecentPages,
     cache_bytes: usize,
     position: Seq,
@@ -157,7 +160,9 @@ impl Base {
             file,
             opened: None,
             access: Access::ReadWrite,
-            is_punched: false,
+            punched_bytes: None,
+            commit: Arc::default(),
+            earlier_commits: Vec::new(),
             recent: Arc::default(),
             cache_bytes,
             position,
@@ -186,6 +191,13 @@ impl Base {
         self.access == Access::ReadWrite && !self.handle.broken.load(Ordering::Acquire)
     }
 
+    /// Notes that the headers so far are about to be those of an earlier commit.
+    fn begin_commit(&mut self) {
+        self.earlier_commits.retain(|commit| commit.strong_count() > 0);
+        self.earlier_commits.push(Arc::downgrade(&std::mem::take(&mut self.commit)));
+        self.punched_bytes = None;
+    }
+
     pub fn cache_bytes(&self) -> usize {
         self.cache_bytes
     }
@@ -208,6 +220,7 @@ impl Base {
             self.handle.read()?,
             self.position,
             self.tables.clone(),
+            self.commit.clone(),
         ))
     }
 

@@ -3,9 +3,11 @@
 //! A row's value is the user's value and a zero byte or, if it expires, the value, the expiry
 //! (`u64`) and a one.
 
-use super::{Raw, malformed};
-use crate::model::{Entry, Expiry, Row, TableId, limits};
-use redb::TableDefinition;
+use super::{At, Raw, malformed};
+use crate::model::{Entry, Expiry, Row, Source, TableId, limits};
+use redb::{ReadableTable, TableDefinition};
+use std::ops::Bound;
+use std::path::Path;
 
 pub(super) type Bytes = &'static [u8];
 pub(super) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
@@ -56,6 +58,18 @@ pub(super) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
 
 pub(super) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
     decode(key, stored).map(Entry::new)
+}
+
+/// The entries of a table within a commit, in key order.
+pub(super) fn source<'a>(
+    table: &'a Writer<'_>,
+    bounds: (Bound<&[u8]>, Bound<&[u8]>),
+    path: &'a Path,
+) -> Raw<Source<'a>> {
+    Ok(Box::new(table.range(bounds)?.map(move |row| {
+        let (key, stored) = row.at(path)?;
+        entry(key.value(), stored.value()).at(path)
+    })))
 }
 
 pub(super) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {

@@ -13,9 +13,9 @@ use super::filter::{self, Filter};
 use super::rows;
 use super::state::TableState;
 use super::table::MainTable;
-use super::{At, Raw, raw};
+use super::{Raw, raw};
 use crate::model::{Direction, Entry, Key, Merge, Result, Source, TableId};
-use redb::{ReadableTable, WriteTransaction};
+use redb::WriteTransaction;
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
@@ -140,16 +140,9 @@ impl Runs<'_> {
         let names = self.state.runs.iter().rev().map(|run| rows::run_name(self.id, run.number));
         let tables = names.map(|name| self.transaction.open_table(rows::table(&name)));
         let tables = tables.collect::<Result<Vec<_>, _>>()?;
-        let mut sources: Vec<Source<'_>> = Vec::new();
-        for table in &tables {
-            let path = self.path;
-            sources.push(Box::new(table.range((Bound::Included(&from.key[..]), end))?.map(
-                move |row| {
-                    let (key, stored) = row.at(path)?;
-                    rows::entry(key.value(), stored.value()).at(path)
-                },
-            )));
-        }
+        let bounds = (Bound::Included(&from.key[..]), end);
+        let sources = tables.iter().map(|table| rows::source(table, bounds, self.path));
+        let sources: Vec<Source<'_>> = sources.collect::<Raw<_>>()?;
         let mut entries = Merge::new(sources, Direction::Ascending);
         let mut main = MainTable::open(self.transaction, self.id, self.state, self.now_us)?;
         let allowed = usize::try_from(*quota).unwrap_or(usize::MAX);

@@ -5,7 +5,7 @@
 //! is kept for the next step to report, and never fails the base.
 
 use super::{Access, Base, BaseFile, Change, Loader};
-use crate::model::{Bounds, Direction, Entry, Key, Merge, Result, TableId};
+use crate::model::{Bounds, Direction, Entry, Error, Key, Merge, Result, TableId};
 use std::ops::Bound;
 
 /// Removes the file when dropped, unless it was handed over.
@@ -95,6 +95,17 @@ impl Base {
         let next = Base::open(file, self.cache_bytes, Access::ReadWrite)?;
         draft.0 = None;
         Ok(Some(next))
+    }
+
+    pub fn is_compacting(&self) -> bool {
+        matches!(self.successor, Some(Ok(_)))
+    }
+
+    /// Deletes the copy, if there is one. The compaction's next step reports `cause`.
+    pub fn stop_compacting(&mut self, cause: Error) {
+        if self.is_compacting() {
+            self.successor = Some(Err(cause));
+        }
     }
 
     /// Repeats the commit that was just made in the successor, if there is one.

@@ -92,7 +92,8 @@ struct Account<V> {
     reserved: Room,
     active: Room,
     frozen: Room,
-    stuck: bool,
+    /// If its checkpoints are failing: what it held when they began to.
+    stuck: Option<Room>,
     /// A checkpoint has been asked for, or is running.
     due: bool,
     started: Option<Instant>,
@@ -127,6 +128,8 @@ pub(super) struct Budget<V> {
 /// What a request does besides waiting. All of it runs without the budget's mutex.
 pub(super) trait Requester<V> {
     fn checkpoint(&self, volume: Weak<V>);
+    /// Whether it drops a table, which a stuck volume may always do.
+    fn is_urgent(&self) -> bool;
     /// Called before each wait. `false` gives up.
     fn will_wait(&mut self) -> bool;
 }
@@ -147,7 +150,7 @@ impl<V> Budget<V> {
             reserved: Room::default(),
             active: Room::default(),
             frozen: Room::default(),
-            stuck: false,
+            stuck: None,
             due: false,
             started: None,
             seconds_per_byte,
@@ -166,7 +169,8 @@ impl<V> Budget<V> {
     /// Says whether the volume's checkpoints are failing.
     pub fn set_stuck(&self, id: u64, stuck: bool) {
         if let Some(account) = self.state.lock().accounts.get_mut(&id) {
-            (account.stuck, account.due, account.started) = (stuck, false, None);
+            account.stuck = stuck.then(|| account.stuck.unwrap_or(account.held()));
+            (account.due, account.started) = (false, None);
         }
         self.changed.notify_all();
     }
@@ -193,10 +197,11 @@ impl<V> Budget<V> {
         state.queue.push_back(ticket);
         let granted = loop {
             let Some(account) = state.accounts.get(&id) else { break false };
-            if account.stuck {
-                // Only deletions get this far, and they may be what lets the volume recover.
-                let stuck = state.held_by(|account| account.stuck);
-                break (self.limit + self.limit + self.limit).covers(stuck + want);
+            if account.stuck.is_some() {
+                // It takes only deletions, which may be what lets it recover. Deleting twice the
+                // limit's worth of rows makes room for any that the limit let in.
+                break requester.is_urgent()
+                    || (self.limit + self.limit).covers(state.taken_while_stuck() + want);
             }
             let small = state.limit().part(8 * state.accounts.len() as u64);
             if small.covers(account.held() + want) {
@@ -305,15 +310,24 @@ impl<V> State<V> {
         counted.fold(Room::default(), |sum, account| sum + account.held())
     }
 
+    fn taken_while_stuck(&self) -> Room {
+        let mut taken = self.held_by(|account| account.stuck.is_some());
+        self.accounts
+            .values()
+            .filter_map(|account| account.stuck)
+            .for_each(|before| taken -= before);
+        taken
+    }
+
     /// What checkpoints will free.
     fn used(&self) -> Room {
-        self.held_by(|account| !account.stuck)
+        self.held_by(|account| account.stuck.is_none())
     }
 
     /// What the volumes that are not stuck may use.
     fn limit(&self) -> Room {
         let mut left = self.allowance;
-        left -= self.held_by(|account| account.stuck);
+        left -= self.held_by(|account| account.stuck.is_some());
         left.max(self.allowance.part(LEAST_SHARE))
     }
 
@@ -326,7 +340,8 @@ impl<V> State<V> {
 
     /// The volume that should be checkpointed now, if any.
     fn take_due(&mut self, starved: bool) -> Option<Weak<V>> {
-        let (limit, working) = (self.limit(), self.accounts.values().filter(|it| !it.stuck));
+        let (limit, working) =
+            (self.limit(), self.accounts.values().filter(|it| it.stuck.is_none()));
         let active = working.fold(Room::default(), |sum, account| sum + account.active);
         let pressed = starved || active.share_of(limit) >= 0.5;
         let least_share = self.used().share_of(limit) / (2 * self.accounts.len().max(1)) as f64;
@@ -334,7 +349,7 @@ impl<V> State<V> {
             |active: Room| active.log >= IDLE_LOG_BYTES.max(LOG_PER_DIRTY_BYTE * active.memory);
         let share = |account: &Account<V>| account.active.share_of(limit);
         let account = (self.accounts.values_mut())
-            .filter(|account| !account.due && !account.stuck)
+            .filter(|account| !account.due && account.stuck.is_none())
             .filter(|account| {
                 long_log(account.active) || (pressed && share(account) >= least_share)
             })

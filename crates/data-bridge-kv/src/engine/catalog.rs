@@ -11,8 +11,9 @@ use super::{Engine, FamilyState, TenantState, Write, call};
 use crate::base::Header;
 use crate::model::catalog::Listing;
 use crate::model::{
-    Bounds, Direction, Error, Kind, Layout, Merge, Result, Row, Seq, TableId, limits,
+    Bounds, CacheId, Direction, Error, Kind, Layout, Merge, Result, Row, Seq, TableId, limits,
 };
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -177,9 +178,19 @@ impl Engine {
         })
     }
 
+    /// Every table of the volume that `owner` has opened, with its id in the shards.
+    pub(super) fn tables_of(&self, owner: &TenantState) -> BTreeMap<TableId, CacheId> {
+        let mut families = owner.all_families();
+        if self.layout == Layout::SingleFile {
+            families.extend(self.tenants.read().values().flat_map(|tenant| tenant.all_families()));
+        }
+        let families = families.iter().map(|family| &**family).chain([&owner.volume.catalog]);
+        families.map(|family| (family.table_id(), family.cache_id())).collect()
+    }
+
     /// Fills in the tenants and families of a volume that opens for the first time.
     pub(super) fn read_catalog(&self, owner: &TenantState, header: &Header) -> Result<()> {
-        let mut tenants = std::collections::BTreeMap::new();
+        let mut tenants = BTreeMap::new();
         let mut families = Vec::new();
         each_listing(&owner.volume, header, |listing| match listing {
             Listing::Tenant { name, id } => drop(tenants.insert(id, self.new_tenant(name, id))),

@@ -11,7 +11,6 @@
 use super::Engine;
 use super::delta::Delta;
 use super::health::Urgency;
-use super::reclaim::Removed;
 use super::volume::OpenVolume;
 use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS};
 use crate::model::{
@@ -36,12 +35,20 @@ pub(super) struct Unfinished {
     pub dropped: Vec<TableId>,
 }
 
+/// What the base has had removed ahead of its checkpoint, on a full disk.
+#[derive(Debug, Default)]
+pub(super) struct Removed {
+    /// Every key whose last write, up to this durable record, is a deletion.
+    pub up_to: Seq,
+    pub tables: Vec<TableId>,
+}
+
 /// What one commit writes.
 #[derive(Clone, Copy)]
 struct Writes<'a> {
     delta: &'a Delta,
     cut: Seq,
-    /// A key that has been deleted since the cut, up to this durable record, is written as deleted.
+    /// The keys that were deleted up to this record are gone from the base, and are left out.
     deleted_up_to: Seq,
     dropped: &'a [TableId],
 }
@@ -82,18 +89,18 @@ impl Engine {
         effort: Effort,
     ) -> Result<()> {
         open.check_not_failed()?;
-        if self.is_ailing(open) {
-            self.mend_base(open, base, Urgency::Now)?;
-            // Mending has moved the writes, and merging the runs would need space.
-            if self.space.is_short() {
-                return self
-                    .guarded_base(open, base, |base| self.move_writes(open, base, Effort::Least));
-            }
+        if self.is_thrifty(open) {
+            return self.retry(open, base, Urgency::Now);
         }
-        self.guarded_base(open, base, |base| match scope {
-            Scope::Writes => self.move_writes(open, base, effort),
+        self.mend_base(open, base, Urgency::Now)?;
+        let outcome = self.guarded_base(open, base, |base| match scope {
+            Scope::Writes => self.move_writes(open, base, &Removed::default(), effort),
             Scope::Expired => self.commit(open, base, None, effort),
-        })
+        });
+        match outcome {
+            Err(error) if error.is_disk_full() => self.mend_base(open, base, Urgency::Now),
+            outcome => outcome,
+        }
     }
 
     /// No earlier checkpoint is unfinished.
@@ -101,6 +108,7 @@ impl Engine {
         &self,
         open: &OpenVolume,
         base: &mut Base,
+        removed: &Removed,
         effort: Effort,
     ) -> Result<()> {
         let began = Instant::now();
@@ -121,7 +129,7 @@ impl Engine {
         if written {
             let stalls = open.totals.lock().stalls;
             base.adapt(mem::replace(&mut open.seen.lock().stalls, stalls) < stalls);
-            self.write_frozen(open, base, &Removed::default(), effort)?;
+            self.write_frozen(open, base, removed, effort)?;
             tracing::debug!(tenant = open.name, bytes = granted.memory, took = ?began.elapsed(), "checkpoint");
         } else {
             self.commit(open, base, None, effort)?;
@@ -245,25 +253,32 @@ impl Engine {
         let tables = writes.delta.tables().into_iter();
         Vec::from_iter(tables.map(|(cache_id, table)| {
             let keys = table.keys.range(Bounds::ALL, Direction::Ascending);
-            let entries = Box::new(keys.map(move |key| self.entry_at_cut(writes, cache_id, &key)));
+            let entries =
+                Box::new(keys.filter_map(move |key| self.entry_at_cut(writes, cache_id, &key)));
             Change { table: table.id, entries, rows: table.keys.count() as u64, bytes: table.bytes }
         }))
     }
 
-    fn entry_at_cut(&self, writes: Writes<'_>, table: CacheId, key: &[u8]) -> Result<Entry> {
+    /// `None` if the key is gone from the base already.
+    fn entry_at_cut(
+        &self,
+        writes: Writes<'_>,
+        table: CacheId,
+        key: &[u8],
+    ) -> Option<Result<Entry>> {
         let Writes { delta, cut, deleted_up_to, .. } = writes;
         let address = self.shards.address(table, key);
         let shard = self.shards.get(address.shard()).read();
         let version = match shard.get(&address) {
-            Some(slot) if slot.seq <= cut => Some(slot.to_version()),
             Some(slot) if slot.seq <= deleted_up_to && slot.expiry == Expiry::DELETED => {
-                Some(slot.to_version())
+                return None;
             }
+            Some(slot) if slot.seq <= cut => Some(slot.to_version()),
             _ => delta.kept(&address, cut),
         };
         let missing =
             || Error::new(ErrorKind::Io, "a write is missing from memory; open the store again");
-        version.map(|version| version.entry).ok_or_else(missing)
+        Some(version.map(|version| version.entry).ok_or_else(missing))
     }
 
     fn mark_clean(&self, open: &OpenVolume, delta: Arc<Delta>, cut: Seq) {

@@ -15,8 +15,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// A smaller step back is not worth keeping. The clock then only runs ahead by that much.
 const TOLERANCE_US: u64 = 1_000_000;
-/// While there is lag, the time is saved again after half of it, but not more often than this.
-const LEAST_SAVING_PERIOD_US: u64 = 60_000_000;
+/// While there is lag, the time is saved this often.
+const SAVING_PERIOD_US: u64 = 60_000_000;
 
 /// A wall clock that a test controls: the time since 1970.
 #[derive(Clone)]
@@ -36,6 +36,8 @@ pub(super) struct Skew {
     pub lag_us: u64,
     /// The wall clock when it was saved.
     pub wall_us: u64,
+    /// The latest that the wall clock can have been while the store was still open.
+    pub open_until_us: u64,
 }
 
 #[derive(Debug, Default)]
@@ -133,17 +135,19 @@ impl Clock {
         self.steps().lag_us > TOLERANCE_US
     }
 
-    /// Time that passes while the store is open must not look like the correction of lag.
+    /// Whether it should be saved now. With lag that recurs, as the next opening must tell the time
+    /// that passed while the store was open from a correction.
     pub fn is_due_for_saving(&self) -> bool {
         let steps = self.steps();
-        let period_us = (steps.lag_us / 2).max(LEAST_SAVING_PERIOD_US);
-        let is_old = || self.wall_us().saturating_sub(steps.saved_at_us) > period_us;
+        let is_old = || self.wall_us().saturating_sub(steps.saved_at_us) > SAVING_PERIOD_US;
         self.is_unsaved() || (steps.lag_us > TOLERANCE_US && is_old())
     }
 
-    pub(super) fn skew(&self) -> Skew {
-        let steps = self.steps();
-        Skew { skew_us: self.skew_us.load(Relaxed), lag_us: steps.lag_us, wall_us: self.wall_us() }
+    pub(super) fn skew(&self, is_closing: bool) -> Skew {
+        let (steps, wall_us) = (self.steps(), self.wall_us());
+        let open_until_us =
+            wall_us.saturating_add(if is_closing { 0 } else { 2 * SAVING_PERIOD_US });
+        Skew { skew_us: self.skew_us.load(Relaxed), lag_us: steps.lag_us, wall_us, open_until_us }
     }
 
     pub(super) fn mark_saved(&self, saved: Skew) {
@@ -158,10 +162,11 @@ impl Clock {
         let is_corrected = saved.lag_us > TOLERANCE_US
             && self.wall_us().saturating_add(TOLERANCE_US)
                 >= saved.wall_us.saturating_add(saved.lag_us);
-        let corrected_us = if is_corrected { saved.lag_us } else { 0 };
+        // No correction takes it back to a time that it may have shown already.
+        let closed_us = self.wall_us().saturating_sub(saved.open_until_us);
+        let corrected_us = if is_corrected { saved.lag_us.min(closed_us) } else { 0 };
         let skew_us = saved.skew_us.saturating_sub(corrected_us);
         steps.lag_us += saved.lag_us.min(saved.skew_us) - corrected_us.min(saved.skew_us);
-        steps.saved_at_us = saved.wall_us;
         self.origin_us.store(self.origin_us.load(Relaxed).saturating_add(skew_us), Relaxed);
         self.skew_us.store(self.skew_us.load(Relaxed).saturating_add(skew_us), Relaxed);
         self.unsaved.fetch_or(is_corrected, Relaxed);

@@ -158,7 +158,7 @@ impl Directory {
             locked = self.fs.lock(&path);
         }
         let lock = locked.map_err(Error::io("lock", &path))?;
-        self.unless_locked(lock.filter(|_| !self.fs.is_shared(&self.path)))
+        self.unless_locked(lock.filter(|_| !self.fs.is_shared(&self.path.join(STORE))))
     }
 
     /// Takes the store's lock together with other readers, and makes no file.
@@ -168,11 +168,10 @@ impl Directory {
             locked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
         };
         let mut shared = self.fs.share(&path);
-        // A copy may lack the file. A writer makes it, and then looks for readers of the directory.
+        // A copy may lack the file. A writer makes it, and then looks for readers of `STORE`.
         if is_missing(&shared) {
-            let of_directory = self.fs.share(&self.path);
-            shared =
-                Some(self.fs.share(&path)).filter(|it| !is_missing(it)).unwrap_or(of_directory);
+            let of_store = self.fs.share(&self.path.join(STORE));
+            shared = Some(self.fs.share(&path)).filter(|it| !is_missing(it)).unwrap_or(of_store);
         }
         self.unless_locked(shared.map_err(Error::io("lock", &path))?)
     }

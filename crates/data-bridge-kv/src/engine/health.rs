@@ -6,9 +6,10 @@
 //!   of its commits, so the work is simply done again: by the ticker and by writers, with back-off.
 //! - Meanwhile reads go on, and so do deletions, as they may be the cure.
 
+use super::checkpoint::Removed;
 use super::volume::{OpenVolume, Task};
 use super::{Engine, call};
-use crate::base::{Access, Base};
+use crate::base::{Access, Base, Effort};
 use crate::model::{Error, Result, Seq, VolumeState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -17,12 +18,11 @@ use std::time::{Duration, Instant};
 pub(super) const REOPEN: &str = "put that right, then open the store again";
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
-/// A try on a full disk fills what is left of it and ends the open snapshots. So it waits this
-/// long, unless something was deleted or there is more room.
-const FUTILE_DELAY: Duration = Duration::from_secs(60);
-/// With this much free, what is full is a quota, whose raising would not show.
-const AMPLE_BYTES: u64 = 1 << 30;
+/// A full disk is tried again at once if this much more is free.
 const MORE_ROOM_BYTES: u64 = 64 << 10;
+/// A volume whose checkpoint filled the disk goes back to ordinary ones once the free space has
+/// doubled, and grown by this much besides.
+const THRIFT_MARGIN_BYTES: u64 = 64 << 20;
 
 /// Why a volume takes no new values for now.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub(super) struct Setback {
     delay: Duration,
     /// The log's last record and the disk's free space, when the last try failed.
     last: Seq,
-    available_bytes: Option<u64>,
+    room_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,13 +83,21 @@ impl Engine {
 
     fn set_back(&self, open: &OpenVolume, error: &Error) -> Error {
         self.note_if_full(error);
-        let available_bytes = self.available_bytes();
+        let room_bytes = self.room_bytes();
+        if error.is_disk_full() && room_bytes < u64::MAX {
+            open.thrift.lock().below_bytes = 2 * room_bytes + THRIFT_MARGIN_BYTES;
+        }
         let error = error.advising("writes go on by themselves once that is put right");
         let mut order = open.log.lock();
         let earlier = order.setback.as_ref().map(|earlier| earlier.delay);
-        let delay = earlier.map_or(FIRST_DELAY, |delay| LONGEST_DELAY.min(delay * 2));
+        let delay = match earlier {
+            // The first retry on a full disk takes less room than what has failed.
+            None if error.is_disk_full() => Duration::ZERO,
+            None => FIRST_DELAY,
+            Some(delay) => (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY),
+        };
         let (since, last) = (Instant::now(), order.cut().seq());
-        let setback = Setback { error: error.clone(), since, delay, last, available_bytes };
+        let setback = Setback { error: error.clone(), since, delay, last, room_bytes };
         order.setback = Some(Box::new(setback));
         drop(order);
         if earlier.is_none() {
@@ -160,24 +168,18 @@ impl Engine {
     ) -> Result<()> {
         open.check_not_failed()?;
         let is_short = !self.restore_space();
-        let setback = open.setback();
-        match &setback {
-            Some(setback) if urgency == Urgency::IfDue && !self.is_due(open, setback) => {
-                return Err(setback.error.clone());
+        match open.setback() {
+            Some(setback) if urgency == Urgency::IfDue && !self.is_due(open, &setback) => {
+                Err(setback.error)
             }
-            None if !(is_short && self.may_free_space(open, base)) => return Ok(()),
-            _ => {}
+            None if !(is_short && self.may_free_space(open, base)) => Ok(()),
+            _ => self.retry(open, base, urgency),
         }
-        let is_full = is_short || setback.as_ref().is_some_and(|it| it.error.is_disk_full());
-        // A checkpoint that fails again would end the snapshots that are open.
-        let spare_readers = is_full
-            && urgency == Urgency::IfDue
-            && Arc::strong_count(&open.log.lock().active) > 1
-            && setback.as_ref().is_none_or(|it| self.has_no_more_room(it) && !it.is_old());
-        if spare_readers {
-            return setback.map_or(Ok(()), |setback| Err(setback.error));
-        }
-        self.guarded_base(open, base, |base| self.retry(open, base, is_full))?;
+    }
+
+    /// Checkpoints with little room, or after a setback, which it ends.
+    pub(super) fn retry(&self, open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> {
+        self.guarded_base(open, base, |base| self.catch_up(open, base, urgency))?;
         if open.log.lock().setback.take().is_some() {
             tracing::info!(tenant = open.name, "a volume takes writes again");
             self.budget.set_stuck(open.account, false);
@@ -204,17 +206,36 @@ impl Engine {
         })
     }
 
-    fn retry(&self, open: &OpenVolume, base: &mut Base, is_full: bool) -> Result<()> {
+    fn catch_up(&self, open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> {
         if open.is_detached() {
             return self.attach(open, base);
         }
         self.open_for_writing(open, base)?;
-        if is_full {
+        let is_thrifty = self.is_thrifty(open);
+        if let Some(shortage) = self.space.shortage() {
+            base.stop_compacting(shortage);
+        }
+        if is_thrifty {
             base.punch()?;
         }
-        // Until this succeeds the manifest may name a compaction's copy, and the base must not change.
+        // Until this succeeds, the manifest may name a compaction's copy in place of the base.
         open.log.restore_manifest().map_err(Error::log)?;
-        self.catch_up(open, base, is_full)
+        if !base.is_compacting() {
+            self.remove_stray_bases(open)?;
+        }
+        if is_thrifty {
+            return self.reclaim(open, base, urgency);
+        }
+        self.finish_frozen(open, base, &Removed::default())?;
+        self.move_writes(open, base, &Removed::default(), Effort::Least)
+    }
+
+    /// Whether its checkpoints must work in small steps, as the disk is full or has lately been.
+    pub(super) fn is_thrifty(&self, open: &OpenVolume) -> bool {
+        let below_bytes = open.thrift.lock().below_bytes;
+        self.space.is_short()
+            || open.setback().is_some_and(|setback| setback.error.is_disk_full())
+            || (below_bytes > 0 && self.room_bytes() < below_bytes)
     }
 
     /// Reopens a base that an error has poisoned, or that was reopened for reading only.
@@ -230,34 +251,24 @@ impl Engine {
         Ok(())
     }
 
+    /// A retry is due after its delay. On a full disk it is due at once if anything has been
+    /// deleted, or there is more room.
     fn is_due(&self, open: &OpenVolume, setback: &Setback) -> bool {
-        if self.settings.simulation_seed.is_some() {
-            return true;
-        }
-        if setback.error.is_disk_full() {
-            let has_expired = !open.header.load().first_expiry.is_live(|| self.clock.now_us());
-            let is_scarce = setback.available_bytes.is_some_and(|bytes| bytes < AMPLE_BYTES);
-            if open.log.cut().seq() > setback.last || (is_scarce && !self.has_no_more_room(setback))
-            {
-                return true;
-            }
-            if is_scarce && !has_expired {
-                return setback.is_old();
-            }
-        }
-        setback.since.elapsed() >= setback.delay
-    }
-
-    fn has_no_more_room(&self, setback: &Setback) -> bool {
-        let both = self.available_bytes().zip(setback.available_bytes);
-        both.is_some_and(|(now, then)| now < AMPLE_BYTES.min(then + MORE_ROOM_BYTES))
+        let has_news = || {
+            open.log.cut().seq() > setback.last
+                || self.room_bytes() > setback.room_bytes.saturating_add(MORE_ROOM_BYTES)
+        };
+        self.settings.simulation_seed.is_some()
+            || setback.since.elapsed() >= setback.delay
+            || (setback.error.is_disk_full() && has_news())
     }
 
     /// Whether a checkpoint of a sound volume could leave the disk more room.
     fn may_free_space(&self, open: &OpenVolume, base: &Base) -> bool {
         let header = open.header.load();
         header.position < open.log.cut().seq()
-            || base.holds_free_pages()
+            || (base.punched_bytes().is_none() && !base.has_old_readers())
+            || open.thrift.lock().has_more_to_do
             || !header.first_expiry.is_live(|| self.clock.now_us())
     }
 
@@ -268,10 +279,6 @@ impl Engine {
             self.schedule(open, Task::Mend);
         }
         ailing
-    }
-
-    pub(super) fn available_bytes(&self) -> Option<u64> {
-        self.directory.as_ref()?.available_bytes()
     }
 
     pub(super) fn note_if_full(&self, error: &Error) {
@@ -288,13 +295,7 @@ impl Engine {
     /// Keeps what awaits a checkpoint to what the disk has room for.
     pub(super) fn fit_to_disk(&self) {
         if self.directory.is_some() {
-            self.budget.allow(self.sizes.fit_to_disk(self.available_bytes().unwrap_or(u64::MAX)));
+            self.budget.allow(self.sizes.fit_to_disk(self.room_bytes()));
         }
-    }
-}
-
-impl Setback {
-    fn is_old(&self) -> bool {
-        self.since.elapsed() >= FUTILE_DELAY
     }
 }

@@ -73,7 +73,14 @@ impl Engine {
             OpenVolume::new(volume, &tenant.name, recovered, self.budget.open_account(open.clone()))
         });
         open.log.lock().refusal.clone_from(&self.read_only);
-        setback.iter().for_each(|cause| drop(self.fail(&open, cause)));
+        if let Some(cause) = setback {
+            // The root of many volumes is read through its header alone, and its log is short.
+            if cause.is_disk_full() && (pooled || self.layout == Layout::SingleFile) {
+                // If this fails too, the volume stays detached.
+                let _ = self.attach_unreplayed(&open, &self.tables_of(tenant));
+            }
+            self.fail(&open, &cause);
+        }
         volume.totals.lock().opens += 1;
         volume.last_used.store(self.pool.clock.fetch_add(1, Relaxed), Relaxed);
         volume.open.store(Some(open.clone()));

@@ -7,11 +7,12 @@
 //! stay in memory. The volume is then detached: it has no log, and takes no write.
 
 use super::Engine;
+use super::budget::Room;
 use super::directory::Directory;
 use super::volume::{OpenVolume, Order};
 use crate::base::{Access, Base, BaseFile, Change, Commit, Effort, Header};
 use crate::model::op::Op;
-use crate::model::{Durability, Entry, Error, Result, Seq, TableId};
+use crate::model::{CacheId, Durability, Entry, Error, Result, Seq, TableId};
 use crate::shard::footprint;
 use kv_wal::envelope::Fields;
 use kv_wal::{Log, Recovery};
@@ -45,7 +46,7 @@ impl Note {
     }
 }
 
-/// What a detached volume's files held, which its base in memory no longer tells.
+/// What a detached volume's files hold. It has no log to ask, and its base in memory is further on.
 #[derive(Clone, Debug)]
 pub(super) struct Detached {
     note: Note,
@@ -167,6 +168,10 @@ impl Replayed {
     }
 }
 
+fn malformed(dir: &Path, seq: Seq) -> Error {
+    Error::corrupt(dir, format!("log record {} is malformed", seq.0))
+}
+
 fn entry_bytes(bytes: usize) -> u64 {
     (footprint(bytes) + 2 * size_of::<Entry>()) as u64
 }
@@ -194,8 +199,9 @@ impl Engine {
         }
         match recovered {
             Err(cause) if cause.is_disk_full() || cause.is_unwritable() => {
-                // Writing the log's last records again takes no new space.
-                Ok((self.recover_in_memory(directory, site, cause.is_disk_full())?, Some(cause)))
+                // A full disk can still make the log durable, as that overwrites it in place.
+                let secure = cause.is_disk_full();
+                Ok((self.recover_in_memory(directory, site, secure)?, Some(cause)))
             }
             recovered => Ok((recovered?, None)),
         }
@@ -209,14 +215,62 @@ impl Engine {
                 let _ = base.reopen(Access::ReadWrite).and_then(|()| base.punch());
             }
         })?;
+        let log = self.finish_log(recovery)?;
+        log.release(log.cut()).map_err(Error::log)?;
+        Ok(Recovered { log, header: base.header()?, base, detached: None })
+    }
+
+    fn finish_log(&self, recovery: Recovery) -> Result<Log<Order>> {
         let mut config = kv_wal::Config::default();
         config.sizing = self.sizes.segments.clone();
         if self.durability() == Durability::Buffered {
             config.mode = kv_wal::Mode::Buffered;
         }
-        let log = recovery.finish(config, Order::default()).map_err(Error::log)?;
-        log.release(log.cut()).map_err(Error::log)?;
-        Ok(Recovered { log, header: base.header()?, base, detached: None })
+        recovery.finish(config, Order::default()).map_err(Error::log)
+    }
+
+    /// Gives a volume whose log does not fit the disk its files all the same, with the log's rows
+    /// as dirty ones, so that it takes deletions. Nothing else has the volume yet. `tables` has the
+    /// tables that its catalog lists.
+    pub(super) fn attach_unreplayed(
+        &self,
+        open: &OpenVolume,
+        tables: &BTreeMap<TableId, CacheId>,
+    ) -> Result<()> {
+        let (mut slot, last) = (open.base.lock(), open.position());
+        let place = self.directory.as_ref().zip(open.dir.as_deref());
+        let ((directory, dir), base) = place.zip(slot.as_mut()).ok_or_else(Error::closed)?;
+        let site = Site { dir, tenant: &open.name, cache_bytes: base.cache_bytes() };
+        let (mut recovery, _, stored) = site.open(directory, Access::ReadWrite)?;
+        let mut replayed = Replayed::default();
+        while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
+            if seq > stored.position() {
+                replayed.add(record).ok_or_else(|| malformed(dir, seq))?;
+            }
+        }
+        replayed.condense();
+        let (header, log) = (stored.header()?, self.finish_log(recovery)?);
+
+        let active = open.log.lock().active.clone();
+        let listed = replayed.tables.into_iter().filter(|(id, _)| tables.contains_key(id));
+        for (id, entry) in
+            listed.flat_map(|(id, entries)| entries.into_iter().map(move |it| (id, it)))
+        {
+            let address = self.shards.address(tables[&id], entry.key());
+            active.mark_dirty(id, &address, entry.bytes.len());
+            let mut shard = self.shards.get(address.shard()).write();
+            shard.swap(&address, entry.bytes.clone(), entry.expiry, last);
+        }
+        let granted = Room { memory: replayed.bytes, log: log.disk_bytes() };
+        open.log.adopt(log);
+        let mut order = open.log.lock();
+        (order.cut, order.dropped, order.granted) = (header.position, replayed.dropped, granted);
+        drop(order);
+        self.budget.settle(open.account, Room::default(), granted);
+        open.publish(header);
+        std::mem::replace(base, stored).abandon();
+        *open.detached.lock() = None;
+        Ok(())
     }
 
     /// With `secure` it makes what it replays durable, and otherwise it writes nothing.
@@ -266,6 +320,14 @@ impl Engine {
         Ok(())
     }
 
+    /// Deletes the copy that a failed compaction has left.
+    pub(super) fn remove_stray_bases(&self, open: &OpenVolume) -> Result<()> {
+        let Some((directory, dir)) = self.directory.as_ref().zip(open.dir.as_deref()) else {
+            return Ok(());
+        };
+        super::ops::remove_stray_bases(directory, dir, &note_of(open, dir)?)
+    }
+
     /// `None` in memory.
     pub(super) fn base_file(&self, open: &OpenVolume) -> Result<Option<BaseFile>> {
         let Some((directory, dir)) = self.directory.as_ref().zip(open.dir.as_deref()) else {
@@ -289,7 +351,7 @@ impl Engine {
         while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
             last = seq;
             if seq > start && replayed.add(record).is_none() {
-                return Err(Error::corrupt(dir, format!("log record {} is malformed", seq.0)));
+                return Err(malformed(dir, seq));
             }
             if replayed.bytes > limit_bytes {
                 replayed.condense();

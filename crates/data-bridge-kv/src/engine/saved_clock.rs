@@ -16,7 +16,8 @@ impl Engine {
         };
         let saved = self.get(&self.root, &family, KEY, |value, _| {
             let mut fields = Fields(&value);
-            Some(Skew { skew_us: fields.u64()?, lag_us: fields.u64()?, wall_us: fields.u64()? })
+            let (skew_us, lag_us) = (fields.u64()?, fields.u64()?);
+            Some(Skew { skew_us, lag_us, wall_us: fields.u64()?, open_until_us: fields.u64()? })
         })?;
         saved.flatten().into_iter().for_each(|saved| self.clock.restore(saved));
         Ok(())
@@ -37,22 +38,23 @@ impl Engine {
     /// Saves it if that is due. The caller holds no catalog lock.
     #[cold]
     pub(super) fn save_clock(&self) -> Result<()> {
-        if self.clock.is_due_for_saving() { self.write_clock() } else { Ok(()) }
+        if self.clock.is_due_for_saving() { self.write_clock(false) } else { Ok(()) }
     }
 
     pub(super) fn save_clock_at_close(&self) -> Result<()> {
-        if self.clock.has_lag() { self.write_clock() } else { self.save_clock() }
+        if self.clock.has_lag() { self.write_clock(true) } else { self.save_clock() }
     }
 
-    fn write_clock(&self) -> Result<()> {
+    fn write_clock(&self, is_closing: bool) -> Result<()> {
         call::may_block()?;
         let written = call::plain(|| {
             let family = self.family(&self.root, FAMILY, Kind::Internal)?;
             // Under the catalog lock, a later skew is never overwritten by an earlier one.
             self.with_catalog(&self.root, |_| {
-                let skew = self.clock.skew();
-                let value =
-                    [skew.skew_us, skew.lag_us, skew.wall_us].map(u64::to_le_bytes).concat();
+                let skew = self.clock.skew(is_closing);
+                let value = [skew.skew_us, skew.lag_us, skew.wall_us, skew.open_until_us]
+                    .map(u64::to_le_bytes)
+                    .concat();
                 let write = Write { family: &family, row: Row::lasting(KEY, &value) };
                 drop(self.write_with(&self.root, &[write], &mut ())?);
                 self.sync_tenant(&self.root).map(|()| self.clock.mark_saved(skew))

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-const LEAST_RESERVE_BYTES: u64 = 1 << 20;
+const LEAST_RESERVE_BYTES: u64 = 2 << 20;
 const MOST_RESERVE_BYTES: u64 = 16 << 20;
 /// Dropping a table lists its pages, at 8 bytes for each 4 KiB and perhaps half empty.
 const STORED_PER_RESERVED_BYTE: u64 = 128;
@@ -41,6 +41,11 @@ impl Space {
     /// Why the store takes only deletions, if it does.
     pub fn shortage(&self) -> Option<Error> {
         self.state.lock().shortage.clone()
+    }
+
+    /// The free space that ends a shortage.
+    pub fn wanted_bytes(&self) -> u64 {
+        self.state.lock().reserve_bytes + MARGIN_BYTES
     }
 
     pub fn open(&self, directory: &Directory, holder: Arc<dyn File>) {

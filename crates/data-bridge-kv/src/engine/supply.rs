@@ -1,11 +1,13 @@
 //! What an attempt to write may lack, and how a writer gets it so that every write ends.
 //!
 //! A writer keeps each thing that it has had to wait for, and so cannot lack it again. The things
-//! have an order, which is that of the fields of [`Held`]. To wait for one, it gives up those that
-//! come later, so no two writers wait for each other and the attempts have a bound.
+//! have an order: the catalog lock, room in the budget, the next segment, its tenant's lock, and
+//! the lock of a long append. To wait for one, it gives up those that come later, so no two writers
+//! wait for each other and the attempts have a bound.
 
 use super::budget::{Requester, Room};
 use super::call;
+use super::reclaim::no_room;
 use super::volume::{OpenVolume, Order};
 use super::writer::Writer;
 use crate::model::{Error, ErrorKind, Result};
@@ -19,6 +21,8 @@ use std::time::Instant;
 
 /// A write fails if a setback or a lack of space is still there after this many tries to end it.
 const MAX_CURES: u32 = 3;
+/// What a full disk's last segments leave free.
+const SPARED_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Lack {
@@ -95,27 +99,7 @@ impl<'a> Writer<'a> {
                 self.count_cure(None)?;
             }
             Lack::Room(need) => self.reserve(need)?,
-            Lack::Segment(bytes) => {
-                call::may_block()?;
-                self.unshare();
-                let made = engine.observer.time(Stage::Sync, Place::tenant(&tenant.name), || {
-                    self.held().spare.get_or_insert_with(|| open.log.claim_spare());
-                    open.make_room(bytes)
-                });
-                match made {
-                    Ok(()) => engine.fit_to_disk(),
-                    Err(error) if error.is_disk_full() && open.log.failure().is_none() => {
-                        self.give_back();
-                        engine.note_if_full(&error);
-                        self.count_cure(Some(error))?;
-                        engine.make_space(open);
-                    }
-                    Err(error) if open.log.failure().is_some() => {
-                        return Err(engine.fail(open, &error));
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
+            Lack::Segment(bytes) => self.make_segment(bytes)?,
             Lack::Tenant => {
                 self.unshare();
                 self.held().tenant = Some(engine.share(tenant)?);
@@ -131,6 +115,33 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    fn make_segment(&mut self, record_bytes: usize) -> Result<()> {
+        call::may_block()?;
+        let (engine, open) = (self.engine, self.open);
+        self.unshare();
+        let made = engine.observer.time(Stage::Sync, Place::tenant(&self.tenant.name), || {
+            self.held().spare.get_or_insert_with(|| open.log.claim_spare());
+            // The log must not use up the room in which its deletions are to be committed.
+            if engine.is_ailing(open) {
+                engine.make_space(open);
+                let needed_bytes = record_bytes as u64 + SPARED_BYTES;
+                if !self.is_urgent && engine.room_bytes() < needed_bytes {
+                    return Err(no_room(open));
+                }
+            }
+            open.make_room(record_bytes)
+        });
+        engine.fit_to_disk();
+        match made {
+            Err(error) if open.log.failure().is_some() => Err(engine.fail(open, &error)),
+            Err(error) if error.is_disk_full() => {
+                engine.note_if_full(&error);
+                self.count_cure(Some(error))
+            }
+            made => made,
+        }
+    }
+
     fn count_cure(&mut self, cause: Option<Error>) -> Result<()> {
         self.held().cures += 1;
         if self.held().cures <= MAX_CURES {
@@ -143,7 +154,8 @@ impl<'a> Writer<'a> {
 
     fn reserve(&mut self, need: Room) -> Result<()> {
         let (engine, open) = (self.engine, self.open);
-        // A derived write can grow between attempts, as others write its key.
+        // A derived write can grow between attempts, as others write its key. Asking for twice the
+        // last reservation bounds how often that can happen.
         let before = self.give_back();
         let mut waiting = Waiting { writer: self, since: None };
         let reserved = engine.budget.reserve(open.account, need.max(before + before), &mut waiting);
@@ -187,6 +199,10 @@ struct Waiting<'a, 'w> {
 impl Requester<OpenVolume> for Waiting<'_, '_> {
     fn checkpoint(&self, volume: Weak<OpenVolume>) {
         self.writer.engine.relieve(&volume);
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.writer.is_urgent
     }
 
     fn will_wait(&mut self) -> bool {

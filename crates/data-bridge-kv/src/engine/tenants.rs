@@ -21,8 +21,8 @@ use std::sync::atomic::Ordering;
 pub(super) enum Leftover {
     /// Its tenant was dropped, and the catalog lists it as doomed.
     Doomed(u64),
-    /// It was never listed. The next opening would list it, even if its name had been dropped
-    /// since, so no tenant is dropped while it is there.
+    /// Making its tenant failed. If the name were then made again and dropped, the next opening
+    /// would take this directory for that tenant. So no tenant is dropped while it is there.
     Unlisted(u64),
 }
 

@@ -131,6 +131,8 @@ impl Engine {
                     open.wake();
                 }
             }
+            // On a full disk the writer decides whether there is room for one.
+            Task::PrepareSegment if self.is_ailing(open) => {}
             Task::PrepareSegment => run(&|| {
                 // The writer that needs the segment tries again, and gets the error.
                 if let Err(error) = open.prepare_log() {

@@ -241,11 +241,9 @@ impl Drop for Watching {
 
 impl Rider for Watching {
     fn admit(&mut self) -> bool {
-        if !self.tenant.watch.unchanged(&self.reads, self.seq) {
-            return false;
-        }
-        self.conflict = Conflict::Expired;
-        self.valid_until.is_live(|| self.engine.clock.now_us())
+        let is_unwritten = self.tenant.watch.unchanged(&self.reads, self.seq);
+        self.conflict = if is_unwritten { Conflict::Expired } else { Conflict::Written };
+        is_unwritten && self.valid_until.is_live(|| self.engine.clock.now_us())
     }
 }
 

@@ -8,6 +8,7 @@ use super::family::Table;
 use super::gaps::Gaps;
 use super::health::Setback;
 use super::long_write::LongAppend;
+use super::reclaim::Thrift;
 use super::recover::{Detached, Recovered};
 use super::waiters::Waiters;
 use crate::base::{Base, Header, Tables};
@@ -162,6 +163,7 @@ pub(super) struct OpenVolume {
     pub files: RwLock<bool>,
     /// Set while its log has been replayed into memory only. It changes under the base's mutex.
     pub detached: Mutex<Option<Detached>>,
+    pub thrift: Mutex<Thrift>,
     /// `None` in memory.
     pub dir: Option<PathBuf>,
     /// The error that has stopped its writes for good.
@@ -199,6 +201,7 @@ impl OpenVolume {
             long_append: LongAppend::default(),
             files: RwLock::new(true),
             detached: Mutex::new(detached),
+            thrift: Mutex::default(),
             dir: volume.dir.clone(),
             failure: OnceLock::new(),
             account,

@@ -98,6 +98,7 @@ impl Engine {
     ) -> Result<Option<Owed>> {
         let open = self.pin(tenant)?;
         let mut writer = Writer::new(self, tenant, &open);
+        writer.is_urgent = rider.removes();
         loop {
             let attempt = match writes {
                 _ if is_long(writes) => writer.write_long(writes, rider)?,

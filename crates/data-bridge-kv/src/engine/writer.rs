@@ -56,6 +56,8 @@ pub(super) struct Writer<'a> {
     /// `None` until an attempt lacks something.
     pub held: Option<Box<Held<'a>>>,
     pub wants_preparing: bool,
+    /// Whether it drops a table or a tenant, and so may use the last of the disk's room.
+    pub is_urgent: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -66,7 +68,15 @@ impl<'a> Writer<'a> {
         open: &'a Arc<OpenVolume>,
     ) -> Writer<'a> {
         let record = BUFFER.try_with(Cell::take).unwrap_or_default();
-        Writer { engine, tenant, open, record, held: None, wants_preparing: false }
+        Writer {
+            engine,
+            tenant,
+            open,
+            record,
+            held: None,
+            wants_preparing: false,
+            is_urgent: false,
+        }
     }
 
     #[inline]
@@ -273,7 +283,8 @@ pub(super) struct Append<'a> {
     pub tenant: &'a TenantState,
     pub open: &'a OpenVolume,
     pub payload: Payload<'a>,
-    /// At least one of its rows for each table that it writes, and a value if it writes any.
+    /// Its rows, or a sample with one of each table that it writes. The sample has a value if the
+    /// record has any, so that it is not taken for one that only deletes.
     pub rows: &'a [Staged<'a>],
     /// How much more memory will await a checkpoint.
     pub memory_bytes: u64,

@@ -113,3 +113,28 @@ fn the_skew_is_kept_by_a_crash_a_backup_and_a_repair() {
         }
     }
 }
+
+#[test]
+fn a_crash_while_the_clock_is_behind_brings_no_key_back() {
+    for layout in LAYOUTS {
+        let (clock, disk) = (Clock::new(), SimDisk::new(0));
+        let open = |disk: &SimDisk| {
+            let options = internal::with_fs(clock.drive(Options::new()), Arc::new(disk.clone()));
+            internal::simulated(options, 0)
+                .layout(layout)
+                .open("/store")
+                .unwrap()
+                .family("f")
+                .unwrap()
+        };
+        let family = open(&disk);
+        clock.step_ms(-30_000);
+        family.set_with_ttl("k", "v", Duration::from_secs(25)).unwrap();
+        for _ in 0..4 {
+            clock.step_ms(10_000);
+            family.contains("k").unwrap();
+        }
+        assert_eq!(get(&family, "k"), None);
+        assert_eq!(get(&open(&disk.after_kill()), "k"), None);
+    }
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-const CAPACITY_BYTES: u64 = 10 << 20;
+const CAPACITY_BYTES: u64 = 12 << 20;
 
 /// An empty disk for each layout and durability, with a budget below its size and one above.
 fn disks() -> impl Iterator<Item = (SimDisk, Options)> {
@@ -112,15 +112,15 @@ fn deletions_make_room_for_a_checkpoint_that_another_program_crowded_out() {
         let rows = family(&store, "a");
         (0..1600_u32).for_each(|n| rows.set(n.to_be_bytes(), value(n)).unwrap());
         store.checkpoint().unwrap();
-        rows.set_many((1600..2300_u32).map(|n| (n.to_be_bytes(), value(n)))).unwrap();
+        rows.set_many((1600..2700_u32).map(|n| (n.to_be_bytes(), value(n)))).unwrap();
         crowd_out(&disk);
         store.checkpoint().unwrap_err();
         rows.set("k", "v").unwrap_err();
-        assert_holds(&rows, 0..2300);
+        assert_holds(&rows, 0..2700);
 
         (0..1600_u32).for_each(|n| rows.delete(n.to_be_bytes()).unwrap());
-        let end = fill_up(&rows, 2300);
-        assert!(end > 2800, "only {} more rows fitted", end - 2300);
+        let end = fill_up(&rows, 2700);
+        assert!(end > 3200, "only {} more rows fitted", end - 2700);
         assert_survives(&disk, &store, 1600..end);
     }
 }
@@ -146,8 +146,10 @@ fn a_store_that_is_opened_on_a_full_disk_is_read_and_cleared() {
 }
 
 #[test]
-fn a_crashed_store_whose_log_does_not_fit_is_read_until_there_is_room() {
-    for (disk, settings) in disks().skip(4) {
+fn a_crashed_store_whose_log_does_not_fit_is_read_and_takes_deletions() {
+    for (deletes, (disk, settings)) in
+        [false, true].into_iter().flat_map(|it| disks().skip(4).map(move |disk| (it, disk)))
+    {
         let store = settings.clone().open(DIR).unwrap();
         fill(&family(&store, "a"), 1500);
         let disk = disk.after_kill();
@@ -156,12 +158,15 @@ fn a_crashed_store_whose_log_does_not_fit_is_read_until_there_is_room() {
         let store = internal::with_fs(settings, Arc::new(disk.clone())).open(DIR).unwrap();
         let rows = family(&store, "a");
         assert_holds(&rows, 0..1500);
-        assert_eq!(rows.delete("k").unwrap_err().kind(), ErrorKind::Io);
+        assert_eq!(rows.set("k", "v").unwrap_err().kind(), ErrorKind::Io);
         assert_eq!(store.verify().unwrap().damage, []);
 
-        disk.remove_file("/filler".as_ref()).unwrap();
+        match deletes {
+            true => rows.delete_range(..1400_u32.to_be_bytes()).unwrap(),
+            false => disk.remove_file("/filler".as_ref()).unwrap(),
+        }
         rows.set(1500_u32.to_be_bytes(), value(1500)).unwrap();
-        assert_survives(&disk, &store, 0..1501);
+        assert_survives(&disk, &store, if deletes { 1400 } else { 0 }..1501);
     }
 }
 
@@ -185,9 +190,9 @@ fn a_scan_outlasts_the_tries_on_a_full_disk() {
     for (disk, options) in disks().skip(4) {
         let store = options.open(DIR).unwrap();
         let rows = family(&store, "a");
-        fill(&rows, 1000);
+        fill(&rows, 1100);
         store.checkpoint().unwrap();
-        fill(&rows, 1000);
+        fill(&rows, 1100);
         crowd_out(&disk);
         store.checkpoint().unwrap_err();
         let scan = rows.iter().inspect(|_| tick(&store)).take(5);
@@ -198,7 +203,7 @@ fn a_scan_outlasts_the_tries_on_a_full_disk() {
 #[test]
 fn giving_pages_back_spares_those_that_redb_has_changed_since_its_commit() {
     // A tenant's own volume has a small cache, so such pages are read back from the file.
-    for (disk, options) in disks().skip(1).take(1) {
+    for (disk, options) in disks().skip(1).step_by(2) {
         let store = options.open(DIR).unwrap();
         let rows = family(&store, "a");
         fill(&rows, 300);
@@ -212,4 +217,77 @@ fn giving_pages_back_spares_those_that_redb_has_changed_since_its_commit() {
         }
         store.close().unwrap();
     }
+}
+
+/// A key that follows no order.
+fn scattered(n: u32) -> [u8; 32] {
+    std::array::from_fn(|at| n.wrapping_mul(0x9E37_79B1).to_be_bytes()[at % 4])
+}
+
+/// Writes `numbers` as small rows in batches, and gives how many fitted.
+fn write_scattered(rows: &Family, numbers: std::ops::Range<u32>) -> u32 {
+    let batch = |first: &u32| rows.set_many((*first..first + 100).map(|n| (scattered(n), [7; 40])));
+    numbers.step_by(100).take_while(|first| batch(first).is_ok()).count() as u32 * 100
+}
+
+#[test]
+fn deleting_many_small_scattered_rows_makes_room() {
+    for (_, options) in disks().skip(6) {
+        let store = options.open(DIR).unwrap();
+        let rows = family(&store, "a");
+        let count = write_scattered(&rows, 0..u32::MAX);
+        for first in (0..count / 2).step_by(100) {
+            rows.delete_many((first..first + 100).map(scattered)).unwrap();
+        }
+        let more = write_scattered(&rows, count..u32::MAX);
+        assert!(more > count / 4, "{more} rows took the place of {}", count / 2);
+        rows.delete_range(..).unwrap();
+        assert_eq!(write_scattered(&rows, 0..count / 200 * 100), count / 200 * 100);
+        assert_eq!(store.verify().unwrap().damage, []);
+        store.close().unwrap();
+    }
+}
+
+#[test]
+fn overwriting_what_fits_never_fills_the_disk() {
+    for (_, options) in disks().skip(2).step_by(5) {
+        let store = options.open(DIR).unwrap();
+        let rows = family(&store, "a");
+        (0..3).for_each(|_| assert_eq!(write_scattered(&rows, 0..50_000), 50_000));
+        assert_eq!(rows.iter().count(), 50_000);
+        assert_eq!(store.verify().unwrap().damage, []);
+    }
+}
+
+#[test]
+fn a_value_that_is_too_large_to_checkpoint_can_be_deleted() {
+    for (reopens, (disk, settings)) in
+        [false, true].into_iter().flat_map(|it| disks().take(2).map(move |disk| (it, disk)))
+    {
+        let mut store = settings.clone().open(DIR).unwrap();
+        family(&store, "a").set("large", vec![7; 5 << 20]).unwrap();
+        store.checkpoint().unwrap_err();
+        if reopens {
+            store.close().unwrap_err();
+            store = settings.open(DIR).unwrap();
+        }
+        let rows = family(&store, "a");
+        assert_eq!(rows.get("large").unwrap().unwrap().len(), 5 << 20);
+        rows.delete("large").unwrap();
+        let end = fill_up(&rows, 0);
+        assert!(end > 2000, "{end} rows fitted");
+        assert_survives(&disk, &store, 0..end);
+    }
+}
+
+#[test]
+fn a_compaction_that_fails_at_its_last_step_leaves_no_copy() {
+    let (disk, options) = disks().next().unwrap();
+    let store = options.open(DIR).unwrap();
+    fill(&family(&store, "a"), 100);
+    store.checkpoint().unwrap();
+    fail_once(&disk, 0, |call| call.path.ends_with("MANIFEST.new"));
+    store.compact().unwrap_err();
+    tick(&store);
+    assert!(!disk.files().iter().any(|(path, _)| path.ends_with("00000002.base")));
 }

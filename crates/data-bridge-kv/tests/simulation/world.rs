@@ -166,7 +166,7 @@ impl World {
             8 => return self.resume(process, store),
             // Another program fills the disk.
             9 if self.rng.bool() => {
-                let free_bytes = pick(&mut self.rng, &[0, 0, 20_000, 100_000, 500_000]);
+                let free_bytes = pick(&mut self.rng, &[0, 0, 0, 20_000, 100_000, 500_000]);
                 self.note(format_args!("the disk has {free_bytes} bytes left"));
                 process.disk.set_capacity(Some(process.disk.used_bytes() + free_bytes));
                 process.watcher.lock().faults += 1;

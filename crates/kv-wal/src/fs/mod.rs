@@ -54,7 +54,7 @@ pub trait Fs: Debug + Send + Sync + 'static {
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     /// Locks the file at `path`, creating it, until the result is dropped. `None` if it is held.
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>>;
-    /// Locks a file or directory that exists, together with any others who share it. `None` if
+    /// Locks a file that exists, together with any others who share it. `None` if
     /// [`Fs::lock`] holds it.
     ///
     /// Internal: it may change in any release.
@@ -62,11 +62,11 @@ pub trait Fs: Debug + Send + Sync + 'static {
     fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
         self.lock(path)
     }
-    /// Whether anyone is known to hold the directory through [`Fs::share`].
+    /// Whether anyone is known to hold the file through [`Fs::share`].
     ///
     /// Internal: it may change in any release.
     #[doc(hidden)]
-    fn is_shared(&self, _dir: &Path) -> bool {
+    fn is_shared(&self, _path: &Path) -> bool {
         false
     }
     /// The space that new data in `dir` may take, if that is known.

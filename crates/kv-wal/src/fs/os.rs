@@ -81,8 +81,8 @@ impl Fs for OsFs {
         hold(fs::File::open(path)?, fs::File::try_lock_shared)
     }
 
-    fn is_shared(&self, dir: &Path) -> bool {
-        matches!(fs::File::open(dir).and_then(|dir| hold(dir, fs::File::try_lock)), Ok(None))
+    fn is_shared(&self, path: &Path) -> bool {
+        matches!(fs::File::open(path).and_then(|file| hold(file, fs::File::try_lock)), Ok(None))
     }
 
     #[cfg(unix)]
@@ -232,6 +232,8 @@ impl File for OsFile {
     #[cfg(target_os = "linux")]
     fn hold_space(&self, bytes: u64) -> io::Result<()> {
         match bytes {
+            // A link may have put another file in the empty one's place.
+            _ if self.size()? > 0 => Ok(()),
             0 => self.0.set_len(0),
             _ => self.allocate(rustix::fs::FallocateFlags::empty(), 0..bytes),
         }

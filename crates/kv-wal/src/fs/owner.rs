@@ -121,8 +121,8 @@ impl Fs for OwnedFs {
         OsFs.share(path)
     }
 
-    fn is_shared(&self, dir: &Path) -> bool {
-        OsFs.is_shared(dir)
+    fn is_shared(&self, path: &Path) -> bool {
+        OsFs.is_shared(path)
     }
 
     fn available_bytes(&self, dir: &Path) -> Option<u64> {

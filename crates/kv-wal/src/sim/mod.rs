@@ -354,9 +354,9 @@ impl Fs for SimDisk {
         Ok(Some(Box::new(Lock { disk: self.clone(), inode })))
     }
 
-    fn is_shared(&self, dir: &Path) -> bool {
+    fn is_shared(&self, path: &Path) -> bool {
         let state = self.state();
-        state.tree.find(dir).is_ok_and(|inode| state.locks.contains_key(&inode))
+        state.tree.find(path).is_ok_and(|inode| state.locks.contains_key(&inode))
     }
 
     fn available_bytes(&self, _: &Path) -> Option<u64> {

@@ -13,16 +13,17 @@ use std::sync::Arc;
 /// No tree is this deep.
 const MAX_DEPTH: usize = 64;
 
-/// In order, and without those that are `kept`. There are none if any page on the way is damaged or cannot be read.
+/// The free pages in order, without those that are `kept`, and how many others there are. `None`
+/// if any page on the way is damaged or cannot be read.
 pub(in crate::base) fn free_pages(
     opened: Arc<dyn File>,
     file: &BaseFile,
     kept: &[Range<u64>],
-) -> Result<Vec<Range<u64>>> {
+) -> Result<Option<(Vec<Range<u64>>, u64)>> {
     let source = Source::new(opened, file.path.clone(), Some(file.salt))?;
     let mut used = Used(vec![0; source.pages.div_ceil(64) as usize]);
     if used.mark_all(&source).is_none() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     for page in kept.iter().cloned().flatten().filter(|page| *page < source.pages) {
         used.0[page as usize / 64] |= 1 << (page % 64);
@@ -34,7 +35,7 @@ pub(in crate::base) fn free_pages(
             _ => free.push(page..page + 1),
         }
     }
-    Ok(free)
+    Ok(Some((free, used.0.iter().map(|word| u64::from(word.count_ones())).sum())))
 }
 
 /// A bit for each page.

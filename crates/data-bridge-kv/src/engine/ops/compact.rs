@@ -59,8 +59,8 @@ impl Engine {
             MutexGuard::unlock_fair(slot);
             return Ok(false);
         };
-        let header = next.header()?;
-        directory.sync(dir)?;
+        let header = next.header().and_then(|header| directory.sync(dir).map(|()| header));
+        let header = header.inspect_err(|_| drop(self.remove_stray_bases(&open)))?;
         // If this fails, the manifest may name either file, so neither may change until the
         // old manifest has been written again.
         self.guarded(&open, || open.log.set_note(&new.encode()).map_err(Error::log))?;
