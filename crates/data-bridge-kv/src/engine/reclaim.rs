@@ -184,9 +184,14 @@ impl Steps<'_> {
     /// Drains the runs, and packs pages until there is room for `needed_bytes` and the reserve.
     fn tidy(&mut self, needed_bytes: u64) -> Result<()> {
         let tables = self.open.header.load().states.clone();
+        // Draining new keys splits pages, so it must leave the room that deletions need.
+        let (engine, spared_bytes) = (self.engine, self.engine.space.wanted_bytes() / 2);
         for (id, _) in tables.iter().filter(|(_, table)| table.has_runs()) {
             self.rows = FIRST_STEP_ROWS;
-            while self.may_tidy() && self.take(*id, Step::Drain(self.quota()))? {}
+            while engine.room_bytes() > spared_bytes
+                && self.may_tidy()
+                && self.take(*id, Step::Drain(self.quota()))?
+            {}
         }
         self.punch()?;
         let wanted_bytes = needed_bytes + 2 * self.engine.space.wanted_bytes();

@@ -249,6 +249,20 @@ fn deleting_many_small_scattered_rows_makes_room() {
 }
 
 #[test]
+fn merging_new_keys_leaves_the_room_that_deletions_need() {
+    let (disk, options) = disks().nth(6).unwrap();
+    // Checkpoints become runs only beside a large table.
+    let capacity_bytes = 3 * CAPACITY_BYTES;
+    disk.set_capacity(Some(capacity_bytes));
+    let store = options.open(DIR).unwrap();
+    let rows = family(&store, "a");
+    let count = write_scattered(&rows, 0..u32::MAX);
+    (0..8).for_each(|_| drop(store.checkpoint()));
+    let free_bytes = capacity_bytes - disk.used_bytes();
+    assert!(free_bytes > 1 << 20, "{free_bytes} bytes are free after {count} rows");
+}
+
+#[test]
 fn overwriting_what_fits_never_fills_the_disk() {
     for (_, options) in disks().skip(2).step_by(5) {
         let store = options.open(DIR).unwrap();
