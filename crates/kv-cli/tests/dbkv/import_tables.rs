@@ -92,6 +92,7 @@ fn row_labels_under_an_empty_header_cell_become_a_column() {
         ("Cars\n\n,a,b\nFiat,x,y\n", r#"{"column_1":"Fiat","a":"x","b":"y"}"#),
         ("Cars\n,a,n\nFiat,x,1\n", r#"{"column_1":"Fiat","a":"x","n":1}"#),
         (",Title\na,n\nx,1\n", r#"{"a":"x","n":1}"#),
+        (",Title\nname,2020\na,1\nb,2\n", r#"{"name":"a","2020":1}"#),
         (",Title\n\na,b\nx,y\n", r#"{"a":"x","b":"y"}"#),
     ] {
         assert_eq!(imported("f.csv", table, "").lines().next(), Some(first), "{table}");

@@ -180,13 +180,13 @@ impl Sample {
     }
 
     /// Whether the row at `at` stands out from those below it: it alone follows a blank row, or it
-    /// has a word above a column of numbers.
+    /// has a word above a column of numbers, or a year above numbers that are not all years.
     fn is_unlike_data(&self, at: usize, used: &[usize]) -> bool {
         let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
         let heads_numbers = |&column: &usize| {
             let cell = row.cell(column);
-            !is_plain_number(cell)
-                && !is_missing_mark(cell)
+            let is_lone_year = is_year(cell) && !below.iter().all(|row| is_year(row.cell(column)));
+            (is_lone_year || !is_plain_number(cell) && !is_missing_mark(cell))
                 && below.iter().all(|row| is_plain_number(row.cell(column)))
         };
         below.first().is_some_and(|next| {
@@ -221,8 +221,11 @@ fn is_plain_number(cell: &str) -> bool {
     Notation::Plain.reads(cell)
 }
 
+fn is_year(cell: &str) -> bool {
+    cell.parse::<u16>().is_ok_and(|year| (1800..2200).contains(&year))
+}
+
 /// No cell is a number, other than a year.
 fn looks_like_names(row: &Row) -> bool {
-    let is_year = |cell: &str| cell.parse::<u16>().is_ok_and(|year| (1800..2200).contains(&year));
     row.cells().all(|cell| !is_plain_number(cell) || is_year(cell))
 }
