@@ -37,7 +37,7 @@ fn escaped<S: Serializer>(keys: &Option<Ends>, serializer: S) -> Result<S::Ok, S
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct VerifyReport {
-    /// The rows that were read from the base files, the store's own included.
+    /// The rows that were read from the files, the store's own included.
     pub checked_rows: u64,
     /// Empty if the store is sound.
     pub damage: Vec<Damage>,

@@ -66,7 +66,10 @@ impl Engine {
             let rows = self.verify_tables(&base, owner, report);
             // A header of a base that was reopened pins nothing, so pages may have been reused.
             if holds_still || !header.is_stale() {
-                report.checked_rows += rows;
+                // A detached volume has replayed rows that only its log holds.
+                let served = header.states.values().map(|table| table.rows).sum::<u64>();
+                let is_ahead = open.is_detached() && header.position > position;
+                report.checked_rows += if is_ahead { served + header.run_rows } else { rows };
                 break;
             }
             report.damage.truncate(sound);

@@ -107,7 +107,10 @@ fn replace_base(disk: &SimDisk, bytes: &[u8]) {
 pub fn damage_in(file: &[u8]) -> Vec<String> {
     let (store, disk) = &*SPECIMEN.open.lock().unwrap_or_else(PoisonError::into_inner);
     replace_base(disk, file);
-    store.verify().unwrap().damage.iter().map(ToString::to_string).collect()
+    match store.verify() {
+        Err(error) if error.kind() == ErrorKind::UnsupportedFormat => vec![error.to_string()],
+        report => report.unwrap().damage.iter().map(ToString::to_string).collect(),
+    }
 }
 
 /// The store that repair makes of this file. `None` if it refuses the file.
