@@ -176,6 +176,10 @@ impl Engine {
         // A commit that reported an error may have happened all the same.
         if base.position() < cut.seq() {
             dropped.extend(&removed.tables);
+            // This may write back values whose later deletions an earlier try has committed.
+            let mut thrift = open.thrift.lock();
+            thrift.removed_up_to = thrift.removed_up_to.min(removed.up_to);
+            drop(thrift);
             let writes = Writes {
                 delta: &delta,
                 cut: cut.seq(),

@@ -44,7 +44,7 @@ pub(super) struct Thrift {
     /// All of its checkpoints are of this kind while less than this is free.
     pub below_bytes: u64,
     /// The deletions up to this record are in the base.
-    removed_up_to: Seq,
+    pub removed_up_to: Seq,
     /// When the waiting writes were last tried or found not to fit, and the room that they had to
     /// spare when they last failed.
     tried: Option<(Instant, u64)>,

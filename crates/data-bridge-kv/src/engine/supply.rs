@@ -126,7 +126,9 @@ impl<'a> Writer<'a> {
                 engine.make_space(open);
                 let needed_bytes = record_bytes as u64 + SPARED_BYTES;
                 if !self.is_urgent && engine.room_bytes() < needed_bytes {
-                    return Err(no_room(open).advising("free some space, or clear a family"));
+                    let advice =
+                        "free some space, or end the scans and snapshots that keep deleted rows";
+                    return Err(no_room(open).advising(advice));
                 }
             }
             open.make_room(record_bytes)

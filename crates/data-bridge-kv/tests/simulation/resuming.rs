@@ -141,3 +141,42 @@ fn tenants_that_cannot_checkpoint_do_not_add_up_past_the_budget() {
     tick(&store);
     assert_eq!(store.stats().unwrap().dirty_bytes, 0);
 }
+
+#[test]
+fn a_deletion_outlasts_faults_of_changing_kinds_in_one_checkpoint() {
+    for (second, third) in (0..12).flat_map(|second| (0..16).map(move |third| (second, third))) {
+        let disk = SimDisk::new(0);
+        let open = || internal::simulated(options(&disk), 0).open(DIR).unwrap();
+        let store = open();
+        let rows = family(&store, "a");
+        store.checkpoint().unwrap();
+        let checkpoint_failing_from = |first: usize, fault: Fault| {
+            let writes = std::sync::atomic::AtomicUsize::new(0);
+            disk.set_hook(move |_, call| {
+                (is(call, Op::Write, "base") && writes.fetch_add(1, SeqCst) >= first)
+                    .then_some(fault)
+            });
+            store.checkpoint()
+        };
+        rows.set("k", "v").unwrap();
+        checkpoint_failing_from(0, Fault::Full).unwrap_err();
+        rows.delete("k").unwrap();
+        let _ = checkpoint_failing_from(second, Fault::Io);
+        let _ = checkpoint_failing_from(third, Fault::Full);
+        disk.clear_hook();
+        store.close().unwrap();
+        assert_eq!(family(&open(), "a").get("k").unwrap(), None, "faults from {second}, {third}");
+    }
+}
+
+#[test]
+fn verifying_a_crashed_store_for_reading_only_counts_the_rows_in_its_log() {
+    let disk = SimDisk::new(0);
+    let store = internal::simulated(options(&disk), 0).open(DIR).unwrap();
+    fill(&family(&store, "a"), 500);
+    let checked = |read_only| {
+        let store = options(&disk.after_kill()).read_only(read_only).open(DIR).unwrap();
+        store.verify().unwrap().checked_rows
+    };
+    assert_eq!((checked(true), checked(false)), (502, 502));
+}
