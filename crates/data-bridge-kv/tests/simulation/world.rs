@@ -145,6 +145,9 @@ impl World {
                 0 => self.upkeep(process, &store.0)?,
                 _ => self.act(process, &store.0)?,
             }
+            if process.watcher.lock().faults > 0 && self.rng.u8(..16) == 0 {
+                self.resume(process, &store.0)?;
+            }
         }
         if self.rng.bool() {
             process.snapshot = None;
