@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::check::{rebuild, verify};
-use super::{Collection, schema};
+use super::Collection;
+use super::index::schema;
+use super::internal::check::{rebuild, verify};
 use crate::{Durability, ErrorKind, Layout, Options, Query, Result};
 
 const NO_FAULTS: [&str; 0] = [];

@@ -4,9 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::json::{self, Json, invalid};
-use super::order::Key;
-use super::patch::Patch;
+use super::json::order::Key;
+use super::json::{self, Json, Patch, invalid};
 use super::version::Version;
 use crate::{Error, ErrorKind, Result};
 

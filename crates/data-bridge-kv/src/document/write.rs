@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::entry::{self, Entries, Entry};
-use super::order::Key;
-use super::patch::Patch;
+use super::index::entry::{self, Entries, Entry};
+use super::index::schema::{Index, Schema, State};
+use super::json::Patch;
+use super::json::order::Key;
 use super::record::{self, Document, Draft};
-use super::schema::{Index, Schema, State};
 use super::version::Version;
 use crate::model::Expiry;
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};

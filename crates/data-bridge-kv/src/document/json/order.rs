@@ -7,24 +7,24 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use super::json::{Json, MAX_DEPTH, Type};
+use super::text::{Json, MAX_DEPTH, Type};
 
-pub(super) type Key = SmallVec<[u8; 48]>;
+pub(crate) type Key = SmallVec<[u8; 48]>;
 
 /// Stands for the elements of an empty array, and sorts before null.
-pub(super) const NO_ELEMENTS: u8 = 1;
+pub(crate) const NO_ELEMENTS: u8 = 1;
 
 const END: u8 = 0;
 const MEMBER: u8 = 1;
 
-pub(super) fn key_of(value: Json) -> Key {
+pub(crate) fn key_of(value: Json) -> Key {
     let mut key = Key::new();
     push_value(value, MAX_DEPTH, &mut key);
     key
 }
 
 /// Whether `key` stands for null, a missing field or an empty array.
-pub(super) fn is_vacant(key: &[u8]) -> bool {
+pub(crate) fn is_vacant(key: &[u8]) -> bool {
     key.first().is_none_or(|&tag| tag <= Type::Null as u8)
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::asynchronous::AsyncCollection;
-use super::collection::Collection;
-use super::record::Document;
+use super::collection::AsyncCollection;
 use crate::Result;
+use crate::document::handles::Collection;
+use crate::document::record::Document;
 use crate::engine::call;
 
 const CHUNK_DOCUMENTS: usize = 256;

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
-use super::json::{Json, Type};
+use super::text::{Json, Type};
 
 pub(super) enum Tree<'a> {
     Text(Cow<'a, [u8]>),

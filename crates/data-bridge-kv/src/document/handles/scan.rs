@@ -2,7 +2,7 @@
 
 use std::iter::FusedIterator;
 
-use super::record::{self, Document};
+use crate::document::record::{self, Document};
 use crate::{Result, Scan, Value};
 
 /// The documents of [`Collection::prefix`](crate::Collection::prefix), in id order from either end.
@@ -10,7 +10,7 @@ use crate::{Result, Scan, Value};
 /// It shows the collection as it was when the scan began, and holds no lock.
 #[derive(Debug)]
 #[must_use = "a scan reads nothing until it is iterated"]
-pub struct DocumentScan(pub(super) Scan);
+pub struct DocumentScan(pub(crate) Scan);
 
 fn document(found: Result<(Value, Value)>) -> Result<Document> {
     let (key, row) = found?;

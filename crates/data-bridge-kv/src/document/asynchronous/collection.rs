@@ -6,15 +6,14 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::collection::Collection;
-use super::patch::Patch;
-use super::query::{Explanation, Query};
-use super::record::{self, Document, Draft};
-use super::scan::DocumentScan;
-use super::schema::IndexInfo;
 use super::stream::AsyncDocuments;
-use super::version::Version;
-use super::write::Writer;
+use crate::document::handles::{Collection, DocumentScan};
+use crate::document::index::schema::IndexInfo;
+use crate::document::json::Patch;
+use crate::document::query::{Explanation, Query};
+use crate::document::record::{self, Document, Draft};
+use crate::document::version::Version;
+use crate::document::write::Writer;
 use crate::{AsyncStore, AsyncTenant, Result, Tenant, Ttl};
 
 /// A [`Collection`] whose methods never block the thread that polls them.

@@ -6,26 +6,26 @@
 
 use std::borrow::Cow;
 
-use super::json::invalid;
+use super::text::invalid;
 use crate::Result;
 
 const MAX_PATH_BYTES: usize = 1024;
 
 /// The names in a path, first to last.
 #[derive(Clone)]
-pub(super) struct Names<'a> {
+pub(crate) struct Names<'a> {
     rest: Option<&'a str>,
     has_brackets: bool,
 }
 
 impl<'a> Names<'a> {
     /// The names end early in a path that [`canonical`] would refuse for its brackets.
-    pub(super) fn of(path: &'a str) -> Names<'a> {
+    pub(crate) fn of(path: &'a str) -> Names<'a> {
         Names { rest: Some(path.strip_prefix('.').unwrap_or(path)), has_brackets: !is_plain(path) }
     }
 
     /// The text of the names that are still to come.
-    pub(super) fn rest(&self) -> Option<&'a str> {
+    pub(crate) fn rest(&self) -> Option<&'a str> {
         self.rest
     }
 }
@@ -58,12 +58,12 @@ fn split_bracketed(inside: &str) -> Option<(Cow<'_, str>, &str)> {
     (after.is_empty() || after.starts_with('.')).then_some((name, after))
 }
 
-pub(super) fn is_plain(path: &str) -> bool {
+pub(crate) fn is_plain(path: &str) -> bool {
     !path.starts_with('.')
 }
 
 /// Checks `path` and gives its one spelling, by which a filter or a sort finds its index.
-pub(super) fn canonical(path: &str) -> Result<Cow<'_, str>> {
+pub(crate) fn canonical(path: &str) -> Result<Cow<'_, str>> {
     if path.len() > MAX_PATH_BYTES {
         return Err(invalid(format!("a field's path is at most {MAX_PATH_BYTES} bytes long")));
     }
@@ -89,7 +89,7 @@ pub(super) fn canonical(path: &str) -> Result<Cow<'_, str>> {
 }
 
 /// The path through `names`, which is plain if it can be.
-pub(super) fn spell(names: &[impl AsRef<str>]) -> String {
+pub(crate) fn spell(names: &[impl AsRef<str>]) -> String {
     let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     let is_bare = |name: &&str| !name.is_empty() && !name.contains('.');
     // A filter would take a leading `$` for an operator.

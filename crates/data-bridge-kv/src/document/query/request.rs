@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::filter::Filter;
-use super::json::{self, Json};
-use super::names;
 use crate::Result;
+use crate::document::json::{self, Json, names};
 
 /// A filter in MongoDB's query JSON, with an optional sort and limit. Cheap to clone.
 ///

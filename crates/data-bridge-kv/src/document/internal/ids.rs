@@ -1,7 +1,7 @@
 //! Internal: a collection's ids, for the server's `SCAN`.
 
-use super::collection::Collection;
-use super::record::{self, DOCUMENTS};
+use crate::document::handles::Collection;
+use crate::document::record::{self, DOCUMENTS};
 use crate::{Result, Transaction};
 
 /// Streams the ids from `first` on, in order, as `txn` sees them or else as they are now.

@@ -11,16 +11,16 @@ use serde::de::{Deserializer as _, Visitor};
 
 use crate::{Error, ErrorKind, Result};
 
-pub(super) const MAX_DOCUMENT_BYTES: usize = 16 << 20;
-pub(super) const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// One JSON value, without surrounding white space.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Json<'a>(&'a [u8]);
+pub(crate) struct Json<'a>(&'a [u8]);
 
 /// The types of JSON value, in the order in which they sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Type {
+pub(crate) enum Type {
     Null = 2,
     Number,
     String,
@@ -30,17 +30,17 @@ pub(super) enum Type {
 }
 
 impl<'a> Json<'a> {
-    pub(super) const NULL: Json<'static> = Json(b"null");
+    pub(crate) const NULL: Json<'static> = Json(b"null");
 
-    pub(super) fn new(text: &'a [u8]) -> Json<'a> {
+    pub(crate) fn new(text: &'a [u8]) -> Json<'a> {
         Json(text.trim_ascii())
     }
 
-    pub(super) fn bytes(self) -> &'a [u8] {
+    pub(crate) fn bytes(self) -> &'a [u8] {
         self.0
     }
 
-    pub(super) fn kind(self) -> Type {
+    pub(crate) fn kind(self) -> Type {
         match self.0.first() {
             Some(b'{') => Type::Object,
             Some(b'[') => Type::Array,
@@ -52,7 +52,7 @@ impl<'a> Json<'a> {
     }
 
     /// An array's elements, or an object's names and values in turn.
-    pub(super) fn items(self) -> impl Iterator<Item = Json<'a>> {
+    pub(crate) fn items(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = self.inside();
         std::iter::from_fn(move || {
             let start = rest.iter().position(|&byte| !is_separator(byte))?;
@@ -62,13 +62,13 @@ impl<'a> Json<'a> {
         })
     }
 
-    pub(super) fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+    pub(crate) fn members(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
         let mut items = self.items();
         std::iter::from_fn(move || Some((items.next()?, items.next()?)))
     }
 
     /// The member called `name`. Of a repeated name the last counts, as in most JSON readers.
-    pub(super) fn member(self, name: &str) -> Option<Json<'a>> {
+    pub(crate) fn member(self, name: &str) -> Option<Json<'a>> {
         let named = |(key, _): &(Json, Json)| {
             key.inside().len() >= name.len() && *key.string() == *name.as_bytes()
         };
@@ -76,7 +76,7 @@ impl<'a> Json<'a> {
     }
 
     /// A string's content with its escapes resolved: UTF-8, except for unpaired surrogates.
-    pub(super) fn string(self) -> Cow<'a, [u8]> {
+    pub(crate) fn string(self) -> Cow<'a, [u8]> {
         let inside = self.inside();
         if !inside.contains(&b'\\') {
             return Cow::Borrowed(inside);
@@ -85,7 +85,7 @@ impl<'a> Json<'a> {
         unescaped.map_or(Cow::Borrowed(inside), Cow::Owned)
     }
 
-    pub(super) fn string_lossy(self) -> Cow<'a, str> {
+    pub(crate) fn string_lossy(self) -> Cow<'a, str> {
         match self.string() {
             Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
@@ -93,7 +93,7 @@ impl<'a> Json<'a> {
     }
 
     /// Whether arrays and objects are nested more than `limit` deep.
-    pub(super) fn is_deeper_than(self, limit: usize) -> bool {
+    pub(crate) fn is_deeper_than(self, limit: usize) -> bool {
         if self.0.iter().filter(|&&byte| matches!(byte, b'[' | b'{')).count() <= limit {
             return false;
         }
@@ -130,7 +130,7 @@ impl fmt::Display for Json<'_> {
 }
 
 /// Appends `value` as JSON, and holds it to a document's limits. `what` names it in errors.
-pub(super) fn serialize<T: Serialize + ?Sized>(
+pub(crate) fn serialize<T: Serialize + ?Sized>(
     what: &str,
     value: &T,
     out: &mut Vec<u8>,
@@ -142,7 +142,7 @@ pub(super) fn serialize<T: Serialize + ?Sized>(
 }
 
 /// Checks that `text` is one JSON value within a document's limits.
-pub(super) fn parse<'a>(what: &str, text: &'a str) -> Result<Json<'a>> {
+pub(crate) fn parse<'a>(what: &str, text: &'a str) -> Result<Json<'a>> {
     let json = Json::new(text.as_bytes());
     check_limits(what, json)?;
     serde_json::from_str::<serde::de::IgnoredAny>(text)
@@ -150,7 +150,7 @@ pub(super) fn parse<'a>(what: &str, text: &'a str) -> Result<Json<'a>> {
     Ok(json)
 }
 
-pub(super) fn check_limits(what: &str, json: Json) -> Result<()> {
+pub(crate) fn check_limits(what: &str, json: Json) -> Result<()> {
     let excess = if json.0.len() > MAX_DOCUMENT_BYTES {
         format!("is {} bytes of JSON and the limit is 16 MiB; split it", json.0.len())
     } else if json.is_deeper_than(MAX_DEPTH) {
@@ -161,7 +161,7 @@ pub(super) fn check_limits(what: &str, json: Json) -> Result<()> {
     Err(Error::new(ErrorKind::TooLarge, format!("the {what} {excess}")))
 }
 
-pub(super) fn invalid(message: impl Into<String>) -> Error {
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 

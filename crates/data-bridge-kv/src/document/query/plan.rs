@@ -7,12 +7,12 @@ use std::cmp::Ordering;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::entry::{self, AFTER, MAX_VALUE_BYTES};
 use super::filter::{Filter, Test};
-use super::json::Type;
-use super::order::{Key, is_vacant};
-use super::query::Query;
-use super::schema::{Index, Schema};
+use super::request::Query;
+use crate::document::index::entry::{self, AFTER, MAX_VALUE_BYTES};
+use crate::document::index::schema::{Index, Schema};
+use crate::document::json::Type;
+use crate::document::json::order::{Key, is_vacant};
 
 /// The entries from `start` up to `end`, which is left out.
 #[derive(Clone, Debug)]

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::json::{self, Json, MAX_DEPTH, MAX_DOCUMENT_BYTES, Type, invalid};
 use super::order::key_of;
 use super::path::position;
+use super::text::{self, Json, MAX_DEPTH, MAX_DOCUMENT_BYTES, Type, invalid};
 use super::tree::{Object, Tree};
 use crate::{Error, ErrorKind, Result};
 
@@ -69,12 +69,12 @@ impl Patch {
     /// A JSON Merge Patch (RFC 7396): its members replace the document's, and `null` removes one.
     pub fn merge<T: Serialize + ?Sized>(changes: &T) -> Result<Patch> {
         let mut text = Vec::new();
-        json::serialize("patch", changes, &mut text)?;
+        text::serialize("patch", changes, &mut text)?;
         Ok(Patch { text, operations: None })
     }
 
     /// Appends the patched `document` to `out`.
-    pub(super) fn apply(&self, document: Json, out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn apply(&self, document: Json, out: &mut Vec<u8>) -> Result<()> {
         let mut editor = Editor { root: Tree::of(document), patch: &self.text, handled_bytes: 0 };
         match &self.operations {
             None => merge(&mut editor.root, Json::new(&self.text)),
@@ -86,7 +86,7 @@ impl Patch {
         }
         let start = out.len();
         editor.root.write(out);
-        json::check_limits("patched document", Json::new(&out[start..]))
+        text::check_limits("patched document", Json::new(&out[start..]))
     }
 }
 

@@ -12,13 +12,13 @@
 
 use serde::Serialize;
 
-use super::names;
-use super::path::{self, Reading};
-use super::version::Grant;
+use crate::document::json::names;
+use crate::document::json::path::{self, Reading};
+use crate::document::version::Grant;
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 
 /// Before the documents, so that ascending ids append to a collection without indexes.
-pub(super) const KEY: &[u8] = b"a";
+pub(crate) const KEY: &[u8] = b"a";
 const LATEST_FORMAT: u8 = 2;
 
 const UNIQUE: u8 = 1;
@@ -41,7 +41,7 @@ pub struct IndexInfo {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     /// Writes keep it up; older documents may still lack their entries.
     Building,
     Ready,
@@ -50,29 +50,29 @@ pub(super) enum State {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Index {
+pub(crate) struct Index {
     /// Never used twice in a collection.
-    pub(super) id: u32,
-    pub(super) field: String,
-    pub(super) state: State,
-    pub(super) unique: bool,
+    pub(crate) id: u32,
+    pub(crate) field: String,
+    pub(crate) state: State,
+    pub(crate) unique: bool,
     /// Some document has had more than one entry.
-    pub(super) has_several: bool,
+    pub(crate) has_several: bool,
     /// Some value has been too long for an entry to hold whole.
-    pub(super) has_long: bool,
+    pub(crate) has_long: bool,
     /// How its entries were made. Writes and checks keep to it.
-    pub(super) reading: Reading,
+    pub(crate) reading: Reading,
     /// In some document, a part of the path has been both a position and a name.
-    pub(super) has_forked: bool,
+    pub(crate) has_forked: bool,
 }
 
 impl Index {
     /// Whether it may lack entries that a query needs, so that only a new index can serve one.
-    pub(super) fn is_outdated(&self) -> bool {
+    pub(crate) fn is_outdated(&self) -> bool {
         self.reading == Reading::PositionOnly && path::has_position(&self.field)
     }
 
-    pub(super) fn serves_queries(&self) -> bool {
+    pub(crate) fn serves_queries(&self) -> bool {
         self.state == State::Ready && !self.is_outdated()
     }
 
@@ -83,15 +83,15 @@ impl Index {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Schema {
-    pub(super) grant: Grant,
+pub(crate) struct Schema {
+    pub(crate) grant: Grant,
     next_index_id: u32,
-    pub(super) indexes: Vec<Index>,
+    pub(crate) indexes: Vec<Index>,
 }
 
 impl Schema {
     /// `row` is absent until a collection's first write.
-    pub(super) fn decode(row: Option<Value>) -> Result<Schema> {
+    pub(crate) fn decode(row: Option<Value>) -> Result<Schema> {
         let Some(row) = row else { return Ok(Schema::default()) };
         match row.split_first() {
             Some((&format, _)) if format > LATEST_FORMAT => Err(Error::new(
@@ -132,11 +132,11 @@ impl Schema {
         Some(Schema { grant: Grant { process, ceiling }, next_index_id, indexes })
     }
 
-    pub(super) fn load(txn: &mut Transaction, family: &Family) -> Result<Schema> {
+    pub(crate) fn load(txn: &mut Transaction, family: &Family) -> Result<Schema> {
         Schema::decode(txn.get(family, KEY)?)
     }
 
-    pub(super) fn save(&self, txn: &mut Transaction, family: &Family) -> Result<()> {
+    pub(crate) fn save(&self, txn: &mut Transaction, family: &Family) -> Result<()> {
         let mut row = vec![self.live().map(Index::format).max().unwrap_or(1)];
         row.extend(self.grant.process.to_le_bytes());
         row.extend(self.grant.ceiling.to_le_bytes());
@@ -156,7 +156,7 @@ impl Schema {
     }
 
     /// Lists a new index, still to be built, and returns its id.
-    pub(super) fn add(&mut self, field: &str, unique: bool) -> u32 {
+    pub(crate) fn add(&mut self, field: &str, unique: bool) -> u32 {
         let id = self.next_index_id;
         self.next_index_id = id.wrapping_add(1);
         self.indexes.push(Index {
@@ -173,15 +173,15 @@ impl Schema {
     }
 
     /// The indexes that writes keep up.
-    pub(super) fn live(&self) -> impl Iterator<Item = &Index> {
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Index> {
         self.indexes.iter().filter(|index| index.state != State::Dropped)
     }
 
-    pub(super) fn serving(&self, field: &str) -> Option<&Index> {
+    pub(crate) fn serving(&self, field: &str) -> Option<&Index> {
         self.indexes.iter().find(|index| index.field == field && index.serves_queries())
     }
 
-    pub(super) fn describe(&self) -> Vec<IndexInfo> {
+    pub(crate) fn describe(&self) -> Vec<IndexInfo> {
         let describe = |index: &Index| IndexInfo {
             field: index.field.clone(),
             unique: index.unique,

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::json::{Json, Type};
 use super::names::Names;
 use super::order::{Key, NO_ELEMENTS, key_of};
+use super::text::{Json, Type};
 
 /// Where a path ends.
 #[derive(Clone, Copy)]
-pub(super) enum Reached<'a> {
+pub(crate) enum Reached<'a> {
     Missing,
     /// An array here stands for its elements too.
     Member(Json<'a>),
@@ -21,7 +21,7 @@ pub(super) enum Reached<'a> {
 /// What a numeric part means in an array that has an element at that position. In any other array
 /// it is a name, as every other part is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reading {
+pub(crate) enum Reading {
     /// That element, and the field of that name in each object there that has one.
     Both,
     /// That element alone. No query reads a path so, but a stored index may.
@@ -29,12 +29,12 @@ pub(super) enum Reading {
 }
 
 /// Whether `test` holds anywhere that `path` ends.
-pub(super) fn any<'a>(value: Json<'a>, path: &str, test: impl FnMut(Reached<'a>) -> bool) -> bool {
+pub(crate) fn any<'a>(value: Json<'a>, path: &str, test: impl FnMut(Reached<'a>) -> bool) -> bool {
     Search::new(Reading::Both, test).any(value, &Names::of(path))
 }
 
 /// Whether `path` has a part that an array could take for a position.
-pub(super) fn has_position(path: &str) -> bool {
+pub(crate) fn has_position(path: &str) -> bool {
     Names::of(path).any(|name| position(&name).is_some())
 }
 
@@ -86,21 +86,21 @@ impl<'a, F: FnMut(Reached<'a>) -> bool> Search<F> {
 }
 
 /// An array position in its one spelling: digits without a leading zero.
-pub(super) fn position(part: &str) -> Option<usize> {
+pub(crate) fn position(part: &str) -> Option<usize> {
     let plain = part == "0" || part.starts_with(|first| matches!(first, '1'..='9'));
     part.parse().ok().filter(|_| plain)
 }
 
 /// What a document is indexed and sorted by.
-pub(super) struct Keys<'a> {
+pub(crate) struct Keys<'a> {
     /// The distinct values at the path in ascending order, with an array standing for its elements
     /// and a missing field for null. Never empty.
-    pub(super) values: SmallVec<[(Key, Json<'a>); 1]>,
+    pub(crate) values: SmallVec<[(Key, Json<'a>); 1]>,
     /// Some part was both a position and a name.
-    pub(super) is_forked: bool,
+    pub(crate) is_forked: bool,
 }
 
-pub(super) fn keys<'a>(document: Json<'a>, path: &str, reading: Reading) -> Keys<'a> {
+pub(crate) fn keys<'a>(document: Json<'a>, path: &str, reading: Reading) -> Keys<'a> {
     let keyed = |value: Json<'a>| (key_of(value), value);
     let mut keys = SmallVec::<[(Key, Json); 1]>::new();
     let mut search = Search::new(reading, |found| {

@@ -2,17 +2,17 @@
 
 use std::fmt;
 
-use super::names;
 use super::plan::{self, Lookup, Plan};
-use super::query::{Explanation, Query};
-use super::record::{self, Document};
-use super::schema::{self, Schema};
+use super::request::{Explanation, Query};
 use super::sort::Sorter;
 use super::source::{Matches, View, Walk};
+use crate::document::index::schema::{self, Schema};
+use crate::document::json::names;
+use crate::document::record::{self, Document};
 use crate::{Family, Result, Snapshot};
 
 /// A query in progress. It holds no view, so it serves snapshots and transactions alike.
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     /// Its limit counts down.
     query: Query,
     order: Order,
@@ -24,7 +24,7 @@ enum Order {
 }
 
 impl Cursor {
-    pub(super) fn open(view: &mut View, query: &Query) -> Result<Cursor> {
+    pub(crate) fn open(view: &mut View, query: &Query) -> Result<Cursor> {
         let order = match (plan::plan(&schema_for(view, query)?, query), &query.sort) {
             (Plan::ByIndex(lookup), sort) => {
                 let descending = sort.as_ref().is_some_and(|sort| sort.descending);
@@ -37,7 +37,7 @@ impl Cursor {
     }
 
     /// The next document. An error ends the cursor.
-    pub(super) fn next(&mut self, view: &mut View) -> Option<Result<Document>> {
+    pub(crate) fn next(&mut self, view: &mut View) -> Option<Result<Document>> {
         let left = self.query.limit.checked_sub(1)?;
         let found = match &mut self.order {
             Order::AsFound(matches) => matches.next(view, &self.query.filter),
@@ -51,7 +51,7 @@ impl Cursor {
     }
 }
 
-pub(super) fn count(view: &mut View, query: &Query) -> Result<usize> {
+pub(crate) fn count(view: &mut View, query: &Query) -> Result<usize> {
     let mut count = 0;
     match plan::lookup(&schema_for(view, query)?, &query.filter) {
         Some(Lookup { spans, exact: true, distinct: true, .. }) => {
@@ -70,7 +70,7 @@ pub(super) fn count(view: &mut View, query: &Query) -> Result<usize> {
     Ok(count)
 }
 
-pub(super) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
+pub(crate) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
     let schema = schema_for(view, query)?;
     let (index_ids, sorts_in_memory) = match plan::plan(&schema, query) {
         Plan::ByIndex(lookup) => (lookup.index_ids, false),
@@ -100,7 +100,7 @@ pub struct Documents {
 }
 
 impl Documents {
-    pub(super) fn open(snapshot: Snapshot, family: &Family, query: &Query) -> Result<Documents> {
+    pub(crate) fn open(snapshot: Snapshot, family: &Family, query: &Query) -> Result<Documents> {
         let cursor = Cursor::open(&mut View::Snapshot(&snapshot, family), query)?;
         Ok(Documents { snapshot, family: family.clone(), cursor })
     }

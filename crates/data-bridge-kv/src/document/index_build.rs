@@ -6,11 +6,11 @@
 
 use std::ops::Bound;
 
-use super::json::invalid;
+use super::index::entry;
+use super::index::schema::{self, Index, Schema, State};
+use super::json::{invalid, names, path};
 use super::record::DOCUMENTS;
-use super::schema::{self, Index, Schema, State};
 use super::write::Writer;
-use super::{entry, names, path};
 use crate::{Error, ErrorKind, Family, Result, Value};
 
 const STEP_DOCUMENTS: usize = 1024;

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use super::order::Key;
-use super::path::{self, Keys, Reading};
 use super::plan::Lookup;
-use super::query::{Query, Sort};
-use super::record;
+use super::request::{Query, Sort};
 use super::source::{Found, Matches, View};
 use crate::Result;
+use crate::document::json::order::Key;
+use crate::document::json::path::{self, Keys, Reading};
+use crate::document::record;
 
 const PASS_BYTES: usize = 32 << 20;
 const PLACE_OVERHEAD_BYTES: usize = 64;

@@ -1,17 +1,17 @@
 //! Where a query's candidates come from: the documents themselves, or stretches of an index.
 
-use super::entry::{self, GREATEST, LEAST};
 use super::filter::Filter;
-use super::order::Key;
 use super::plan::{Lookup, Span, Spans, Width};
-use super::record::{self, DOCUMENTS, Document};
+use crate::document::index::entry::{self, GREATEST, LEAST};
+use crate::document::json::order::Key;
+use crate::document::record::{self, DOCUMENTS, Document};
 use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value};
 
 /// A lookup whose ids outgrow this is so wide that scanning the collection takes its place.
 const MAX_GATHERED_BYTES: usize = 16 << 20;
 
 /// One consistent view of a collection's family.
-pub(super) enum View<'a> {
+pub(crate) enum View<'a> {
     Snapshot(&'a Snapshot, &'a Family),
     Transaction(&'a mut Transaction, &'a Family),
 }
@@ -31,7 +31,7 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn document(&mut self, id: &str) -> Result<Option<Document>> {
+    pub(crate) fn document(&mut self, id: &str) -> Result<Option<Document>> {
         let row = self.get(&record::checked_key(id)?)?;
         row.map(|row| Document::new(id.as_bytes(), &row)).transpose()
     }

@@ -3,10 +3,10 @@
 use serde::de::DeserializeOwned;
 
 use super::collection::Collection;
-use super::cursor::{self, Documents};
-use super::query::{Explanation, Query};
-use super::record::Document;
-use super::source::View;
+use crate::document::query::cursor::{self, Documents};
+use crate::document::query::source::View;
+use crate::document::query::{Explanation, Query};
+use crate::document::record::Document;
 use crate::{Family, Result, Snapshot};
 
 /// The reading methods of a [`Collection`], answered from a [`Snapshot`].

@@ -2,10 +2,10 @@
 
 use serde::de::DeserializeOwned;
 
-use super::asynchronous::AsyncCollection;
-use super::query::{Explanation, Query};
-use super::record::Document;
+use super::collection::AsyncCollection;
 use super::stream::AsyncDocuments;
+use crate::document::query::{Explanation, Query};
+use crate::document::record::Document;
 use crate::{AsyncSnapshot, Result, Snapshot};
 
 /// A [`CollectionSnapshot`](crate::CollectionSnapshot) whose methods never block the thread that

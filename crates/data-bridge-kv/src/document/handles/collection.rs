@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::cursor::Documents;
-use super::patch::Patch;
-use super::query::{Explanation, Query};
-use super::record::{self, Document, Draft};
 use super::scan::DocumentScan;
-use super::schema::{self, IndexInfo, Schema};
-use super::version::Version;
-use super::write::Writer;
-use super::{build, names};
+use crate::document::index::schema::{self, IndexInfo, Schema};
+use crate::document::index_build;
+use crate::document::json::{Patch, names};
+use crate::document::query::cursor::Documents;
+use crate::document::query::{Explanation, Query};
+use crate::document::record::{self, Document, Draft};
+use crate::document::version::Version;
+use crate::document::write::Writer;
 use crate::model::Kind;
 use crate::{Error, ErrorKind, Family, Result, Store, Tenant, Ttl};
 
@@ -38,7 +38,7 @@ use crate::{Error, ErrorKind, Family, Result, Store, Tenant, Ttl};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Collection {
-    pub(super) family: Family,
+    pub(crate) family: Family,
 }
 
 impl Store {
@@ -207,20 +207,20 @@ impl Collection {
     ///
     /// After a leading dot, a path may put a name in brackets, as in `.flower.[petal.length]`.
     pub fn create_index(&self, field: &str) -> Result<()> {
-        build::create(&self.family, field, false)
+        index_build::create(&self.family, field, false)
     }
 
     /// Like [`create_index`](Self::create_index), and from now on a write that gives two documents
     /// the same value is `AlreadyExists`. So is this call, if two have one now. Any number of
     /// documents may leave the field out or null.
     pub fn create_unique_index(&self, field: &str) -> Result<()> {
-        build::create(&self.family, field, true)
+        index_build::create(&self.family, field, true)
     }
 
     /// Drops the index on `field`; false if there was none.
     pub fn drop_index(&self, field: &str) -> Result<bool> {
         let field = names::canonical(field).unwrap_or(field.into());
-        build::drop_where(&self.family, |index| index.field == field)
+        index_build::drop_where(&self.family, |index| index.field == field)
     }
 
     /// The indexes, sorted by field.
@@ -228,7 +228,7 @@ impl Collection {
         Ok(Schema::decode(self.family.get(schema::KEY)?)?.describe())
     }
 
-    pub(super) fn write<T>(&self, mut change: impl FnMut(&mut Writer) -> Result<T>) -> Result<T> {
+    pub(crate) fn write<T>(&self, mut change: impl FnMut(&mut Writer) -> Result<T>) -> Result<T> {
         self.family.tenant.transaction(|txn| change(&mut Writer::new(txn, &self.family)?))
     }
 

@@ -4,10 +4,9 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::json::{Json, Type, invalid};
-use super::names;
-use super::order::{Key, NO_ELEMENTS, key_of};
-use super::path::{self, Reached};
+use crate::document::json::order::{Key, NO_ELEMENTS, key_of};
+use crate::document::json::path::{self, Reached};
+use crate::document::json::{Json, Type, invalid, names};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]

@@ -6,13 +6,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::collection::Collection;
-use super::cursor::{self, Cursor};
-use super::patch::Patch;
-use super::query::Query;
-use super::record::{self, Document, Draft};
-use super::source::View;
-use super::version::Version;
-use super::write::Writer;
+use crate::document::json::Patch;
+use crate::document::query::Query;
+use crate::document::query::cursor::{self, Cursor};
+use crate::document::query::source::View;
+use crate::document::record::{self, Document, Draft};
+use crate::document::version::Version;
+use crate::document::write::Writer;
 use crate::{Family, Result, Transaction, Ttl};
 
 /// The methods of a [`Collection`] as part of a [`Transaction`]. Reads see its own writes.

@@ -8,47 +8,47 @@
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::json::Json;
-use super::order::{Key, is_vacant};
-use super::path::{self, Keys};
 use super::schema::Index;
+use crate::document::json::Json;
+use crate::document::json::order::{Key, is_vacant};
+use crate::document::json::path::{self, Keys};
 use crate::{Error, ErrorKind, Result};
 
 /// The entries of all indexes lie from the first of these keys up to the second.
-pub(super) const ENTRIES: [&[u8]; 2] = [b"i", b"j"];
+pub(crate) const ENTRIES: [&[u8]; 2] = [b"i", b"j"];
 
 /// A longer value is cut to this length and followed by its hash. Such entries still find the
 /// value, but are out of order among those that begin alike.
-pub(super) const MAX_VALUE_BYTES: usize = 512;
+pub(crate) const MAX_VALUE_BYTES: usize = 512;
 
 /// The entry holds its document's least value.
-pub(super) const LEAST: u8 = 1;
+pub(crate) const LEAST: u8 = 1;
 /// The entry holds its document's greatest value.
-pub(super) const GREATEST: u8 = 2;
+pub(crate) const GREATEST: u8 = 2;
 const CLAIM: u8 = 4;
 
 /// Sorts after any id, none of which starts with this byte, and after any type's tag.
-pub(super) const AFTER: u8 = 0xFF;
+pub(crate) const AFTER: u8 = 0xFF;
 
-pub(super) struct Entry<'a> {
-    pub(super) key: Key,
-    pub(super) row: SmallVec<[u8; 24]>,
-    pub(super) value: Json<'a>,
-    pub(super) is_long: bool,
+pub(crate) struct Entry<'a> {
+    pub(crate) key: Key,
+    pub(crate) row: SmallVec<[u8; 24]>,
+    pub(crate) value: Json<'a>,
+    pub(crate) is_long: bool,
     /// The document's path has a part that is both a position and a name.
-    pub(super) is_forked: bool,
+    pub(crate) is_forked: bool,
 }
 
-pub(super) type Entries<'a> = SmallVec<[Entry<'a>; 1]>;
+pub(crate) type Entries<'a> = SmallVec<[Entry<'a>; 1]>;
 
 impl Entry<'_> {
-    pub(super) fn is_claim(&self) -> bool {
+    pub(crate) fn is_claim(&self) -> bool {
         self.row[0] & CLAIM != 0
     }
 }
 
 /// `bytes` behind the prefix that all keys of the index share.
-pub(super) fn key_in(index_id: u32, bytes: &[u8]) -> Key {
+pub(crate) fn key_in(index_id: u32, bytes: &[u8]) -> Key {
     let mut key = Key::from_slice(ENTRIES[0]);
     key.extend_from_slice(&index_id.to_be_bytes());
     key.extend_from_slice(bytes);
@@ -56,12 +56,12 @@ pub(super) fn key_in(index_id: u32, bytes: &[u8]) -> Key {
 }
 
 /// The keys between which all entries of an index lie.
-pub(super) fn bounds(index_id: u32) -> std::ops::Range<Key> {
+pub(crate) fn bounds(index_id: u32) -> std::ops::Range<Key> {
     key_in(index_id, &[])..key_in(index_id, &[AFTER])
 }
 
 /// How the keys of all entries for `value` begin.
-pub(super) fn value_prefix(index_id: u32, value: &[u8]) -> Key {
+pub(crate) fn value_prefix(index_id: u32, value: &[u8]) -> Key {
     let mut key = key_in(index_id, &value[..value.len().min(MAX_VALUE_BYTES)]);
     if value.len() > MAX_VALUE_BYTES {
         key.extend_from_slice(&xxh3_128(value).to_be_bytes());
@@ -69,12 +69,12 @@ pub(super) fn value_prefix(index_id: u32, value: &[u8]) -> Key {
     key
 }
 
-pub(super) fn is_claimed(index: &Index, value: &[u8]) -> bool {
+pub(crate) fn is_claimed(index: &Index, value: &[u8]) -> bool {
     index.unique && !is_vacant(value)
 }
 
 /// What `index` holds for a document, in key order.
-pub(super) fn entries<'a>(index: &Index, id: &[u8], document: Json<'a>) -> Result<Entries<'a>> {
+pub(crate) fn entries<'a>(index: &Index, id: &[u8], document: Json<'a>) -> Result<Entries<'a>> {
     const MAX_ID_COPIES_BYTES: usize = 256 << 20;
     let Keys { values, is_forked } = path::keys(document, &index.field, index.reading);
     if values.len().saturating_mul(id.len()) > MAX_ID_COPIES_BYTES {
@@ -101,7 +101,7 @@ pub(super) fn entries<'a>(index: &Index, id: &[u8], document: Json<'a>) -> Resul
 }
 
 /// A stored entry's flags, and the id of its document.
-pub(super) fn decode<'a>(key: &'a [u8], row: &'a [u8]) -> Result<(u8, &'a [u8])> {
+pub(crate) fn decode<'a>(key: &'a [u8], row: &'a [u8]) -> Result<(u8, &'a [u8])> {
     let decoded = match *row {
         [flags, ref id @ ..] if flags & CLAIM != 0 => Some((flags, id)),
         [flags, low, high] => {
@@ -114,7 +114,7 @@ pub(super) fn decode<'a>(key: &'a [u8], row: &'a [u8]) -> Result<(u8, &'a [u8])>
 }
 
 /// Fails if `held`, the row stored at a claim's key, belongs to a document other than `id`.
-pub(super) fn check_claim(
+pub(crate) fn check_claim(
     index: &Index,
     claim: &Entry,
     id: &[u8],

@@ -2,13 +2,13 @@
 //!
 //! Every `text` here is JSON that the caller has already validated.
 
-use super::collection::Collection;
-use super::json::{self, Json, Type};
-use super::names::{self, Names};
-use super::record::{self, Draft};
-use super::schema::{self, Schema};
-use super::{entry, path};
 use crate::Result;
+use crate::document::handles::Collection;
+use crate::document::index::entry;
+use crate::document::index::schema::{self, Schema};
+use crate::document::json::names::{self, Names};
+use crate::document::json::{self, Json, Type, path};
+use crate::document::record::{self, Draft};
 
 /// Internal: a unique value that a document would take.
 #[derive(Debug)]

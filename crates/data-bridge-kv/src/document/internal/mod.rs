@@ -1,0 +1,5 @@
+//! What verify, repair, `dbkv import` and the server need of a collection beyond its public methods.
+
+pub mod check;
+pub mod ids;
+pub mod import;
