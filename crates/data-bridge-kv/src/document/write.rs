@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 /// A document's row and expiry.
 type Row<'a> = (&'a [u8], Expiry);
 
-pub(super) struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     txn: &'a mut Transaction,
     family: &'a Family,
     pub(super) schema: Schema,

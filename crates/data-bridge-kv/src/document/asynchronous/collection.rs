@@ -172,13 +172,13 @@ impl AsyncCollection {
     /// See [`Collection::find`].
     pub async fn find(&self, query: &Query) -> Result<AsyncDocuments> {
         let query = query.clone();
-        AsyncDocuments::open(self, move |collection| collection.find(&query)).await
+        AsyncDocuments::open(&self.collection, move |collection| collection.find(&query)).await
     }
 
     /// See [`Collection::prefix`]. The ids ascend.
     pub async fn prefix(&self, prefix: &str) -> Result<AsyncDocuments> {
         let prefix = record::key(prefix.as_bytes());
-        AsyncDocuments::open(self, move |Collection { family }| {
+        AsyncDocuments::open(&self.collection, move |Collection { family }| {
             Ok(DocumentScan(family.tenant.snapshot()?.prefix(family, prefix)))
         })
         .await

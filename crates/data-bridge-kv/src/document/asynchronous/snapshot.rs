@@ -43,7 +43,7 @@ impl AsyncCollectionSnapshot<'_> {
     /// See [`Collection::find`](crate::Collection::find).
     pub async fn find(&self, query: &Query) -> Result<AsyncDocuments> {
         let (snapshot, query) = (self.snapshot.clone(), query.clone());
-        AsyncDocuments::open(self.collection, move |collection| {
+        AsyncDocuments::open(self.collection.blocking(), move |collection| {
             snapshot.collection(collection).find(&query)
         })
         .await

@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::collection::AsyncCollection;
-use crate::Result;
 use crate::document::handles::Collection;
 use crate::document::record::Document;
 use crate::engine::call;
+use crate::{Result, Tenant};
 
 const CHUNK_DOCUMENTS: usize = 256;
 const CHUNK_BYTES: usize = 1 << 20;
@@ -21,7 +20,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 pub struct AsyncDocuments {
     /// Shared with the blocking pool, so a chunk is kept even if its caller was cancelled.
     stream: Arc<Mutex<Stream>>,
-    collection: AsyncCollection,
+    /// Its turns on the blocking pool are the ones that the stream takes.
+    tenant: Tenant,
 }
 
 /// The plain iterator behind a stream.
@@ -51,19 +51,18 @@ impl Stream {
 
 impl AsyncDocuments {
     pub(super) async fn open<I: Found>(
-        collection: &AsyncCollection,
+        collection: &Collection,
         find: impl FnOnce(&Collection) -> Result<I> + Send + 'static,
     ) -> Result<AsyncDocuments> {
-        let stream = collection.long(move |collection| {
+        let (tenant, collection) = (collection.tenant(), collection.clone());
+        let stream = tenant.offload(move |_| {
             let mut stream =
-                Stream { rest: Some(Box::new(find(collection)?)), ready: VecDeque::new() };
+                Stream { rest: Some(Box::new(find(&collection)?)), ready: VecDeque::new() };
             stream.refill();
             Ok(stream)
         });
-        Ok(AsyncDocuments {
-            stream: Arc::new(Mutex::new(stream.await?)),
-            collection: collection.clone(),
-        })
+        let stream = Arc::new(Mutex::new(stream.await?));
+        Ok(AsyncDocuments { stream, tenant })
     }
 
     /// The next document, or `None` at the end. Cancelling it loses none.
@@ -75,7 +74,7 @@ impl AsyncDocuments {
                 return stream.ready.pop_front();
             }
             let stream = Arc::clone(&self.stream);
-            let refilled = self.collection.long(move |_| {
+            let refilled = self.tenant.offload(move |_| {
                 // A chunk may outlive its caller, so its waits for syncs cannot be left to that.
                 call::plain(|| stream.lock().refill());
                 Ok(())
