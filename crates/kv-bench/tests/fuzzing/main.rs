@@ -1,6 +1,6 @@
 //! The fuzz targets' function, on valid files that are mangled from fixed seeds.
 
-#[path = "../../../../fuzz/seeded/mod.rs"]
+#[path = "../../../../testing/fuzz/seeded/mod.rs"]
 mod seeded;
 mod targets;
 

@@ -1,6 +1,6 @@
 //! Property tests of import's readers: valid files, mangled at random.
 
-#[path = "../../../../fuzz/seeded/mod.rs"]
+#[path = "../../../../testing/fuzz/seeded/mod.rs"]
 mod seeded;
 mod sources;
 mod targets;

@@ -2,7 +2,7 @@
 
 #![cfg(unix)]
 
-#[path = "../../../../fuzz/seeded/mod.rs"]
+#[path = "../../../../testing/fuzz/seeded/mod.rs"]
 mod seeded;
 mod targets;
 

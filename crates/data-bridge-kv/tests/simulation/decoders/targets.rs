@@ -1,5 +1,5 @@
 //! Feeds any bytes to each decoder, behind a valid checksum where there is one. None may panic.
-//! The fuzz targets in `fuzz/` run these very functions.
+//! The fuzz targets in `testing/fuzz/` run these very functions.
 
 use data_bridge_kv::{
     Bincode, Codec, DecodeKey, EncodeKey, Options, Patch, Query, Result, Store, internal,

@@ -1,9 +1,9 @@
 //! The readers of `dbkv import`: tables, JSON, JSON Lines and their encodings.
 #![no_main]
 
-#[path = "../../../crates/kv-cli/tests/readers/sources.rs"]
+#[path = "../../../../crates/kv-cli/tests/readers/sources.rs"]
 mod sources;
-#[path = "../../../crates/kv-cli/tests/readers/targets.rs"]
+#[path = "../../../../crates/kv-cli/tests/readers/targets.rs"]
 mod targets;
 
 use sources::*;

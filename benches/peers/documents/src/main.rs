@@ -10,8 +10,8 @@ mod transfer;
 
 use anyhow::{Result, bail, ensure};
 
-const USAGE: &str =
-    "usage: peers/documents/run [--documents N] [--budget-mib N] [--only calls|lookups|transfer]";
+const USAGE: &str = "usage: benches/peers/documents/run [--documents N] [--budget-mib N] \
+    [--only calls|lookups|transfer]";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

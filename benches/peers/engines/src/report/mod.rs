@@ -66,7 +66,7 @@ impl Measured {
 pub fn write(out: &Path) -> Result<()> {
     let measured = Measured::load(out)?;
     let mut page = String::from(
-        "# The engine beside its peers\n\nWritten by `peers/engines/run --out DIR`.\n\n",
+        "# The engine beside its peers\n\nWritten by `benches/peers/engines/run --out DIR`.\n\n",
     );
     for (condition, rows) in &measured.conditions {
         let which = if measured.conditions.len() > 1 {
