@@ -11,7 +11,9 @@ use clap::{Args, Parser, Subcommand};
 use data_bridge_kv::{Durability, Layout};
 use serde::Serialize;
 
-use crate::{Error, Result, Settings, Workload, stop_on_signals, units};
+use crate::system::terminal::say;
+use crate::text::units;
+use crate::{Error, Result, Settings, Workload, stop_on_signals};
 
 const WORKLOAD_HELP: &str = "A preset (crud, ycsb-a to ycsb-f), - for standard input, or a file: TOML, YCSB properties, \
                              Redis MONITOR output, a Twitter or Meta cache trace, or a recorded trace";
@@ -141,11 +143,6 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     }
 }
 
-pub(crate) fn say(message: impl Display) {
-    // With standard error closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "kv-bench: {message}");
-}
-
 /// Returns how many operations failed.
 fn execute(command: Command) -> Result<u64> {
     match command {
@@ -165,7 +162,7 @@ fn execute(command: Command) -> Result<u64> {
             let run = match socket {
                 None => workload.run(&settings)?,
                 #[cfg(unix)]
-                Some(path) => crate::socket::run(&workload, &settings, &path)?,
+                Some(path) => workload.run_on_socket(&settings, &path)?,
                 #[cfg(not(unix))]
                 Some(_) => return Err(Error::new("--socket works only on Unix")),
             };
@@ -191,7 +188,7 @@ fn prepare(workload: &Path, flags: &Flags, html: Option<&Path>) -> Result<Worklo
     let workload = Workload::load(workload)?;
     // Until here there is nothing to clean up, and Ctrl-C must be able to end a read from a terminal.
     stop_on_signals()?;
-    crate::scratch::warning(flags.dir.as_deref()).inspect(|warning| say(warning));
+    crate::system::scratch::warning(flags.dir.as_deref()).inspect(|warning| say(warning));
     Ok(workload)
 }
 

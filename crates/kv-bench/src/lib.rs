@@ -20,22 +20,15 @@ mod diagnose;
 mod error;
 #[doc(hidden)]
 pub mod internal;
-mod interrupt;
-mod lines;
-mod machine;
 mod report;
 mod run;
-mod scratch;
-#[cfg(unix)]
-mod socket;
+mod system;
 mod target;
 mod text;
-mod trace;
-mod units;
 mod workload;
 
 pub use diagnose::Diagnosis;
 pub use error::{Error, Result};
-pub use interrupt::stop_on_signals;
 pub use run::Run;
+pub use system::interrupt::stop_on_signals;
 pub use workload::{Inspection, Settings, Workload};

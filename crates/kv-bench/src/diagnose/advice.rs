@@ -6,7 +6,7 @@ use super::contention::Load;
 use super::rules::Cause;
 use crate::Workload;
 use crate::text::counted;
-use crate::units::size;
+use crate::text::units::size;
 
 /// A trial never takes more memory than this.
 const MOST_TRIAL_BUDGET: u64 = 4 << 30;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::units::ratio;
+use crate::text::units::ratio;
 
 /// No difference this small is claimed, however steady the rounds.
 const LEAST_NOISE: f64 = 0.05;

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Workload;
 use crate::run::Measured;
+use crate::system::machine;
 use crate::target::describe_row;
 use crate::text::printable;
-use crate::units::ratio;
-use crate::{Workload, machine};
+use crate::text::units::ratio;
 
 const HOT_KEYS: usize = 16;
 

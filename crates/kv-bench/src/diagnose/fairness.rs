@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::run::{Run, TenantRun};
-use crate::units::ratio;
+use crate::text::units::ratio;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Fairness {

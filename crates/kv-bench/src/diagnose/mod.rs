@@ -18,12 +18,12 @@ use serde::Serialize;
 use compare::{Comparison, Rounds};
 pub(crate) use contention::{Contention, Waits};
 pub(crate) use fairness::{Fairness, Standing};
-pub(crate) use probe::Probe;
+use probe::Probe;
 use rules::{Cause, Symptom};
 
 use crate::run::{Run, Runner};
-use crate::scratch::Scratch;
-use crate::units::{self, grouped, percent};
+use crate::system::scratch::Scratch;
+use crate::text::units::{self, grouped, percent};
 use crate::{Result, Settings, Workload};
 
 const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];

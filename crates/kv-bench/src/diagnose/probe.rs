@@ -10,8 +10,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::compare::{Comparison, Rounds};
-use crate::scratch::Scratch;
-use crate::{Error, Result, interrupt};
+use crate::system::interrupt;
+use crate::system::scratch::Scratch;
+use crate::text::grid::Table;
+use crate::text::units::grouped;
+use crate::{Error, Result};
 
 const THREADS: usize = 8;
 const ROUNDS: usize = 3;
@@ -33,6 +36,28 @@ pub(crate) struct Sides {
     pub file_each_per_s: f64,
     #[serde(flatten)]
     pub comparison: Comparison,
+}
+
+impl Probe {
+    pub(crate) fn table(&self) -> Table {
+        let title = format!("File system alone, {} threads", self.threads);
+        let mut table = Table::new([title.as_str(), "one file", "a file each", "gain"]);
+        for (name, sides) in [("4KiB writes/s", &self.writes), ("writes and syncs/s", &self.syncs)]
+        {
+            let gain = if sides.comparison.within_noise {
+                "within noise".to_owned()
+            } else {
+                format!("{:.2} times", sides.comparison.gain)
+            };
+            table.row([
+                name.to_owned(),
+                grouped(sides.one_file_per_s),
+                grouped(sides.file_each_per_s),
+                gain,
+            ]);
+        }
+        table
+    }
 }
 
 pub(super) fn probe(scratch: &Scratch, length: Duration) -> Result<Probe> {

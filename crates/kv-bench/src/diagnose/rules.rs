@@ -5,8 +5,8 @@
 use serde::Serialize;
 
 use super::contention::{Contention, HotKey};
+use crate::text::units::{grouped, latency, percent, size};
 use crate::text::{counted, excerpt};
-use crate::units::{grouped, latency, percent, size};
 
 /// The least share of worker time that counts, for a lock, back-pressure or opening tenants.
 const STALL_SHARE: f64 = 0.10;

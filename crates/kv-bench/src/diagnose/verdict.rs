@@ -1,7 +1,7 @@
 //! Which layout to use, in a word and in a sentence.
 
 use super::compare::{Comparison, Rounds};
-use crate::units::{grouped, percent};
+use crate::text::units::{grouped, percent};
 
 /// Returns the recommended layout, and why.
 pub(super) fn verdict(

@@ -1,7 +1,7 @@
 //! The page's charts, as inline SVG. No text of the user's is put in them.
 
 use crate::diagnose::{Contention, LayoutRun, Point, Waits};
-use crate::units::{grouped, latency, percent};
+use crate::text::units::{grouped, latency, percent};
 
 const WIDTH: f64 = 340.0;
 const HEIGHT: f64 = 200.0;

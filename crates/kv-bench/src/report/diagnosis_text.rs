@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::table::{write_notes, write_wrapped};
 use super::tables::NO_FINDINGS;
 use crate::Diagnosis;
-use crate::units::percent;
+use crate::text::grid::{write_notes, write_wrapped};
+use crate::text::units::percent;
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,12 +1,12 @@
 //! A diagnosis as one page, with no script and nothing to fetch.
 
 use super::charts;
-use super::table::Table;
 use super::tables::NO_FINDINGS;
 use crate::Diagnosis;
 use crate::diagnose::Waits;
+use crate::text::grid::Table;
 use crate::text::html;
-use crate::units::percent;
+use crate::text::units::percent;
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">

@@ -5,5 +5,4 @@ mod csv_files;
 mod diagnosis_text;
 mod html;
 mod run_text;
-pub(crate) mod table;
 mod tables;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::table::{Table, write_notes, write_wrapped};
 use crate::Run;
 use crate::run::Latency;
+use crate::text::grid::{Table, write_notes, write_wrapped};
+use crate::text::units::{grouped, latency, size};
 use crate::text::{counted, excerpt};
-use crate::units::{grouped, latency, size};
 
 const MAX_TENANT_ROWS: usize = 32;
 

@@ -1,11 +1,11 @@
 //! The tables of a diagnosis, which the text and the page share.
 
-use super::table::Table;
 use crate::Diagnosis;
-use crate::diagnose::{Fairness, LayoutRun, Point, Probe, Standing, Waits};
+use crate::diagnose::{Fairness, LayoutRun, Point, Standing, Waits};
 use crate::run::Latency;
+use crate::text::grid::Table;
+use crate::text::units::{grouped, latency, percent, size};
 use crate::text::{counted, excerpt};
-use crate::units::{grouped, latency, percent, size};
 
 const HOT_KEYS: usize = 5;
 
@@ -152,28 +152,6 @@ impl Diagnosis {
                 name,
                 grouped(point.single_file_ops_per_s),
                 grouped(point.file_per_tenant_ops_per_s),
-            ]);
-        }
-        table
-    }
-}
-
-impl Probe {
-    pub(crate) fn table(&self) -> Table {
-        let title = format!("File system alone, {} threads", self.threads);
-        let mut table = Table::new([title.as_str(), "one file", "a file each", "gain"]);
-        for (name, sides) in [("4KiB writes/s", &self.writes), ("writes and syncs/s", &self.syncs)]
-        {
-            let gain = if sides.comparison.within_noise {
-                "within noise".to_owned()
-            } else {
-                format!("{:.2} times", sides.comparison.gain)
-            };
-            table.row([
-                name.to_owned(),
-                grouped(sides.one_file_per_s),
-                grouped(sides.file_each_per_s),
-                gain,
             ]);
         }
         table

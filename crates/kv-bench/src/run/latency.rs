@@ -3,7 +3,7 @@
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::units::ratio;
+use crate::text::units::ratio;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Latencies {

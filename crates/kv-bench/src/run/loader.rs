@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::step::{Batch, Step};
 use super::value::Values;
+use crate::Result;
+use crate::system::interrupt;
 use crate::target::Client;
-use crate::{Result, interrupt};
 
 const BATCH_BYTES: usize = 2 << 20;
 const ROW_OVERHEAD_BYTES: usize = 64;

@@ -1,13 +1,9 @@
 //! Runs a workload on a scratch store: load, start the threads, time, check, and clean up.
 
-pub(crate) mod distribution;
-mod generate;
 mod latency;
 mod loader;
 mod outcome;
-mod progress;
-mod replay;
-mod spool;
+mod sources;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -25,14 +21,16 @@ pub use outcome::Run;
 pub(crate) use outcome::TenantRun;
 pub(crate) use timed::Timed;
 
-use crate::scratch::{self, Scratch};
+use crate::system::scratch::{self, Scratch};
+use crate::system::terminal::Progress;
 use crate::target::{self, Schema, Target};
 use crate::text::counted;
+use crate::text::units;
 use crate::workload::{Operation, Requests};
-use crate::{Result, Settings, Workload, units};
+use crate::{Result, Settings, Workload};
 use loader::Loader;
-use progress::Progress;
-use replay::Replay;
+use sources::generate;
+use sources::replay::Replay;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(5);
 
@@ -43,6 +41,21 @@ impl Workload {
         let mut runner = Runner::new(settings)?;
         runner.progress.expect_runs(1);
         Ok(runner.run(&self.with(settings)?, false)?.run)
+    }
+
+    /// Runs the workload once against the server at `path`, whose settings replace the workload's.
+    #[cfg(unix)]
+    pub(crate) fn run_on_socket(&self, settings: &Settings, path: &std::path::Path) -> Result<Run> {
+        let workload = self.with(settings)?;
+        let server = target::socket::Server::at(path, &workload)?;
+        let mut runner = Runner::new(settings)?;
+        runner.progress.expect_runs(1);
+        let mut run = runner.run_on(&workload, false, |schema| server.open(schema))?.run;
+        (run.layout, run.durability) = (server.layout, server.durability);
+        run.notes.push(
+            "Sent through a socket: the layout, durability and memory are the server's own.".into(),
+        );
+        Ok(run)
     }
 }
 

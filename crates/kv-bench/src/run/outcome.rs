@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::latency::{Latencies, Latency};
 use super::worker::Tally;
+use crate::Workload;
 use crate::target::Schema;
 use crate::text::printable;
+use crate::text::units;
 use crate::workload::{Operation, Requests};
-use crate::{Workload, units};
 
 const MAX_ERROR_MESSAGES: usize = 5;
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use data_bridge_kv::{Profile, Store};
 use quanta::Clock;
 
-use super::progress::Progress;
 use super::worker::{Assignment, Tally, Timer, Worker};
+use crate::system::terminal::Progress;
+use crate::system::{interrupt, machine};
 use crate::target::{Schema, Target};
-use crate::{Error, Result, Workload, interrupt, machine};
+use crate::{Error, Result, Workload};
 
 const PROGRESS_TICK: Duration = Duration::from_millis(100);
 

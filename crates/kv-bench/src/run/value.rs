@@ -2,9 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::distribution::scatter;
 use super::step::Expect;
 use crate::text::excerpt;
+use crate::workload::distribution::scatter;
 use crate::{Error, Result};
 
 const TAG_BYTES: usize = 8;

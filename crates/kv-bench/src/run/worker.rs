@@ -9,9 +9,10 @@ use super::latency::Latencies;
 use super::loader;
 use super::step::{Batch, Expect, Filled, Source, Step};
 use super::value::{Checker, Values, wrong};
+use crate::Result;
+use crate::system::{interrupt, machine};
 use crate::target::{Client, Schema};
 use crate::workload::{Operation, Ttl};
-use crate::{Result, interrupt, machine};
 
 const MAX_ERROR_MESSAGES: usize = 3;
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);

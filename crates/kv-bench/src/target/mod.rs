@@ -1,112 +1,19 @@
-//! What a workload runs against. The runner knows a target only through these two traits.
+//! What a workload runs against: families or collections in this process, or a server.
 
 mod collections;
 mod families;
+mod interface;
+#[cfg(unix)]
+pub(crate) mod socket;
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
 
-use data_bridge_kv::{Options, Store, Tenant};
+use data_bridge_kv::Options;
 
 pub(crate) use collections::describe_row;
+pub(crate) use interface::{Check, Client, Schema, Table, Target};
 
-use crate::{Error, Result, Workload, interrupt};
-
-/// The tenants and families of a run. A request names a table by its index here.
-#[derive(Clone, Debug)]
-pub(crate) struct Schema {
-    pub tenants: Vec<String>,
-    pub tables: Vec<Table>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Table {
-    /// An index into [`Schema::tenants`].
-    pub tenant: usize,
-    pub family: String,
-}
-
-impl Schema {
-    /// Opens each table in `store`, given its tenant and its name.
-    fn open<T>(
-        &self,
-        store: &Store,
-        open: impl Fn(&Tenant, &str) -> data_bridge_kv::Result<T>,
-    ) -> Result<Vec<T>> {
-        let open = |table: &Table| {
-            interrupt::check()?;
-            Ok(open(&store.tenant(&self.tenants[table.tenant])?, &table.family)?)
-        };
-        self.tables.iter().map(open).collect()
-    }
-}
-
-/// Judges a key and the value that was found for it. A client returns its error unchanged.
-pub(crate) type Check<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
-
-pub(crate) trait Target: Sync {
-    /// One for the loader and one for each worker, made before the clock starts.
-    fn client(&self) -> Result<Box<dyn Client + '_>>;
-
-    /// The store, if it is in this process.
-    fn store(&self) -> Option<&Store>;
-
-    /// What each tenant has appended to the log so far, by name.
-    fn log_bytes(&self) -> Result<HashMap<String, u64>> {
-        let stats = self.store().map(Store::stats).transpose()?;
-        let tenants = stats.into_iter().flat_map(|stats| stats.tenants);
-        Ok(tenants.map(|tenant| (tenant.name, tenant.log_bytes)).collect())
-    }
-
-    fn shard_of(&self, _table: usize, _key: &[u8]) -> Result<u8> {
-        Err(Error::new("one-shard keys need families in a store in this process"))
-    }
-}
-
-/// Makes one request at a time, and returns once it is answered.
-pub(crate) trait Client {
-    fn get(&mut self, table: usize, key: &[u8], check: Check<'_>) -> Result<()>;
-
-    fn set(&mut self, table: usize, key: &[u8], value: &[u8], ttl: Option<Duration>) -> Result<()>;
-
-    fn set_keeping_ttl(&mut self, table: usize, key: &[u8], value: &[u8]) -> Result<()>;
-
-    /// Gives the key a time to live, or takes it away. An absent key is no error.
-    fn expire(&mut self, table: usize, key: &[u8], ttl: Option<Duration>) -> Result<()>;
-
-    fn delete(&mut self, table: usize, key: &[u8]) -> Result<()>;
-
-    /// Adds 1, and returns the sum.
-    fn incr(&mut self, table: usize, key: &[u8]) -> Result<i64>;
-
-    /// Checks up to `rows` rows in key order, starting at `from`.
-    fn scan(&mut self, table: usize, from: &[u8], rows: usize, check: Check<'_>) -> Result<()>;
-
-    /// Checks the old value, and replaces it.
-    fn read_modify_write(
-        &mut self,
-        table: usize,
-        key: &[u8],
-        value: &[u8],
-        check: Check<'_>,
-    ) -> Result<()> {
-        self.get(table, key, check)?;
-        self.set(table, key, value, None)
-    }
-
-    fn get_many(&mut self, table: usize, keys: &[&[u8]], check: Check<'_>) -> Result<()> {
-        keys.iter().try_for_each(|key| self.get(table, key, check))
-    }
-
-    fn set_many(&mut self, table: usize, rows: &[(&[u8], &[u8])]) -> Result<()> {
-        rows.iter().try_for_each(|(key, value)| self.set(table, key, value, None))
-    }
-
-    fn delete_many(&mut self, table: usize, keys: &[&[u8]]) -> Result<()> {
-        keys.iter().try_for_each(|key| self.delete(table, key))
-    }
-}
+use crate::{Result, Workload};
 
 /// A new store in `dir`, with the workload's settings and the schema's tables.
 pub(crate) fn create(workload: &Workload, schema: &Schema, dir: &Path) -> Result<Box<dyn Target>> {
@@ -124,6 +31,8 @@ pub(crate) fn create(workload: &Workload, schema: &Schema, dir: &Path) -> Result
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use data_bridge_kv::Ttl;
 

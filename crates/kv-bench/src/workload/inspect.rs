@@ -5,11 +5,11 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::trace::HotKey;
 use super::{Keys, Operation, Requests, Workload};
-use crate::report::table::{Table, write_notes};
+use crate::text::grid::{Table, write_notes};
+use crate::text::units::{self, grouped, percent};
 use crate::text::{counted, excerpt};
-use crate::trace::HotKey;
-use crate::units::{self, grouped, percent};
 
 /// What a workload holds. It prints as text and serializes as the JSON of `kv-bench inspect`.
 #[derive(Debug, Serialize)]

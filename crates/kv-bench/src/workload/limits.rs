@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::units::grouped;
+use crate::text::units::grouped;
 
 pub(crate) const TENANTS: RangeInclusive<usize> = 1..=10_000;
 /// In all tenants together: each is a thread.

@@ -5,11 +5,12 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::lines::{Line, Lines};
+use super::trace::{self, Trace};
 use super::{Generated, Keys, Mix, Operation, Requests, Workload, toml_file, ycsb};
-use crate::lines::{Line, Lines};
+use crate::system::scratch;
 use crate::text::excerpt;
-use crate::trace::{self, Trace};
-use crate::{Error, Result, scratch};
+use crate::{Error, Result};
 
 const MAX_SETTINGS_BYTES: usize = 1 << 20;
 

@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::mix::checked_weight;
+use super::operation::checked_weight;
 use super::{Generated, Keys, Mix, Operation, Requests, Workload, limits};
 use crate::text::excerpt;
-use crate::{Error, Result, units};
+use crate::text::units;
+use crate::{Error, Result};
 
 const SETTINGS: &str = "tenants, workers_per_tenant, records, value_bytes, keys, max_scan_rows, documents, \
                         durability, memory_budget, max_open_tenants, duration, think_time and [mix]";

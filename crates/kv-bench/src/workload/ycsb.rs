@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::mix::checked_weight;
+use super::distribution::{THETA, zeta};
+use super::operation::checked_weight;
 use super::properties::{self, Property};
 use super::{Generated, Keys, Mix, Operation, Requests, Workload, limits};
 use crate::text::excerpt;
+use crate::text::units::ratio;
 use crate::{Error, Result};
 
 const PROPORTIONS: [(&str, Operation, f64); 6] = [
@@ -201,6 +203,5 @@ fn keys(properties: &mut Properties<'_>) -> Result<Keys> {
 }
 
 fn zipfian_mean(most: usize) -> usize {
-    use crate::run::distribution::{THETA, zeta};
-    crate::units::ratio(zeta(most as u64, THETA - 1.0), zeta(most as u64, THETA)).round() as usize
+    ratio(zeta(most as u64, THETA - 1.0), zeta(most as u64, THETA)).round() as usize
 }

@@ -48,11 +48,6 @@ pub(crate) fn spreadsheet(text: &str) -> String {
     }
 }
 
-/// "1 tenant", "3 tenants".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", crate::units::grouped(count as f64), if count == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,82 +3,27 @@
 mod columns;
 mod key_counts;
 mod monitor;
+mod request;
 mod summary;
 
 use std::fs::File;
 use std::io::Seek;
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use request::cut_short_note;
+pub(crate) use request::{Request, Size};
 pub(crate) use summary::{HotKey, Summary};
 
-use crate::lines::{Line, Lines};
+use super::lines::{Line, Lines};
+use crate::system::interrupt;
 use crate::text::counted;
-use crate::units::grouped;
-use crate::workload::{Operation, Ttl};
-use crate::{Error, Result, interrupt};
+use crate::text::units::grouped;
+use crate::{Error, Result};
 
 /// How far down a file its first request or its header may be, past titles and banners.
 const RECOGNISE_WITHIN_LINES: usize = 8;
 const DEFAULT_WORKERS: usize = 8;
 const MOST_DEFAULT_WORKERS: usize = 64;
-
-/// One line of a trace. Its buffers are reused for the next.
-#[derive(Debug, Default)]
-pub(crate) struct Request {
-    pub command: Vec<u8>,
-    /// `None` for a command that cannot be replayed.
-    pub operation: Option<Operation>,
-    /// Empty where the trace does not say.
-    pub client: Vec<u8>,
-    pub tenant: Vec<u8>,
-    pub family: Vec<u8>,
-    pub ttl: Ttl,
-    /// The request changes the time to live, and leaves the value as it is.
-    pub ttl_only: bool,
-    /// How many requests the line stands for.
-    pub repeat: u32,
-    /// The line holds a further key of its client's previous request.
-    pub continues: bool,
-    key_bytes: Vec<u8>,
-    keys: Vec<(Range<usize>, Size)>,
-}
-
-/// The bytes of the value written or read, or the rows of a scan.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Size {
-    Known(u32),
-    Unknown,
-    /// A read that found nothing.
-    Absent,
-}
-
-impl Request {
-    fn clear(&mut self) {
-        for buffer in [
-            &mut self.command,
-            &mut self.client,
-            &mut self.tenant,
-            &mut self.family,
-            &mut self.key_bytes,
-        ] {
-            buffer.clear();
-        }
-        self.keys.clear();
-        (self.operation, self.repeat, self.continues) = (None, 1, false);
-        (self.ttl, self.ttl_only) = (Ttl::Unstated, false);
-    }
-
-    fn push_key(&mut self, key: &[u8], size: Size) {
-        let start = self.key_bytes.len();
-        self.key_bytes.extend_from_slice(key);
-        self.keys.push((start..self.key_bytes.len(), size));
-    }
-
-    pub(crate) fn keys(&self) -> impl ExactSizeIterator<Item = (&[u8], Size)> {
-        self.keys.iter().map(|(range, size)| (&self.key_bytes[range.clone()], *size))
-    }
-}
 
 #[derive(Debug)]
 enum Parser {
@@ -174,10 +119,6 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-fn cut_short_note(last_line: u64, cause: &str) -> String {
-    format!("The last line, {last_line}, looks cut short and was left out: {cause}.")
 }
 
 #[derive(Debug)]

@@ -12,14 +12,14 @@ use std::time::Duration;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::generate;
-use super::loader::Loader;
 use super::spool::{Cursor, Entry, Spool};
-use super::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
-use super::worker::Assignment;
-use crate::scratch::Scratch;
+use crate::run::loader::Loader;
+use crate::run::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
+use crate::run::worker::Assignment;
+use crate::system::scratch::Scratch;
 use crate::target::{Schema, Table};
 use crate::text::counted;
-use crate::trace::{Request, Size, Summary, Trace};
+use crate::workload::trace::{Request, Size, Summary, Trace};
 use crate::workload::{Operation, limits};
 use crate::{Error, Result};
 

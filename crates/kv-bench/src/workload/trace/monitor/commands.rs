@@ -1,6 +1,6 @@
 //! What each of Redis's commands on strings stands for in a replay.
 
-use crate::trace::{Request, Size};
+use crate::workload::trace::request::{Request, Size};
 use crate::workload::{Operation, Ttl};
 
 const DEFAULT_SCAN_ROWS: u32 = 10;

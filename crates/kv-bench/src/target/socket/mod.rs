@@ -11,39 +11,25 @@ use std::time::Duration;
 
 use data_bridge_kv::Store;
 
-use crate::run::Runner;
-use crate::target::{Check, Client, Schema, Target};
+use super::{Check, Client, Schema, Target};
+use crate::system::{interrupt, terminal};
 use crate::workload::{Operation, Requests};
-use crate::{Error, Result, Run, Settings, Workload, interrupt};
+use crate::{Error, Result, Workload};
 use wire::Wire;
 
 const NO_SCANS: &str = "the Redis protocol has no ordered scan; run this workload without --socket";
 
-/// Runs the workload once against the server at `path`, whose settings replace the workload's.
-pub(crate) fn run(workload: &Workload, settings: &Settings, path: &Path) -> Result<Run> {
-    let workload = workload.with(settings)?;
-    let server = Server::at(path, &workload)?;
-    let mut runner = Runner::new(settings)?;
-    runner.progress.expect_runs(1);
-    let mut run = runner.run_on(&workload, false, |schema| server.open(schema))?.run;
-    (run.layout, run.durability) = (server.layout, server.durability);
-    run.notes.push(
-        "Sent through a socket: the layout, durability and memory are the server's own.".into(),
-    );
-    Ok(run)
-}
-
 /// What a server says of itself.
-struct Server {
+pub(crate) struct Server {
     path: PathBuf,
     is_dbkv: bool,
-    layout: &'static str,
-    durability: &'static str,
+    pub layout: &'static str,
+    pub durability: &'static str,
 }
 
 impl Server {
     /// Refuses a workload that cannot be sent, before anything is loaded.
-    fn at(path: &Path, workload: &Workload) -> Result<Server> {
+    pub(crate) fn at(path: &Path, workload: &Workload) -> Result<Server> {
         if workload.documents {
             return Err(Error::new("--socket sends bytes, not documents; leave one of them out"));
         }
@@ -72,7 +58,7 @@ impl Server {
         Ok(Server { path: path.to_owned(), is_dbkv, layout, durability })
     }
 
-    fn open(&self, schema: &Schema) -> Result<Box<dyn Target>> {
+    pub(crate) fn open(&self, schema: &Schema) -> Result<Box<dyn Target>> {
         let prefix = format!("kv-bench:{:08x}:", fastrand::u32(..));
         let user_of = |tenant| if self.is_dbkv { Some(tenant) } else { None };
         let tables = schema.tables.iter().enumerate().map(|(index, table)| Table {
@@ -181,7 +167,7 @@ fn delete_with_prefix(wire: &mut Wire, prefix: &str) -> Result<()> {
 impl Drop for Socket {
     fn drop(&mut self) {
         if let Err(cause) = self.delete_keys() {
-            crate::cli::say(format_args!("keys starting with {} are left: {cause}", self.prefix));
+            terminal::say(format_args!("keys starting with {} are left: {cause}", self.prefix));
         }
     }
 }

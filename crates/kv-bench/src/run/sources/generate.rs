@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
 
-use super::distribution::{Zipfian, scatter};
-use super::loader::Loader;
-use super::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
-use super::worker::Assignment;
+use crate::run::loader::Loader;
+use crate::run::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
+use crate::run::worker::Assignment;
+use crate::system::interrupt;
 use crate::target::{Schema, Table, Target};
+use crate::workload::distribution::{Zipfian, scatter};
 use crate::workload::{Generated, Keys, Operation};
-use crate::{Result, Workload, interrupt};
+use crate::{Result, Workload};
 
 type Key = [u8; 16];
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use data_bridge_kv::{Durability, Layout};
 
-use crate::text::excerpt;
+use super::escape::excerpt;
 
 const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -51,6 +51,11 @@ pub(crate) fn durability(durability: Durability) -> &'static str {
 /// A whole number with its thousands marked: "1,234,567".
 pub(crate) fn grouped(figure: f64) -> String {
     indicatif::HumanCount(figure.round() as u64).to_string()
+}
+
+/// "1 tenant", "3 tenants".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count as f64), if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn size(bytes: u64) -> String {

@@ -7,11 +7,11 @@ mod words;
 pub(super) use other_lines::{Fault, is_message, is_reply};
 pub(super) use words::hex_byte;
 
-use super::Request;
-use crate::lines::Line;
+use super::request::Request;
 use crate::text::excerpt;
+use crate::workload::lines::Line;
 use other_lines::{OtherLines, without_ctrl_c};
-use words::Words;
+use words::{Words, is_number};
 
 #[derive(Debug, Default)]
 pub(super) struct Monitor {
@@ -40,10 +40,6 @@ fn split(line: &[u8]) -> Option<Parts<'_>> {
     let (client, _) = split_at(rest, b"] \"")?;
     let parts = Parts { time, database, client, quoted_words: &rest[client.len() + 2..] };
     (is_number(time) && is_number(database) && database.len() <= 10).then_some(parts)
-}
-
-fn is_number(text: &[u8]) -> bool {
-    !text.is_empty() && text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.')
 }
 
 fn split_at<'a>(text: &'a [u8], mark: &[u8]) -> Option<(&'a [u8], &'a [u8])> {

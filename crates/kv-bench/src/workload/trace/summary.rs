@@ -6,7 +6,7 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::key_counts::KeyCounts;
-use super::{Request, Size};
+use super::request::{Request, Size};
 use crate::text::{excerpt, printable};
 use crate::workload::{Mix, Operation, limits};
 

@@ -4,9 +4,10 @@
 //! Just before any of these there may be a command that was cut short, or a few lines of a shell. Anywhere else such a
 //! line is refused, since the file may be damaged or of another kind.
 
-use super::is_number;
-use crate::lines::Line;
+use super::words::is_number;
 use crate::text::{counted, excerpt};
+use crate::workload::lines::Line;
+use crate::workload::trace::request::cut_short_note;
 
 const CTRL_C: &[u8] = b"^C";
 /// How the messages of `redis-cli` and `valkey-cli` start, with the server's refusals that they pass on.
@@ -26,7 +27,7 @@ const MAX_STRAY_LINES: u64 = 8;
 const MAX_NOTES: usize = 10;
 
 /// The number of a line that is refused, and why.
-pub(in crate::trace) type Fault = (u64, String);
+pub(crate) type Fault = (u64, String);
 
 /// A terminal echoes Ctrl-C wherever its cursor is, so that the echo shares a line with what was being printed.
 pub(super) fn without_ctrl_c(mut line: &[u8]) -> &[u8] {
@@ -37,14 +38,14 @@ pub(super) fn without_ctrl_c(mut line: &[u8]) -> &[u8] {
 }
 
 /// Whether the line only marks the start or the end of a log.
-pub(in crate::trace) fn is_reply(line: &[u8]) -> bool {
+pub(crate) fn is_reply(line: &[u8]) -> bool {
     let line = without_ctrl_c(line);
     ["", "OK", "+OK", "\"OK\"", "^C"]
         .iter()
         .any(|reply| line.eq_ignore_ascii_case(reply.as_bytes()))
 }
 
-pub(in crate::trace) fn is_message(line: &[u8]) -> bool {
+pub(crate) fn is_message(line: &[u8]) -> bool {
     let line = without_ctrl_c(line);
     let line = line.strip_prefix(b"-").unwrap_or(line);
     MESSAGES.iter().any(|start| line.starts_with(start.as_bytes()))
@@ -115,7 +116,7 @@ impl OtherLines {
             None if line.ended => {
                 format!("Line {number} looks cut short and was left out: {cause}.")
             }
-            None => crate::trace::cut_short_note(number, &cause),
+            None => cut_short_note(number, &cause),
         };
         let (first, lines) = self
             .strays

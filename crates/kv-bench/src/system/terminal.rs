@@ -1,11 +1,19 @@
-//! One bar over all the runs of a command, on standard error, and only if that is a terminal.
+//! Messages and progress, on standard error.
 
 use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const STEPS_PER_RUN: u64 = 100;
 
+pub(crate) fn say(message: impl Display) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "kv-bench: {message}");
+}
+
+/// One bar over all the runs of a command. It shows only on a terminal.
 #[derive(Debug)]
 pub(crate) struct Progress {
     bar: ProgressBar,

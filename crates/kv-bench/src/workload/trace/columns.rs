@@ -7,9 +7,9 @@ use std::ops::RangeInclusive;
 use csv_core::{ReadRecordResult, ReaderBuilder};
 
 use super::monitor::hex_byte;
-use super::{Request, Size};
+use super::request::{Request, Size};
 use crate::text::excerpt;
-use crate::units::grouped;
+use crate::text::units::grouped;
 use crate::workload::{Operation, Ttl, limits};
 
 const MAX_COLUMNS: usize = 256;

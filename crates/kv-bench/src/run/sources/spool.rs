@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
-use super::step::{Expect, Step};
+use crate::run::step::{Expect, Step};
 use crate::workload::{Operation, Ttl};
 
 const BLOCK_BYTES: usize = 64 << 10;

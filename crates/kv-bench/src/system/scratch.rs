@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Error, Result, machine, units};
+use super::machine;
+use crate::text::units;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Scratch {
