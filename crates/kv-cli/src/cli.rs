@@ -1,11 +1,9 @@
 //! The commands and their help. Each command's own arguments stand beside its code.
 
-use std::path::PathBuf;
+use clap::{Parser, Subcommand};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use data_bridge_kv::Layout;
-
-use crate::{documents, import, rows, upkeep};
+use crate::commands::{documents, rows, upkeep};
+use crate::import;
 
 const EXAMPLES: &str = r#"Examples:
   dbkv import data airports airports.csv --key iata
@@ -61,50 +59,12 @@ pub enum Command {
     Backup(upkeep::Backup),
     /// Share the store with other processes, over the Redis protocol
     #[cfg(unix)]
-    Serve(crate::serve::Serve),
+    Serve(crate::commands::serve::Serve),
     /// Print a completion script, as in: source <(dbkv completions bash)
     Completions {
         /// The shell that will read it
         shell: clap_complete::Shell,
     },
-}
-
-/// A family or collection in a store.
-#[derive(Debug, Args)]
-pub struct Place {
-    /// The store's directory
-    #[arg(value_hint = clap::ValueHint::DirPath)]
-    pub dir: PathBuf,
-    /// The family or collection
-    pub name: String,
-    /// The tenant that holds it
-    #[arg(long, default_value = "default", value_name = "T")]
-    pub tenant: String,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum LayoutName {
-    /// All tenants share one file and one log
-    SingleFile,
-    /// Each tenant has its own
-    FilePerTenant,
-}
-
-impl From<LayoutName> for Layout {
-    fn from(name: LayoutName) -> Layout {
-        match name {
-            LayoutName::SingleFile => Layout::SingleFile,
-            LayoutName::FilePerTenant => Layout::FilePerTenant,
-        }
-    }
-}
-
-/// For the commands that create a store where there is none.
-#[derive(Debug, Args)]
-pub struct Creation {
-    /// The layout of a new store [default: single-file]
-    #[arg(long, value_name = "L")]
-    pub layout: Option<LayoutName>,
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {

@@ -3,16 +3,12 @@
 #![forbid(unsafe_code)]
 
 mod cli;
-mod documents;
+mod commands;
 mod dotted;
 mod import;
-mod open;
 mod output;
+mod place;
 mod printed;
-mod rows;
-#[cfg(unix)]
-mod serve;
-mod upkeep;
 mod with_id;
 
 use std::process::ExitCode;
@@ -21,6 +17,9 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use cli::{Cli, Command};
+#[cfg(unix)]
+use commands::serve;
+use commands::{documents, rows, upkeep};
 use output::{Negative, Output, note};
 
 fn main() -> ExitCode {
@@ -45,7 +44,7 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    let options = open::options(cli.memory_budget);
+    let options = place::options(cli.memory_budget);
     let reading = options.clone().read_only(true);
     match cli.command {
         Command::Set(args) => rows::set(options, args),

@@ -117,6 +117,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few of `names`, for a message.
+pub fn listing(names: Vec<String>) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
+    match names.len() {
+        0 => "none".to_owned(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}
+
 /// A bar over `total_bytes`. Like a spinner, it shows only on a terminal and clears when dropped.
 pub fn bar(activity: &'static str, total_bytes: u64) -> ProgressBar {
     styled(

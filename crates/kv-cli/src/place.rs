@@ -1,10 +1,51 @@
-//! Opens the store and finds what a command names, creating nothing unless asked to.
+//! The store, tenant and family that a command names, and how they are opened. Nothing is created
+//! unless the command asks for it.
+
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use data_bridge_kv::{Collection, Family, Options, Store};
+use clap::{Args, ValueEnum};
+use data_bridge_kv::{Collection, Family, Layout, Options, Store};
 
-use crate::cli::{Creation, Place};
-use crate::output::Negative;
+use crate::output::{Negative, listing};
+
+/// A family or collection in a store.
+#[derive(Debug, Args)]
+pub struct Place {
+    /// The store's directory
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    pub dir: PathBuf,
+    /// The family or collection
+    pub name: String,
+    /// The tenant that holds it
+    #[arg(long, default_value = "default", value_name = "T")]
+    pub tenant: String,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LayoutName {
+    /// All tenants share one file and one log
+    SingleFile,
+    /// Each tenant has its own
+    FilePerTenant,
+}
+
+impl From<LayoutName> for Layout {
+    fn from(name: LayoutName) -> Layout {
+        match name {
+            LayoutName::SingleFile => Layout::SingleFile,
+            LayoutName::FilePerTenant => Layout::FilePerTenant,
+        }
+    }
+}
+
+/// For the commands that create a store where there is none.
+#[derive(Debug, Args)]
+pub struct Creation {
+    /// The layout of a new store [default: single-file]
+    #[arg(long, value_name = "L")]
+    pub layout: Option<LayoutName>,
+}
 
 pub enum Named {
     Family(Family),
@@ -101,16 +142,5 @@ impl Place {
             let (name, known) = (&self.name, listing(names));
             format!("tenant {:?} has no family or collection {name:?}; it has {known}", self.tenant)
         }))
-    }
-}
-
-/// The first few of `names`, for a message.
-pub fn listing(names: Vec<String>) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
-    match names.len() {
-        0 => "none".to_owned(),
-        1..=SHOWN => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
     }
 }

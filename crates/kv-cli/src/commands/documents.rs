@@ -10,9 +10,9 @@ use data_bridge_kv::{Collection, Documents, Durability, ErrorKind, Options, Patc
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::cli::{Creation, Place};
+use super::rows::{absent, id_of, read_input};
 use crate::output::{Negative, Output, note, on_one_line, spinner};
-use crate::rows::{absent, id_of, read_input};
+use crate::place::{Creation, Place};
 use crate::{dotted, with_id};
 
 const MAX_DOCUMENT_MIB: usize = 16;

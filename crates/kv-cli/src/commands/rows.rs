@@ -8,9 +8,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_bridge_kv::Options;
 
-use crate::cli::{Creation, Place};
-use crate::open::Named;
 use crate::output::{Negative, Output, on_one_line};
+use crate::place::{Creation, Named, Place};
 use crate::printed::{parse, print, print_alone};
 
 const MAX_KEY_BYTES: usize = 65_535;

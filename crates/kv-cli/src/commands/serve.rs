@@ -12,8 +12,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::Creation;
 use crate::output::note;
+use crate::place::Creation;
 
 const SOCKET_NAME: &str = "dbkv.sock";
 const DEFAULT_CONNECTIONS: u64 = 10_000;

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use data_bridge_kv::{ErrorKind, Options};
 
-use crate::cli::LayoutName;
 use crate::output::{Negative, Output, counted, harmless, note, spinner};
+use crate::place::LayoutName;
 
 #[derive(Debug, Args)]
 pub struct Whole {

@@ -7,7 +7,7 @@ use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::{Load, check_document, claims};
 
 use super::read::{Position, Record, Records};
-use super::spool::{Sorted, Spool};
+use super::sorter::{Sorted, Spool};
 use crate::output::bar;
 
 const DOCUMENTS_RUN_BYTES: usize = 12 << 20;

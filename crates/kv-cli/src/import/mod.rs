@@ -3,7 +3,7 @@
 mod checked;
 mod hints;
 mod read;
-mod spool;
+mod sorter;
 
 use std::path::PathBuf;
 
@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Store};
 
-use crate::cli::{Creation, Place};
 use crate::output::{counted, note};
+use crate::place::{Creation, Place};
 use checked::Checked;
 use hints::Hints;
 use read::{Reading, Records};

@@ -13,18 +13,12 @@ pub mod with_id;
 
 /// Thousands of files are read, so their notes and progress bars are not shown.
 pub mod output {
-    pub use super::terminal::{counted, on_one_line};
+    pub use super::terminal::{counted, listing, on_one_line};
 
     pub fn note(_message: impl AsRef<str>) {}
 
     pub fn bar(_activity: &str, _total_bytes: u64) -> indicatif::ProgressBar {
         indicatif::ProgressBar::hidden()
-    }
-}
-
-pub mod open {
-    pub fn listing(names: Vec<String>) -> String {
-        names.join(", ")
     }
 }
 

@@ -6,8 +6,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, bail, ensure};
 
-use super::MAX_RECORD_BYTES;
-use super::records::Position;
+use super::record::{MAX_RECORD_BYTES, Position};
 use crate::output::on_one_line;
 
 /// Leaves room for the longest id beside a document of the greatest size, with every byte escaped.

@@ -1,19 +1,39 @@
 //! Any supported file as a series of documents, each with its id and its place in the file.
 
-use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
 use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::value_at;
+use encoding_rs::Encoding;
 
 use super::input::Input;
-use super::table::Table;
-use super::{Reading, json};
+use super::record::Record;
+use super::table::{self, Table};
+use super::{encoding, json};
 use crate::output::note;
 use crate::{dotted, with_id};
+
+/// The flags that say how a file is read.
+#[derive(Debug, Args)]
+pub struct Reading {
+    /// The field or column that holds each document's id [default: ids are generated, in file order]
+    #[arg(long, value_name = "FIELD", group = "ids")]
+    key: Option<String>,
+    /// Each line is {"id": ..., "document": ...}, as export --with-ids prints it
+    #[arg(long, group = "ids")]
+    with_ids: bool,
+    /// What the file holds
+    #[arg(long)]
+    format: Option<Format>,
+    /// Its encoding, such as utf-8, utf-16le, windows-1252 or shift_jis
+    #[arg(long, value_name = "NAME", value_parser = encoding::by_name)]
+    encoding: Option<&'static Encoding>,
+    #[command(flatten)]
+    table: table::Flags,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -25,40 +45,6 @@ pub enum Format {
     Csv,
     /// The same, separated by tabs
     Tsv,
-}
-
-pub struct Record<'a> {
-    pub at: Position,
-    pub id: Option<&'a str>,
-    pub json: &'a str,
-}
-
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub struct Position {
-    pub line: usize,
-    /// Counted from 1 in a JSON array, where one line may hold every document.
-    pub element: Option<usize>,
-}
-
-impl Position {
-    pub fn to_bytes(self) -> [u8; 16] {
-        ((self.line as u128) << 64 | self.element.unwrap_or(0) as u128).to_le_bytes()
-    }
-
-    /// The position that `bytes` start with, and the rest of them.
-    pub fn split(bytes: &[u8]) -> (Position, &[u8]) {
-        let (both, rest) = bytes.split_first_chunk().unwrap_or((&[0; 16], &[]));
-        let both = u128::from_le_bytes(*both);
-        let element = Some(both as u64 as usize).filter(|&element| element > 0);
-        (Position { line: (both >> 64) as usize, element }, rest)
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "line {}", self.line)?;
-        self.element.map_or(Ok(()), |element| write!(out, " (element {element})"))
-    }
 }
 
 pub struct Records<'a> {

@@ -7,7 +7,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Result, bail, ensure};
 
-use super::MAX_RECORD_BYTES;
+use super::super::record::MAX_RECORD_BYTES;
 
 #[derive(Clone, Copy)]
 pub struct Dialect {

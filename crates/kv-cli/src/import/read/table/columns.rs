@@ -4,8 +4,8 @@ use std::fmt;
 
 use anyhow::{Result, bail};
 
-use super::held::Held;
 use super::notation::{Notation, is_formatted_number, is_missing_mark};
+use super::stored::Held;
 
 /// A cell to show in a message.
 #[derive(Clone)]

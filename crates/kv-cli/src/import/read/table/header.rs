@@ -6,10 +6,10 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::super::input::Input;
 use super::cells::{Dialect, Row, Rows};
-use super::input::Input;
+use super::flags::Flags;
 use super::notation::{Notation, is_missing_mark};
-use super::table::Flags;
 use crate::output::note;
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];

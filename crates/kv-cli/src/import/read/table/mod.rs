@@ -1,66 +1,26 @@
 //! CSV and TSV: each row becomes an object with a field for each column.
 
+mod cells;
+mod columns;
+mod flags;
+mod header;
+mod notation;
+mod stored;
+
 use std::io::BufRead;
-use std::num::NonZeroUsize;
-use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
-use clap::Args;
 use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::path_through;
 
-use super::cells::{Row, Rows};
-use super::columns::Tally;
-use super::header::{self, Header};
-use super::held;
 use super::input::Input;
-use super::notation::{Notation, is_missing_mark};
-use super::records::{Position, Record};
-use crate::open::listing;
-use crate::output::counted;
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "CSV and TSV")]
-pub struct Flags {
-    /// The character between columns, or the word tab
-    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
-    pub delimiter: Option<char>,
-    /// The line that holds the column names; lines above it are left out
-    #[arg(long, value_name = "N")]
-    pub header_line: Option<NonZeroUsize>,
-    /// Take only the rows that start on these lines, both included: 3.., ..90 or 3..90
-    #[arg(long, value_name = "FROM..TO", value_parser = parse_lines)]
-    lines: Option<RangeInclusive<usize>>,
-    /// Keep this column as text, even if it is all numbers; may be repeated
-    #[arg(long, value_name = "COLUMN")]
-    text: Vec<String>,
-    /// Numbers are written like 12,5
-    #[arg(long)]
-    decimal_comma: bool,
-    /// Numbers are written like 1.200 or 1.234,5
-    #[arg(long)]
-    thousands_point: bool,
-    /// Numbers are written like 1,200 or 1,234.5
-    #[arg(long, conflicts_with_all = ["decimal_comma", "thousands_point"])]
-    thousands_comma: bool,
-    /// Keep the spaces around cells that are not in quotes
-    #[arg(long)]
-    pub keep_spaces: bool,
-    /// Treat quotes as ordinary text
-    #[arg(long)]
-    pub no_quotes: bool,
-}
-
-impl Flags {
-    fn notation(&self) -> Notation {
-        match self {
-            Flags { thousands_point: true, .. } => Notation::ThousandsPoint,
-            Flags { thousands_comma: true, .. } => Notation::ThousandsComma,
-            Flags { decimal_comma: true, .. } => Notation::DecimalComma,
-            _ => Notation::Plain,
-        }
-    }
-}
+use super::record::{Position, Record};
+use crate::output::{counted, listing};
+use cells::{Row, Rows};
+use columns::Tally;
+pub use flags::Flags;
+use header::Header;
+use notation::is_missing_mark;
 
 pub struct Table<'a> {
     flags: &'a Flags,
@@ -123,7 +83,7 @@ impl<'a> Table<'a> {
             && names.len() > 1
             && !self.tallies.iter().any(Tally::needs_decimal_comma);
         let mut doubts = Vec::new();
-        for (column, held) in held::sample(collection, names)?.into_iter().enumerate() {
+        for (column, held) in stored::sample(collection, names)?.into_iter().enumerate() {
             let name = &names[column];
             if name.is_empty() || self.text_columns.contains(&column) {
                 continue;
@@ -260,24 +220,4 @@ fn refuse_units_and_totals(first: &Row, last: &Row, tallies: &[Tally]) -> Result
         );
     }
     Ok(())
-}
-
-fn parse_delimiter(text: &str) -> Result<char, String> {
-    match text {
-        "tab" | "\\t" => Ok('\t'),
-        _ => text
-            .parse()
-            .ok()
-            .filter(|it| !matches!(it, '"' | '\n' | '\r'))
-            .ok_or_else(|| "give one character, or the word tab".to_owned()),
-    }
-}
-
-fn parse_lines(text: &str) -> Result<RangeInclusive<usize>, String> {
-    let number =
-        |text: &str, open: usize| if text.is_empty() { Some(open) } else { text.parse().ok() };
-    let range = text
-        .split_once("..")
-        .and_then(|(from, to)| Some(number(from, 0)?..=number(to, usize::MAX)?));
-    range.filter(|range| !range.is_empty()).ok_or_else(|| "write 3.., ..90 or 3..90".to_owned())
 }

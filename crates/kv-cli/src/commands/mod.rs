@@ -1,0 +1,7 @@
+//! Every command but `import`, each beside its arguments.
+
+pub mod documents;
+pub mod rows;
+#[cfg(unix)]
+pub mod serve;
+pub mod upkeep;
