@@ -1,10 +1,7 @@
-//! The one reader of users' files: any line ending, a byte-order mark, UTF-16, and a bound on a line's length.
+//! Reads a workload's file line by line, leaving out blank lines and bounding a line's length.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
-
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use std::io::{self, BufRead, Read};
 
 use crate::{Error, Result};
 
@@ -28,47 +25,16 @@ impl Line {
 
 pub(crate) struct Lines<'a> {
     name: String,
-    input: BufReader<Box<dyn Read + 'a>>,
+    text: Box<dyn BufRead + 'a>,
     peeked: VecDeque<Line>,
     number: u64,
-    after_cr: bool,
 }
 
 impl<'a> Lines<'a> {
-    pub(crate) fn new(name: &str, mut input: impl Read + 'a) -> Result<Lines<'a>> {
-        let mut head = Vec::new();
-        input.by_ref().take(4).read_to_end(&mut head).map_err(|cause| unreadable(name, &cause))?;
-        let encoding = match head[..] {
-            [0x1f, 0x8b, ..]
-            | [0x28, 0xb5, 0x2f, 0xfd]
-            | [0xfd, b'7', b'z', b'X']
-            | [b'P', b'K', 3, 4] => {
-                return Err(Error::new(format!(
-                    "{name} is compressed; unpack it, or pipe it in and name the file -"
-                )));
-            }
-            [0xff, 0xfe, 0, 0] | [0, 0, ..] => {
-                return Err(Error::new(format!(
-                    "{name} is not text in UTF-8 or UTF-16; save it as UTF-8"
-                )));
-            }
-            [1..=0x7f, 0, 1..=0x7f, 0] => Some(UTF_16LE),
-            [0, 1..=0x7f, 0, 1..=0x7f] => Some(UTF_16BE),
-            _ => None,
-        };
-        let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(Cursor::new(head).chain(input));
-        let input = BufReader::with_capacity(1 << 16, Box::new(decoded) as Box<dyn Read>);
-        Ok(Lines {
-            name: name.to_owned(),
-            input,
-            peeked: VecDeque::new(),
-            number: 0,
-            after_cr: false,
-        })
+    pub(crate) fn new(name: &str, input: impl Read + 'a) -> Result<Lines<'a>> {
+        let text = kv_text::decode(input, None).map_err(|cause| unreadable(name, &cause))?;
+        let (name, text) = (name.to_owned(), Box::new(text));
+        Ok(Lines { name, text, peeked: VecDeque::new(), number: 0 })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -117,30 +83,14 @@ impl<'a> Lines<'a> {
 
     fn read_any(&mut self, line: &mut Line) -> Result<()> {
         self.number += 1;
-        (line.number, line.ended) = (self.number, false);
+        line.number = self.number;
         line.bytes.clear();
-        while !line.ended {
-            let buffer = self.input.fill_buf().map_err(|cause| unreadable(&self.name, &cause))?;
-            if buffer.is_empty() {
-                break;
-            }
-            if std::mem::take(&mut self.after_cr) && buffer[0] == b'\n' {
-                self.input.consume(1);
-                continue;
-            }
-            let end = memchr::memchr2(b'\n', b'\r', buffer);
-            let taken = end.unwrap_or(buffer.len());
-            if line.bytes.len() + taken > MAX_LINE_BYTES {
-                return Err(Error::at_line(
-                    &self.name,
-                    self.number,
-                    "the line is longer than the limit of 16MiB",
-                ));
-            }
-            line.bytes.extend_from_slice(&buffer[..taken]);
-            line.ended = end.is_some();
-            self.after_cr = buffer.get(taken) == Some(&b'\r');
-            self.input.consume(taken + usize::from(line.ended));
+        let mut text = self.text.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        text.read_until(b'\n', &mut line.bytes).map_err(|cause| unreadable(&self.name, &cause))?;
+        line.ended = line.bytes.pop_if(|last| *last == b'\n').is_some();
+        if line.bytes.len() > MAX_LINE_BYTES {
+            let cause = "the line is longer than the limit of 16MiB";
+            return Err(Error::at_line(&self.name, self.number, cause));
         }
         Ok(())
     }

@@ -51,7 +51,7 @@ fn a_bad_file_is_refused_with_its_name_line_and_setting() {
 fn a_file_with_nothing_to_run_says_so() {
     let cases: [(&[u8], &str); 3] = [
         (b"\n", "w is empty"),
-        (b"\x1f\x8b\x08\x00", "w is compressed"),
+        (b"\x1f\x8b\x08\x00", "w: it is compressed"),
         (b"1.0 [0 a:1] \"PING\"\n", "cannot be replayed: PING 1"),
     ];
     for (content, expected) in cases {

@@ -1,12 +1,10 @@
 //! Turns a file into documents. Nothing here writes to a store.
 
-mod encoding;
 mod input;
 mod json;
 mod record;
 mod source;
 mod table;
-mod text;
 
 pub use input::name_of;
 pub use record::{Position, Record};

@@ -10,9 +10,9 @@ use data_bridge_kv::internal::import::value_at;
 use encoding_rs::Encoding;
 
 use super::input::Input;
+use super::json;
 use super::record::Record;
 use super::table::{self, Table};
-use super::{encoding, json};
 use crate::output::note;
 use crate::{dotted, with_id};
 
@@ -29,7 +29,7 @@ pub struct Reading {
     #[arg(long)]
     format: Option<Format>,
     /// Its encoding, such as utf-8, utf-16le, windows-1252 or shift_jis
-    #[arg(long, value_name = "NAME", value_parser = encoding::by_name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     encoding: Option<&'static Encoding>,
     #[command(flatten)]
     table: table::Flags,
@@ -159,4 +159,9 @@ fn id_in(json: &str, field: &str) -> Result<String> {
     };
     ensure!(!id.is_empty(), "the key {field:?} is empty");
     Ok(id)
+}
+
+fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("name an encoding such as utf-8, windows-1252 or shift_jis")
 }
