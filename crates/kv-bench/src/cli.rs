@@ -100,29 +100,17 @@ struct Flags {
 
 impl Flags {
     fn settings(&self, layout: Option<Layout>) -> Settings {
-        let Flags {
-            tenants,
-            workers_per_tenant,
-            duration,
-            durability,
-            memory_budget,
-            max_open_tenants,
-            documents,
-            seed,
-            ..
-        } = *self;
-        let dir = self.dir.clone();
         Settings {
-            tenants,
-            workers_per_tenant,
-            duration,
-            durability,
-            memory_budget,
-            max_open_tenants,
+            tenants: self.tenants,
+            workers_per_tenant: self.workers_per_tenant,
+            duration: self.duration,
+            durability: self.durability,
+            memory_budget: self.memory_budget,
+            max_open_tenants: self.max_open_tenants,
             layout,
-            seed,
-            dir,
-            documents,
+            seed: self.seed,
+            dir: self.dir.clone(),
+            documents: self.documents,
             progress: true,
         }
     }

@@ -9,7 +9,8 @@ use crate::text::printable;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a workload could not be read or run. The message names the file, line and setting where there is one.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     message: String,
 }
@@ -28,14 +29,6 @@ impl Error {
         Error::new(format!("cannot {action} {}: {cause}", path.display()))
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
 
 impl From<data_bridge_kv::Error> for Error {
     fn from(error: data_bridge_kv::Error) -> Error {

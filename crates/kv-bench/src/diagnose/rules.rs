@@ -21,8 +21,9 @@ const LEAST_SAMPLES: u64 = 200;
 /// Above this use of the cores, workers that wait for one are waiting for this process.
 const CORES_FULL: f64 = 0.85;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(into = "&'static str")]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Cause {
     HotKey,
     ShardCollision,
@@ -33,22 +34,6 @@ pub(crate) enum Cause {
     TenantChurn,
     CpuBound,
     ClientBound,
-}
-
-impl From<Cause> for &'static str {
-    fn from(cause: Cause) -> &'static str {
-        match cause {
-            Cause::HotKey => "hot-key",
-            Cause::ShardCollision => "shard-collision",
-            Cause::LogLock => "log-lock",
-            Cause::SyncBound => "sync-bound",
-            Cause::CheckpointStall => "checkpoint-stall",
-            Cause::CacheMiss => "cache-miss",
-            Cause::TenantChurn => "tenant-churn",
-            Cause::CpuBound => "cpu-bound",
-            Cause::ClientBound => "client-bound",
-        }
-    }
 }
 
 #[derive(Debug)]

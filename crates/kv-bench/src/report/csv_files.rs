@@ -2,49 +2,37 @@
 
 use std::path::Path;
 
-use crate::run::Latency;
+use crate::run::{Latency, TenantRun};
 use crate::text::spreadsheet;
 use crate::{Error, Result, Run};
 
 const FIGURES: [&str; 9] =
     ["ops", "ops_per_s", "p50_us", "p95_us", "p99_us", "p999_us", "mean_us", "min_us", "max_us"];
 
+/// The leading cells of each row, and its figures.
+type Rows<'a> = Vec<(Vec<String>, &'a Latency)>;
+
 impl Run {
     /// Writes `operations.csv`, `tenants.csv` and `tenant_operations.csv` into `dir`, which is created if need be.
     pub fn write_csv(&self, dir: impl AsRef<Path>) -> Result<()> {
         let dir = dir.as_ref();
         std::fs::create_dir_all(dir).map_err(|cause| Error::io("create", dir, cause))?;
-        let operations = self
-            .operations
-            .iter()
-            .map(|(operation, figures)| (vec![operation.name().to_owned()], figures));
+        let (mut operations, mut tenants, mut both) = (Vec::new(), Vec::new(), Vec::new());
+        for (operation, figures) in &self.operations {
+            operations.push((vec![operation.name().to_owned()], figures));
+        }
+        for TenantRun { name, all, errors, log_bytes, operations, .. } in &self.tenants {
+            tenants.push((vec![spreadsheet(name), errors.to_string(), log_bytes.to_string()], all));
+            for (operation, figures) in operations {
+                both.push((vec![spreadsheet(name), operation.name().to_owned()], figures));
+            }
+        }
         self.write_file(&dir.join("operations.csv"), &["operation"], operations)?;
-        let tenants = self.tenants.iter().map(|tenant| {
-            (
-                vec![
-                    spreadsheet(&tenant.name),
-                    tenant.errors.to_string(),
-                    tenant.log_bytes.to_string(),
-                ],
-                &tenant.all,
-            )
-        });
         self.write_file(&dir.join("tenants.csv"), &["tenant", "errors", "log_bytes"], tenants)?;
-        let both = self.tenants.iter().flat_map(|tenant| {
-            let name = spreadsheet(&tenant.name);
-            tenant.operations.iter().map(move |(operation, figures)| {
-                (vec![name.clone(), operation.name().to_owned()], figures)
-            })
-        });
         self.write_file(&dir.join("tenant_operations.csv"), &["tenant", "operation"], both)
     }
 
-    fn write_file<'a>(
-        &self,
-        path: &Path,
-        names: &[&str],
-        rows: impl Iterator<Item = (Vec<String>, &'a Latency)>,
-    ) -> Result<()> {
+    fn write_file(&self, path: &Path, names: &[&str], rows: Rows<'_>) -> Result<()> {
         let write = || -> csv::Result<()> {
             let mut file = csv::Writer::from_path(path)?;
             file.write_record(["layout", "durability"].iter().chain(names).chain(&FIGURES))?;

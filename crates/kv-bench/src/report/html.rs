@@ -19,19 +19,11 @@ impl Diagnosis {
     pub fn to_html(&self) -> String {
         let layouts = legend("layout", self.layouts.iter().map(|layout| layout.run.layout));
         let stages = legend("stage", Waits::STAGES.into_iter().chain(["the rest"]));
+        let workers = charts::scaling("Throughput by workers", &self.worker_scaling, |p| p.workers);
+        let tenants = charts::scaling("Throughput by tenants", &self.tenant_scaling, |p| p.tenants);
         let curves = [
-            figure(
-                "ops/s by workers",
-                &(charts::scaling("Throughput by workers", &self.worker_scaling, |point| {
-                    point.workers
-                }) + &layouts),
-            ),
-            figure(
-                "ops/s by tenants",
-                &(charts::scaling("Throughput by tenants", &self.tenant_scaling, |point| {
-                    point.tenants
-                }) + &layouts),
-            ),
+            figure("ops/s by workers", &(workers + &layouts)),
+            figure("ops/s by tenants", &(tenants + &layouts)),
             figure("Latency", &(charts::percentiles(&self.layouts) + &layouts)),
         ];
         let maps = self.layouts.each_ref().map(|layout| {

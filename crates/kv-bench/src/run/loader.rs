@@ -12,7 +12,7 @@ const BATCH_BYTES: usize = 2 << 20;
 const ROW_OVERHEAD_BYTES: usize = 64;
 
 pub(crate) struct Loader<'a> {
-    client: Box<dyn Client + 'a>,
+    pub client: Box<dyn Client + 'a>,
     pending: BTreeMap<u32, Batch>,
     pending_bytes: usize,
     values: Values,

@@ -150,9 +150,7 @@ impl Runner {
         let target = &*open(schema)?;
         let mut loader = Loader::new(target.client()?);
         let assignments = match (&workload.requests, &replay) {
-            (Requests::Generated(spec), _) => {
-                generate::prepare(workload, spec, target, &mut loader)?
-            }
+            (Requests::Generated(spec), _) => generate::prepare(workload, spec, &mut loader)?,
             (_, replay) => {
                 replay.as_ref().map_or(Ok(Vec::new()), |replay| replay.prepare(&mut loader))?
             }

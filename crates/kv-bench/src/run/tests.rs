@@ -8,7 +8,7 @@ use std::time::Duration;
 use data_bridge_kv::Store;
 
 use super::{Run, Runner};
-use crate::target::{Check, Client, Target};
+use crate::target::interface::{Check, Client, Target};
 use crate::workload::Operation;
 use crate::{Error, Result, Settings, Workload};
 

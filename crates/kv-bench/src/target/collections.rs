@@ -6,17 +6,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use data_bridge_kv::{Collection, CollectionTransaction, Document, Query, Store, Ttl};
+use data_bridge_kv::{Collection, CollectionTransaction, Document, Query, Tenant, Ttl};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Check, Client, Schema, Target};
+use super::interface::{Check, Client};
 use crate::{Error, Result};
-
-pub(super) struct Collections {
-    store: Store,
-    tables: Vec<Collection>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Record<'a> {
@@ -54,27 +49,12 @@ pub(crate) fn describe_row(key: &[u8]) -> &[u8] {
     }
 }
 
-impl Collections {
-    pub(super) fn new(store: Store, schema: &Schema, indexed: bool) -> Result<Collections> {
-        let tables = schema.open(&store, |tenant, name| {
-            let collection = tenant.collection(name)?;
-            if indexed {
-                collection.create_index("key")?;
-            }
-            Ok(collection)
-        })?;
-        Ok(Collections { store, tables })
+pub(super) fn open((tenant, name): (Tenant, &str), indexed: bool) -> Result<Collection> {
+    let collection = tenant.collection(name)?;
+    if indexed {
+        collection.create_index("key")?;
     }
-}
-
-impl Target for Collections {
-    fn client(&self) -> Result<Box<dyn Client + '_>> {
-        Ok(Box::new(self.tables.as_slice()))
-    }
-
-    fn store(&self) -> Option<&Store> {
-        Some(&self.store)
-    }
+    Ok(collection)
 }
 
 fn atomically<T>(

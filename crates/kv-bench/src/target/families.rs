@@ -2,36 +2,10 @@
 
 use std::time::Duration;
 
-use data_bridge_kv::{Family, Store, internal};
+use data_bridge_kv::{Family, internal};
 
-use super::{Check, Client, Schema, Target};
+use super::interface::{Check, Client};
 use crate::Result;
-
-pub(super) struct Families {
-    store: Store,
-    tables: Vec<Family>,
-}
-
-impl Families {
-    pub(super) fn new(store: Store, schema: &Schema) -> Result<Families> {
-        let tables = schema.open(&store, |tenant, name| tenant.family(name))?;
-        Ok(Families { store, tables })
-    }
-}
-
-impl Target for Families {
-    fn client(&self) -> Result<Box<dyn Client + '_>> {
-        Ok(Box::new(self.tables.as_slice()))
-    }
-
-    fn store(&self) -> Option<&Store> {
-        Some(&self.store)
-    }
-
-    fn shard_of(&self, table: usize, key: &[u8]) -> Result<u8> {
-        Ok(internal::shard_of(&self.tables[table], key))
-    }
-}
 
 impl Client for &[Family] {
     fn get(&mut self, table: usize, key: &[u8], check: Check<'_>) -> Result<()> {
@@ -99,5 +73,9 @@ impl Client for &[Family] {
 
     fn delete_many(&mut self, table: usize, keys: &[&[u8]]) -> Result<()> {
         Ok(self[table].delete_many(keys)?)
+    }
+
+    fn shard_of(&self, table: usize, key: &[u8]) -> Result<u8> {
+        Ok(internal::shard_of(&self[table], key))
     }
 }

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use data_bridge_kv::{Store, Tenant};
+use data_bridge_kv::Store;
 
-use crate::system::interrupt;
 use crate::{Error, Result};
 
 /// The tenants and families of a run. A request names a table by its index here.
@@ -20,21 +19,6 @@ pub(crate) struct Table {
     /// An index into [`Schema::tenants`].
     pub tenant: usize,
     pub family: String,
-}
-
-impl Schema {
-    /// Opens each table in `store`, given its tenant and its name.
-    pub(super) fn open<T>(
-        &self,
-        store: &Store,
-        open: impl Fn(&Tenant, &str) -> data_bridge_kv::Result<T>,
-    ) -> Result<Vec<T>> {
-        let open = |table: &Table| {
-            interrupt::check()?;
-            Ok(open(&store.tenant(&self.tenants[table.tenant])?, &table.family)?)
-        };
-        self.tables.iter().map(open).collect()
-    }
 }
 
 /// Judges a key and the value that was found for it. A client returns its error unchanged.
@@ -52,10 +36,6 @@ pub(crate) trait Target: Sync {
         let stats = self.store().map(Store::stats).transpose()?;
         let tenants = stats.into_iter().flat_map(|stats| stats.tenants);
         Ok(tenants.map(|tenant| (tenant.name, tenant.log_bytes)).collect())
-    }
-
-    fn shard_of(&self, _table: usize, _key: &[u8]) -> Result<u8> {
-        Err(Error::new("one-shard keys need families in a store in this process"))
     }
 }
 
@@ -100,5 +80,9 @@ pub(crate) trait Client {
 
     fn delete_many(&mut self, table: usize, keys: &[&[u8]]) -> Result<()> {
         keys.iter().try_for_each(|key| self.delete(table, key))
+    }
+
+    fn shard_of(&self, _table: usize, _key: &[u8]) -> Result<u8> {
+        Err(Error::new("one-shard keys need families in a store in this process"))
     }
 }

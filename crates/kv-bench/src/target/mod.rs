@@ -2,17 +2,18 @@
 
 mod collections;
 mod families;
-mod interface;
+pub(crate) mod interface;
 #[cfg(unix)]
 pub(crate) mod socket;
 
 use std::path::Path;
 
-use data_bridge_kv::Options;
+use data_bridge_kv::{Options, Store};
 
 pub(crate) use collections::describe_row;
-pub(crate) use interface::{Check, Client, Schema, Table, Target};
+pub(crate) use interface::{Client, Schema, Table, Target};
 
+use crate::system::interrupt;
 use crate::{Result, Workload};
 
 /// A new store in `dir`, with the workload's settings and the schema's tables.
@@ -23,10 +24,35 @@ pub(crate) fn create(workload: &Workload, schema: &Schema, dir: &Path) -> Result
         .memory_budget(workload.memory_budget)
         .max_open_tenants(workload.max_open_tenants)
         .open(dir)?;
+    let places = schema.tables.iter().map(|table| -> Result<_> {
+        interrupt::check()?;
+        Ok((store.tenant(&schema.tenants[table.tenant])?, table.family.as_str()))
+    });
     if workload.documents {
-        return Ok(Box::new(collections::Collections::new(store, schema, workload.scans())?));
+        let tables = places.map(|place| collections::open(place?, workload.scans()));
+        return Ok(Box::new(Embedded { tables: tables.collect::<Result<_>>()?, store }));
     }
-    Ok(Box::new(families::Families::new(store, schema)?))
+    let tables = places.map(|place| place.and_then(|(tenant, name)| Ok(tenant.family(name)?)));
+    Ok(Box::new(Embedded { tables: tables.collect::<Result<_>>()?, store }))
+}
+
+/// A store in this process, whose tables are either families or collections.
+struct Embedded<T> {
+    store: Store,
+    tables: Vec<T>,
+}
+
+impl<T: Sync> Target for Embedded<T>
+where
+    for<'a> &'a [T]: Client,
+{
+    fn client(&self) -> Result<Box<dyn Client + '_>> {
+        Ok(Box::new(self.tables.as_slice()))
+    }
+
+    fn store(&self) -> Option<&Store> {
+        Some(&self.store)
+    }
 }
 
 #[cfg(test)]

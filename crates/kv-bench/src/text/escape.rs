@@ -32,11 +32,10 @@ pub(crate) fn excerpt(text: impl AsRef<[u8]>) -> String {
 }
 
 pub(crate) fn html(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
+    let mut escaped = String::new();
+    // Writing to a string cannot fail.
+    let _ = pulldown_cmark_escape::escape_html(&mut escaped, text);
+    escaped
 }
 
 /// A leading apostrophe stops a spreadsheet from taking the cell for a formula.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use textwrap::{Options, WordSplitter};
 use unicode_width::UnicodeWidthStr;
 
 const TEXT_WIDTH: usize = 100;
@@ -46,17 +47,11 @@ impl fmt::Display for Table {
 
 /// Writes `text` after `lead`, wrapped, with later lines indented as far.
 pub(crate) fn write_wrapped(f: &mut fmt::Formatter<'_>, lead: &str, text: &str) -> fmt::Result {
-    let mut line = lead.to_owned();
-    for (index, word) in text.split(' ').enumerate() {
-        if index > 0 && line.width() + 1 + word.width() > TEXT_WIDTH {
-            writeln!(f, "{line}")?;
-            line = " ".repeat(lead.width());
-        } else if index > 0 {
-            line.push(' ');
-        }
-        line.push_str(word);
-    }
-    writeln!(f, "{line}")
+    let indent = " ".repeat(lead.width());
+    let options = Options::new(TEXT_WIDTH).initial_indent(lead).subsequent_indent(&indent);
+    // A key, a flag or a name such as file-per-tenant must stay in one piece.
+    let options = options.break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    writeln!(f, "{}", textwrap::fill(text, options))
 }
 
 pub(crate) fn write_notes(f: &mut fmt::Formatter<'_>, notes: &[String]) -> fmt::Result {

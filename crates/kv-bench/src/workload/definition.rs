@@ -54,7 +54,8 @@ pub(crate) struct Generated {
 }
 
 /// How a request chooses its record.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub(crate) enum Keys {
     Uniform,
     Zipfian,

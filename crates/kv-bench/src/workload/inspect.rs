@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::trace::HotKey;
-use super::{Keys, Operation, Requests, Workload};
+use super::trace::Counts;
+use super::{Operation, Requests, Workload};
 use crate::text::grid::{Table, write_notes};
 use crate::text::units::{self, grouped, percent};
 use crate::text::{counted, excerpt};
@@ -34,17 +34,7 @@ enum Detail {
         durability: &'static str,
         operation_count: Option<u64>,
     },
-    Trace {
-        requests: u64,
-        key_uses: u64,
-        keys: u64,
-        /// True when there were too many keys or clients to count one by one.
-        approximate: bool,
-        clients: usize,
-        hot_keys: Vec<HotKey>,
-        commands: BTreeMap<String, u64>,
-        skipped: BTreeMap<String, u64>,
-    },
+    Trace(Counts),
 }
 
 impl Workload {
@@ -57,40 +47,17 @@ impl Workload {
                     workers: self.workers(),
                     records: generated.records,
                     value_bytes: generated.value_bytes,
-                    distribution: distribution(generated.keys),
+                    distribution: generated.keys.into(),
                     durability: units::durability(self.durability),
                     operation_count: self.operation_count,
                 },
             ),
             Requests::Trace(trace) => {
-                let summary = &trace.summary;
-                let detail = Detail::Trace {
-                    requests: summary.requests,
-                    key_uses: summary.key_uses,
-                    keys: summary.keys,
-                    approximate: summary.approximate,
-                    clients: summary.clients.len(),
-                    hot_keys: summary.hot_keys.clone(),
-                    commands: summary.commands.clone(),
-                    skipped: summary.skipped.clone(),
-                };
-                (summary.mix(), detail)
+                (trace.summary.mix(), Detail::Trace(trace.summary.counts.clone()))
             }
         };
         let (workload, notes) = (self.name.clone(), self.notes.clone());
         Inspection { workload, format: self.format, mix, tenants: self.tenants, detail, notes }
-    }
-}
-
-fn distribution(keys: Keys) -> &'static str {
-    match keys {
-        Keys::Uniform => "uniform",
-        Keys::Zipfian => "zipfian",
-        Keys::Latest => "latest",
-        Keys::Sequential => "sequential",
-        Keys::Hotspot { .. } => "hotspot",
-        Keys::Exponential { .. } => "exponential",
-        Keys::OneShard => "one-shard",
     }
 }
 
@@ -112,7 +79,9 @@ impl fmt::Display for Inspection {
                     "{workers}, {records} of {bytes} a tenant, {distribution} keys, {durability}\n\n{mix}"
                 )?;
             }
-            Detail::Trace { requests, keys, approximate, clients, hot_keys, commands, .. } => {
+            Detail::Trace(counts) => {
+                let Counts { requests, keys, approximate, clients, hot_keys, commands, .. } =
+                    counts;
                 let about = if *approximate { "about " } else { "" };
                 let clients = if *clients == 0 {
                     "no client ids".to_owned()

@@ -13,7 +13,7 @@ use crate::run::loader::Loader;
 use crate::run::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
 use crate::run::worker::Assignment;
 use crate::system::interrupt;
-use crate::target::{Schema, Table, Target};
+use crate::target::{Client, Schema, Table};
 use crate::workload::distribution::{Zipfian, scatter};
 use crate::workload::{Generated, Keys, Operation};
 use crate::{Result, Workload};
@@ -52,13 +52,13 @@ impl Records {
         key
     }
 
-    fn pick_one_shard(&mut self, target: &dyn Target) -> Result<()> {
+    fn pick_one_shard(&mut self, client: &dyn Client) -> Result<()> {
         for counter in [false, true] {
             // Far from the numbers of created records.
             let (mut picked, mut number) = (Vec::new(), 1 << 56);
             while picked.len() < self.spec.records {
                 interrupt::check()?;
-                if target.shard_of(self.table as usize, &self.key(number, counter))? == 0 {
+                if client.shard_of(self.table as usize, &self.key(number, counter))? == 0 {
                     picked.push(number);
                 }
                 number += 1;
@@ -104,7 +104,6 @@ fn hex(number: u64) -> Key {
 pub(crate) fn prepare(
     workload: &Workload,
     spec: &Generated,
-    target: &dyn Target,
     loader: &mut Loader<'_>,
 ) -> Result<Vec<Assignment<'static>>> {
     let ranks = if spec.keys == Keys::Latest {
@@ -127,7 +126,7 @@ pub(crate) fn prepare(
             scan_ranks,
         };
         if spec.keys == Keys::OneShard {
-            records.pick_one_shard(target)?;
+            records.pick_one_shard(&*loader.client)?;
         }
         records.load(loader)?;
         let records = Arc::new(records);

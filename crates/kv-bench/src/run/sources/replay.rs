@@ -19,7 +19,7 @@ use crate::run::worker::Assignment;
 use crate::system::scratch::Scratch;
 use crate::target::{Schema, Table};
 use crate::text::counted;
-use crate::workload::trace::{Request, Size, Summary, Trace};
+use crate::workload::trace::{Request, Size, Summary, Trace, name_of};
 use crate::workload::{Operation, limits};
 use crate::{Error, Result};
 
@@ -55,7 +55,7 @@ impl Replay {
         let file = tempfile::tempfile_in(scratch.path()).map_err(spool_error)?;
         let own_tenants = tenants == summary.tenants.len();
         let names = if own_tenants {
-            summary.tenants.names().to_vec()
+            summary.tenants.iter().cloned().collect()
         } else {
             generate::schema(tenants).tenants
         };
@@ -184,14 +184,12 @@ impl Dealer<'_> {
     /// A request on several keys goes whole to the tenant of its first.
     fn table_of(&mut self, request: &Request) -> Option<u32> {
         let schema = &mut self.replay.schema;
-        let own_tenant = self.summary.tenants.find(&request.tenant)?;
+        let own_tenant = self.summary.tenants.get_index_of(name_of(&request.tenant)?)?;
         let by_key = || Some(xxh3_64(request.keys().next()?.0) as usize % schema.tenants.len());
         let tenant = if self.own_tenants { own_tenant } else { by_key()? };
-        let family = self.summary.families.find(&request.family)?;
+        let family = self.summary.families.get_index_of(name_of(&request.family)?)?;
         Some(*self.tables.entry((tenant, family)).or_insert_with(|| {
-            schema
-                .tables
-                .push(Table { tenant, family: self.summary.families.names()[family].clone() });
+            schema.tables.push(Table { tenant, family: self.summary.families[family].clone() });
             schema.tables.len() as u32 - 1
         }))
     }

@@ -10,6 +10,7 @@ use crate::run::step::{Expect, Step};
 use crate::workload::{Operation, Ttl};
 
 const BLOCK_BYTES: usize = 64 << 10;
+/// Entries are decoded during the timed run, so their header is a fixed layout that needs no parsing.
 const HEADER_BYTES: usize = 37;
 
 /// A step, and where it stands in the trace.
@@ -21,7 +22,7 @@ pub(super) struct Entry {
     pub repeat: u32,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Stream {
     /// The offset and length of each full block.
     blocks: Vec<(u64, usize)>,
@@ -39,11 +40,7 @@ pub(super) struct Spool {
 
 impl Spool {
     pub(super) fn new(file: File, streams: usize) -> Spool {
-        Spool {
-            file: Mutex::new(file),
-            file_bytes: 0,
-            streams: (0..streams).map(|_| Stream::default()).collect(),
-        }
+        Spool { file: Mutex::new(file), file_bytes: 0, streams: vec![Stream::default(); streams] }
     }
 
     /// With `continues`, the entry joins the request of the one before it, if they can be one call.
@@ -89,13 +86,8 @@ impl Spool {
     }
 
     pub(super) fn cursor(&self, stream: usize) -> Cursor<'_> {
-        Cursor {
-            file: &self.file,
-            stream: &self.streams[stream],
-            next_block: 0,
-            block: Vec::new(),
-            offset: 0,
-        }
+        let (file, stream) = (&self.file, &self.streams[stream]);
+        Cursor { file, stream, next_block: 0, block: Vec::new(), offset: 0 }
     }
 }
 

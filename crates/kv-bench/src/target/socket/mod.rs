@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use data_bridge_kv::Store;
 
-use super::{Check, Client, Schema, Target};
+use super::interface::{Check, Client, Schema, Target};
 use crate::system::{interrupt, terminal};
 use crate::workload::{Operation, Requests};
 use crate::{Error, Result, Workload};

@@ -5,8 +5,8 @@
 use std::ops::RangeInclusive;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
+use percent_encoding::percent_decode;
 
-use super::monitor::hex_byte;
 use super::request::{Request, Size};
 use crate::text::excerpt;
 use crate::text::units::grouped;
@@ -119,7 +119,6 @@ pub(super) struct Columns {
     columns: Vec<Column>,
     /// Skipped wherever it comes, so that files joined end to end can be read.
     header: Option<Vec<u8>>,
-    key: Vec<u8>,
 }
 
 impl Columns {
@@ -141,12 +140,8 @@ impl Columns {
                         excerpt(fields.get(index))
                     ));
                 }
-                return Ok(Some(Columns {
-                    fields,
-                    columns,
-                    header: Some(line.to_vec()),
-                    key: Vec::new(),
-                }));
+                let header = Some(line.to_vec());
+                return Ok(Some(Columns { fields, columns, header }));
             }
             if fields.count < TWITTER.len() {
                 continue;
@@ -155,12 +150,7 @@ impl Columns {
                 |field: &[u8]| operation_named(&field.to_ascii_uppercase()).is_some();
             let last = fields.count - 1 - usize::from(fields.get(fields.count - 1).is_empty());
             if is_operation(fields.get(last - 1)) {
-                return Ok(Some(Columns {
-                    fields,
-                    columns: TWITTER.to_vec(),
-                    header: None,
-                    key: Vec::new(),
-                }));
+                return Ok(Some(Columns { fields, columns: TWITTER.to_vec(), header: None }));
             }
             if fields.iter().any(is_operation) {
                 return Err("the columns are not in Twitter's order, and no header above them names both key and op".to_owned());
@@ -195,19 +185,23 @@ impl Columns {
             return Err(format!("expected {expected} columns, found {found}{why}"));
         }
         let recorded = self.format() == "recorded";
+        // Only the store's recorder writes `%XX` escapes.
         let decode = |field: &[u8], into: &mut Vec<u8>| {
-            if recorded { unescape(field, into) } else { into.extend_from_slice(field) }
+            if recorded {
+                into.extend(percent_decode(field))
+            } else {
+                into.extend_from_slice(field)
+            }
         };
         let (mut size, mut ttl_s) = (Size::Unknown, 0);
-        self.key.clear();
         for (index, column) in self.columns.iter().enumerate() {
             let field = fields.get(if index > 1 { index + in_key } else { index });
             match column {
                 Column::Key => {
-                    decode(field, &mut self.key);
+                    decode(field, &mut request.key_bytes);
                     for further in 1..=in_key {
-                        self.key
-                            .extend([fields.delimiter].iter().chain(fields.get(index + further)));
+                        request.key_bytes.push(fields.delimiter);
+                        request.key_bytes.extend_from_slice(fields.get(index + further));
                     }
                 }
                 Column::Operation if field.first().is_some_and(u8::is_ascii_alphabetic) => {
@@ -245,7 +239,7 @@ impl Columns {
         if !recorded && request.operation == Some(Operation::Read) && size == Size::Known(0) {
             size = Size::Absent;
         }
-        request.push_key(&self.key, size);
+        request.end_key(size);
         Ok(true)
     }
 }
@@ -262,15 +256,6 @@ fn number(field: &[u8], name: &str, range: RangeInclusive<usize>) -> Result<usiz
         }
         Ok(count) => limits::within(count, range).map_err(|cause| format!("{name}: {cause}")),
         Err(_) => Err(format!("{name}: \"{}\" is not a whole number", excerpt(field))),
-    }
-}
-
-/// Undoes the recorder's `%XX` escapes.
-fn unescape(mut field: &[u8], into: &mut Vec<u8>) {
-    while let Some((&byte, rest)) = field.split_first() {
-        let escaped = if let [b'%', high, low, ..] = *field { hex_byte(high, low) } else { None };
-        into.push(escaped.unwrap_or(byte));
-        field = if escaped.is_some() { &field[3..] } else { rest };
     }
 }
 

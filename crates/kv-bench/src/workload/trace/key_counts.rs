@@ -1,21 +1,20 @@
 //! Counts the uses of each key in bounded memory: exactly while the keys fit, and by estimate beyond.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::hash::DefaultHasher;
 
-use xxhash_rust::xxh3::xxh3_64;
+use cardinality_estimator::CardinalityEstimator;
 
 const MEMORY_BYTES: usize = 64 << 20;
 const ENTRY_OVERHEAD_BYTES: usize = 64;
-/// Gives the number of distinct keys to within about 1%.
-const SMALLEST_HASHES: usize = 8192;
 
 #[derive(Debug)]
 pub(super) struct KeyCounts {
     counts: HashMap<Box<[u8]>, u64>,
     bytes: usize,
     limit_bytes: usize,
-    /// How closely the smallest hashes lie tells how many there are in all.
-    smallest: BTreeSet<u64>,
+    /// A HyperLogLog of 2¹⁴ registers, which counts the distinct keys to within about 1%.
+    distinct: CardinalityEstimator<[u8], DefaultHasher, 14, 6>,
     pruned: bool,
 }
 
@@ -25,7 +24,7 @@ impl Default for KeyCounts {
             counts: HashMap::new(),
             bytes: 0,
             limit_bytes: MEMORY_BYTES,
-            smallest: BTreeSet::new(),
+            distinct: CardinalityEstimator::new(),
             pruned: false,
         }
     }
@@ -37,14 +36,7 @@ impl KeyCounts {
             *count += uses;
             return;
         }
-        let hash = xxh3_64(key);
-        if self.smallest.len() < SMALLEST_HASHES {
-            self.smallest.insert(hash);
-        } else if self.smallest.last().is_some_and(|last| hash < *last)
-            && self.smallest.insert(hash)
-        {
-            self.smallest.pop_last();
-        }
+        self.distinct.insert(key);
         self.counts.insert(key.into(), uses);
         self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
         while self.bytes > self.limit_bytes {
@@ -66,13 +58,7 @@ impl KeyCounts {
     }
 
     pub(super) fn distinct(&self) -> u64 {
-        match self.smallest.last() {
-            _ if !self.pruned => self.counts.len() as u64,
-            Some(&last) if self.smallest.len() == SMALLEST_HASHES => {
-                ((SMALLEST_HASHES - 1) as f64 * (u64::MAX as f64 / last as f64)) as u64
-            }
-            _ => self.smallest.len() as u64,
-        }
+        (if self.pruned { self.distinct.estimate() } else { self.counts.len() }) as u64
     }
 
     /// Hottest first, and in key order among equals.

@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 use request::cut_short_note;
 pub(crate) use request::{Request, Size};
-pub(crate) use summary::{HotKey, Summary};
+pub(crate) use summary::{Counts, Summary, name_of};
 
 use super::lines::{Line, Lines};
 use crate::system::interrupt;
@@ -147,7 +147,7 @@ impl Trace {
             format,
             summary: builder.finish(),
         };
-        if trace.summary.requests == 0 {
+        if trace.summary.counts.requests == 0 {
             let message = format!(
                 "{} holds no request that can be replayed. {}",
                 trace.name,
@@ -182,7 +182,7 @@ impl Trace {
 
     pub(crate) fn notes(&self) -> Vec<String> {
         let mut notes = self.notes.clone();
-        let skipped = &self.summary.skipped;
+        let skipped = &self.summary.counts.skipped;
         if !skipped.is_empty() {
             let named: Vec<String> =
                 skipped.iter().map(|(name, n)| format!("{name} {}", grouped(*n as f64))).collect();

@@ -21,7 +21,8 @@ pub(crate) struct Request {
     pub repeat: u32,
     /// The line holds a further key of its client's previous request.
     pub continues: bool,
-    key_bytes: Vec<u8>,
+    /// The keys, one after another.
+    pub(super) key_bytes: Vec<u8>,
     keys: Vec<(Range<usize>, Size)>,
 }
 
@@ -51,8 +52,13 @@ impl Request {
     }
 
     pub(super) fn push_key(&mut self, key: &[u8], size: Size) {
-        let start = self.key_bytes.len();
         self.key_bytes.extend_from_slice(key);
+        self.end_key(size);
+    }
+
+    /// Makes a key of what was added to `key_bytes` since the last one.
+    pub(super) fn end_key(&mut self, size: Size) {
+        let start = self.keys.last().map_or(0, |(range, _)| range.end);
         self.keys.push((start..self.key_bytes.len(), size));
     }
 

@@ -16,6 +16,9 @@ const MAX_CLIENTS: usize = 1 << 20;
 const MAX_FAMILIES: usize = 100_000;
 const COUNTER_BITS: usize = 1 << 26;
 
+/// Names in the order in which they first appear.
+type Names = indexmap::IndexSet<String>;
+
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct HotKey {
     pub key: String,
@@ -23,57 +26,41 @@ pub(crate) struct HotKey {
     pub requests: u64,
 }
 
-/// Numbers names in the order in which they first appear.
-#[derive(Debug, Default)]
-pub(crate) struct Names {
-    numbers: HashMap<Box<[u8]>, usize>,
-    names: Vec<String>,
+/// A tenant's or a family's name. Where a trace gives none, it is `default`.
+pub(crate) fn name_of(bytes: &[u8]) -> Option<&str> {
+    str::from_utf8(if bytes.is_empty() { b"default" } else { bytes }).ok()
 }
 
-impl Names {
-    fn number(&mut self, name: &[u8], what: &str, limit: usize) -> Result<usize, String> {
-        if let Some(number) = self.find(name) {
-            return Ok(number);
-        }
-        let text = str::from_utf8(name).ok().filter(|text| text.len() <= 255);
-        let text = text.ok_or_else(|| {
-            format!("{what}: \"{}\" is not a name of at most 255 bytes of UTF-8", excerpt(name))
-        })?;
-        if self.len() == limit {
-            return Err(format!("{what}: more names than the limit of {limit}"));
-        }
-        self.numbers.insert(or_default(name).into(), self.len());
-        self.names.push(if text.is_empty() { "default" } else { text }.to_owned());
-        Ok(self.len() - 1)
+/// The index of a name in `names`, to which it is added if it is new.
+fn intern(names: &mut Names, bytes: &[u8], what: &str, limit: usize) -> Result<u32, String> {
+    let name = name_of(bytes).filter(|name| name.len() <= 255).ok_or_else(|| {
+        format!("{what}: \"{}\" is not a name of at most 255 bytes of UTF-8", excerpt(bytes))
+    })?;
+    let index = names.get_index_of(name).unwrap_or_else(|| names.insert_full(name.to_owned()).0);
+    if index == limit {
+        return Err(format!("{what}: more names than the limit of {limit}"));
     }
-
-    pub(crate) fn find(&self, name: &[u8]) -> Option<usize> {
-        self.numbers.get(or_default(name)).copied()
-    }
-
-    pub(crate) fn names(&self) -> &[String] {
-        &self.names
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.names.len()
-    }
+    Ok(index as u32)
 }
 
-fn or_default(name: &[u8]) -> &[u8] {
-    if name.is_empty() { b"default" } else { name }
+/// The part of a summary that `kv-bench inspect` shows.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Counts {
+    /// The requests that can be replayed. A command on several keys counts once.
+    pub requests: u64,
+    pub key_uses: u64,
+    pub keys: u64,
+    /// True when there were too many keys or clients to count one by one.
+    pub approximate: bool,
+    pub clients: usize,
+    pub hot_keys: Vec<HotKey>,
+    pub commands: BTreeMap<String, u64>,
+    pub skipped: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
-    /// Those that can be replayed. A command on several keys counts once.
-    pub requests: u64,
-    pub key_uses: u64,
-    pub keys: u64,
-    pub approximate: bool,
-    pub hot_keys: Vec<HotKey>,
-    pub commands: BTreeMap<String, u64>,
-    pub skipped: BTreeMap<String, u64>,
+    pub counts: Counts,
     pub tenants: Names,
     pub families: Names,
     /// The hash of each client's name, and the order in which it appeared.
@@ -121,7 +108,7 @@ fn counter_bit(key: &[u8]) -> (usize, u64) {
 pub(super) struct Builder {
     summary: Summary,
     /// Keyed by the tenant's number, the family's and the key.
-    counts: KeyCounts,
+    keys: KeyCounts,
     counted_key: Vec<u8>,
 }
 
@@ -131,32 +118,32 @@ impl Builder {
         let repeat = u64::from(request.repeat);
         let requests = if request.continues { 0 } else { repeat };
         let Some(operation) = request.operation else {
-            count_command(&mut summary.skipped, &request.command, requests);
+            count_command(&mut summary.counts.skipped, &request.command, requests);
             return Ok(());
         };
-        count_command(&mut summary.commands, &request.command, requests);
-        summary.requests += requests;
+        count_command(&mut summary.counts.commands, &request.command, requests);
+        summary.counts.requests += requests;
         summary.by_operation[operation as usize] += requests;
         let tenant =
-            summary.tenants.number(&request.tenant, "tenant", *limits::TENANTS.end())? as u32;
-        let family = summary.families.number(&request.family, "family", MAX_FAMILIES)? as u32;
+            intern(&mut summary.tenants, &request.tenant, "tenant", *limits::TENANTS.end())?;
+        let family = intern(&mut summary.families, &request.family, "family", MAX_FAMILIES)?;
         let clients = summary.clients.len();
         if request.client.is_empty() {
             summary.has_nameless_clients = true;
         } else if clients < MAX_CLIENTS {
             summary.clients.entry(xxh3_64(&request.client)).or_insert(clients);
         } else {
-            summary.approximate = true;
+            summary.counts.approximate = true;
         }
         if operation == Operation::Scan {
             return Ok(());
         }
         for (key, size) in request.keys() {
-            summary.key_uses += repeat;
+            summary.counts.key_uses += repeat;
             self.counted_key.clear();
             self.counted_key
                 .extend(tenant.to_be_bytes().iter().chain(&family.to_be_bytes()).chain(key));
-            self.counts.add(&self.counted_key, repeat);
+            self.keys.add(&self.counted_key, repeat);
             if operation == Operation::Incr {
                 if summary.counters.is_empty() {
                     // Pages that are allocated as zeros take no memory until they are written.
@@ -174,14 +161,14 @@ impl Builder {
     }
 
     pub(super) fn finish(self) -> Summary {
-        let Builder { mut summary, counts, .. } = self;
-        summary.keys = counts.distinct();
-        summary.approximate |= counts.is_approximate();
-        for (counted_key, requests) in counts.hottest(HOT_KEYS) {
+        let Builder { mut summary, keys, .. } = self;
+        summary.counts.keys = keys.distinct();
+        summary.counts.clients = summary.clients.len();
+        summary.counts.approximate |= keys.is_approximate();
+        for (counted_key, requests) in keys.hottest(HOT_KEYS) {
             let Some((&tenant, rest)) = counted_key.split_first_chunk() else { continue };
-            let tenant =
-                printable(summary.tenants.names[u32::from_be_bytes(tenant) as usize].as_bytes());
-            summary.hot_keys.push(HotKey { key: printable(&rest[4..]), tenant, requests });
+            let tenant = printable(summary.tenants[u32::from_be_bytes(tenant) as usize].as_bytes());
+            summary.counts.hot_keys.push(HotKey { key: printable(&rest[4..]), tenant, requests });
         }
         summary
     }

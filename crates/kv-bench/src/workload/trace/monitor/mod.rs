@@ -5,7 +5,6 @@ mod other_lines;
 mod words;
 
 pub(super) use other_lines::{Fault, is_message, is_reply};
-pub(super) use words::hex_byte;
 
 use super::request::Request;
 use crate::text::excerpt;
