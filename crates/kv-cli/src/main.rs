@@ -6,6 +6,7 @@ mod cli;
 mod commands;
 mod dotted;
 mod import;
+mod messages;
 mod output;
 mod place;
 mod printed;
@@ -20,7 +21,8 @@ use cli::{Cli, Command};
 #[cfg(unix)]
 use commands::serve;
 use commands::{documents, rows, upkeep};
-use output::{Negative, Output, note};
+use messages::note;
+use output::{Negative, Output};
 
 fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };

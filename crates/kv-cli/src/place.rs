@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use data_bridge_kv::{Collection, Family, Layout, Options, Store};
 
-use crate::output::{Negative, listing};
+use crate::messages::listing;
+use crate::output::Negative;
 
 /// A family or collection in a store.
 #[derive(Debug, Args)]

@@ -39,6 +39,20 @@ pub fn parse(argument: &[u8]) -> Vec<u8> {
     unquote(argument).unwrap_or_else(|| argument.to_vec())
 }
 
+/// Valid JSON as it is or, if it spans lines, without the white space between its tokens.
+pub fn on_one_line(json: &str) -> Cow<'_, str> {
+    if !json.as_bytes().contains(&b'\n') && !json.as_bytes().contains(&b'\r') {
+        return Cow::Borrowed(json);
+    }
+    let (mut in_string, mut escaped) = (false, false);
+    let significant = |&character: &char| {
+        in_string ^= character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        in_string || !character.is_ascii_whitespace()
+    };
+    Cow::Owned(json.chars().filter(significant).collect())
+}
+
 fn quote(bytes: &[u8]) -> String {
     let mut quoted = String::from("b\"");
     for chunk in bytes.utf8_chunks() {

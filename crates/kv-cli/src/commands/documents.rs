@@ -11,8 +11,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::rows::{absent, id_of, read_input};
-use crate::output::{Negative, Output, note, on_one_line, spinner};
+use crate::messages::{note, spinner};
+use crate::output::{Negative, Output};
 use crate::place::{Creation, Place};
+use crate::printed::on_one_line;
 use crate::{dotted, with_id};
 
 const MAX_DOCUMENT_MIB: usize = 16;

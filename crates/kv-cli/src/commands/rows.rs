@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use data_bridge_kv::Options;
 
-use crate::output::{Negative, Output, on_one_line};
+use crate::output::{Negative, Output};
 use crate::place::{Creation, Named, Place};
-use crate::printed::{parse, print, print_alone};
+use crate::printed::{on_one_line, parse, print, print_alone};
 
 const MAX_KEY_BYTES: usize = 65_535;
 const MAX_VALUE_MIB: usize = 64;

@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::output::note;
+use crate::messages::note;
 use crate::place::Creation;
 
 const SOCKET_NAME: &str = "dbkv.sock";

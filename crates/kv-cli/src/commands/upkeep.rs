@@ -7,7 +7,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use data_bridge_kv::{ErrorKind, Options};
 
-use crate::output::{Negative, Output, counted, harmless, note, spinner};
+use crate::messages::{counted, harmless, note, spinner};
+use crate::output::{Negative, Output};
 use crate::place::LayoutName;
 
 #[derive(Debug, Args)]

@@ -7,8 +7,8 @@ use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::{Load, check_document, claims};
 
 use super::read::{Position, Record, Records};
-use super::sorter::{Sorted, Spool};
-use crate::output::bar;
+use super::sorter::{Sorted, Sorter};
+use crate::messages::bar;
 
 const DOCUMENTS_RUN_BYTES: usize = 12 << 20;
 const CLAIMS_RUN_BYTES: usize = 4 << 20;
@@ -32,8 +32,8 @@ impl Checked {
         replace: bool,
         mut observe: impl FnMut(&Record),
     ) -> Result<Checked> {
-        let mut documents = Spool::new(DOCUMENTS_RUN_BYTES);
-        let mut unique_values = Spool::new(CLAIMS_RUN_BYTES);
+        let mut documents = Sorter::new(DOCUMENTS_RUN_BYTES);
+        let mut unique_values = Sorter::new(CLAIMS_RUN_BYTES);
         let mut has_ids = false;
         records.each("checking", |record| {
             observe(record);

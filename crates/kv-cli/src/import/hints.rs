@@ -2,7 +2,7 @@
 
 use super::read::Record;
 use crate::dotted::{self, Field};
-use crate::output::note;
+use crate::messages::note;
 use crate::with_id;
 
 const SAMPLE_DOCUMENTS: usize = 100;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Store};
 
-use crate::output::{counted, note};
+use crate::messages::{counted, note};
 use crate::place::{Creation, Place};
 use checked::Checked;
 use hints::Hints;

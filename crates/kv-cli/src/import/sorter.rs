@@ -1,6 +1,10 @@
 //! Sorts any number of items by key in bounded memory, through sorted runs in a temporary file.
 //!
-//! An item is its key's length and its body's length (`u32` each), the key and the body.
+//! The crates for this do not bound memory when items are large. `ext-sort` and `grenad` hold a whole
+//! item of every run while they merge, over 180 MiB for 40 documents of 8 MiB, and `extsort` limits a
+//! run by its number of items. Here only the keys wait in memory.
+//!
+//! In the file, an item is its key's length and its body's length (`u32` each), the key and the body.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -18,7 +22,7 @@ const IN_MEMORY_BYTES: usize = 1 << 20;
 const READ_AHEAD_BYTES: usize = 2 << 20;
 const LENGTHS_BYTES: usize = 8;
 
-pub struct Spool {
+pub struct Sorter {
     run_bytes: usize,
     unsorted: Vec<u8>,
     places: Vec<Place>,
@@ -34,18 +38,18 @@ struct Place {
     end: u32,
 }
 
-/// All the items of a spool, which can be read any number of times.
+/// All the items of a sorter, which can be read any number of times.
 pub struct Sorted {
     file: RefCell<SpooledTempFile>,
     runs: Vec<Range<u64>>,
 }
 
-impl Spool {
+impl Sorter {
     /// It holds about `run_bytes` in memory.
-    pub fn new(run_bytes: usize) -> Spool {
+    pub fn new(run_bytes: usize) -> Sorter {
         let file = RefCell::new(SpooledTempFile::new(IN_MEMORY_BYTES));
         let sorted = Sorted { file, runs: Vec::new() };
-        Spool { run_bytes, unsorted: Vec::new(), places: Vec::new(), sorted }
+        Sorter { run_bytes, unsorted: Vec::new(), places: Vec::new(), sorted }
     }
 
     /// Adds an item whose body is the two parts joined.
@@ -163,15 +167,15 @@ mod tests {
     fn items_come_back_in_a_stable_order_from_any_number_of_runs() -> Result<()> {
         let mut random = fastrand::Rng::with_seed(6);
         for (count, run_bytes) in [(0, 100), (50, 1), (500, 1 << 20), (3000, 40_000)] {
-            let (mut spool, mut expected) = (Spool::new(run_bytes), Vec::new());
+            let (mut sorter, mut expected) = (Sorter::new(run_bytes), Vec::new());
             for nth in 0..count {
                 let key: Vec<u8> = (0..random.usize(..11)).map(|_| random.u8(..2)).collect();
                 let (head, rest) = (u32::to_le_bytes(nth), vec![7; random.usize(..1000)]);
-                spool.add(&key, [&head, &rest])?;
+                sorter.add(&key, [&head, &rest])?;
                 expected.push((key, [&head, &rest[..]].concat()));
             }
             expected.sort_by(|a, b| a.0.cmp(&b.0));
-            let sorted = spool.finish()?;
+            let sorted = sorter.finish()?;
             for _ in 0..2 {
                 let mut found = Vec::new();
                 sorted.each(|key, body| {

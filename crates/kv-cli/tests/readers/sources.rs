@@ -4,26 +4,22 @@
 
 #[path = "../../src/dotted.rs"]
 pub mod dotted;
+#[path = "../../src/printed.rs"]
+pub mod printed;
 #[path = "../../src/import/read/mod.rs"]
 pub mod read;
-#[path = "../../src/output.rs"]
+#[path = "../../src/messages.rs"]
 mod terminal;
 #[path = "../../src/with_id.rs"]
 pub mod with_id;
 
 /// Thousands of files are read, so their notes and progress bars are not shown.
-pub mod output {
-    pub use super::terminal::{counted, listing, on_one_line};
+pub mod messages {
+    pub use super::terminal::{counted, listing};
 
     pub fn note(_message: impl AsRef<str>) {}
 
     pub fn bar(_activity: &str, _total_bytes: u64) -> indicatif::ProgressBar {
         indicatif::ProgressBar::hidden()
-    }
-}
-
-pub mod printed {
-    pub fn is_unprintable(character: char) -> bool {
-        character.is_control()
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
-use crate::output::{bar, note};
+use crate::messages::{bar, note};
 
 /// Guessing an encoding is slow, and this much text is enough for it.
 const GUESS_FROM_BYTES: usize = 512 << 10;

@@ -7,7 +7,7 @@ use std::io::BufRead;
 use anyhow::{Result, bail, ensure};
 
 use super::record::{MAX_RECORD_BYTES, Position};
-use crate::output::on_one_line;
+use crate::printed::on_one_line;
 
 /// Leaves room for the longest id beside a document of the greatest size, with every byte escaped.
 const MAX_VALUE_BYTES: usize = MAX_RECORD_BYTES + (512 << 10);

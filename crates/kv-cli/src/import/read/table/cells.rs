@@ -1,7 +1,8 @@
 //! Splits delimited text into rows of cells.
 //!
-//! Stricter than the `csv` crate, which lets a quote that is never closed swallow the rest of the
-//! file and cannot say whether a cell was quoted.
+//! The `csv` crate would misread files without a word. It lets a quote that is never closed swallow
+//! the rest of the file, reads `"Al" Y` as `Al Y`, splits `a , "b,c"` into three cells, and trims the
+//! spaces inside quotes along with those outside.
 
 use std::io::{BufRead, Read};
 

@@ -31,7 +31,7 @@ impl fmt::Display for Example {
 }
 
 /// What one column's cells have looked like.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Tally {
     /// How the flags say that numbers are written.
     notation: Notation,
@@ -54,18 +54,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(notation: Notation) -> Tally {
-        Tally {
-            notation,
-            rivals: Notation::ALL.into_iter().filter(|&other| other != notation).collect(),
-            filled: 0,
-            numbers: 0,
-            marked: 0,
-            first_marked: None,
-            with_comma: 0,
-            formatted: 0,
-            figures: 0,
-            first_other: None,
-        }
+        let rivals = Notation::ALL.into_iter().filter(|&other| other != notation).collect();
+        Tally { notation, rivals, ..Tally::default() }
     }
 
     pub fn add(&mut self, cell: &str, line: usize) {

@@ -10,7 +10,7 @@ use super::super::input::Input;
 use super::cells::{Dialect, Row, Rows};
 use super::flags::Flags;
 use super::notation::{Notation, is_missing_mark};
-use crate::output::note;
+use crate::messages::note;
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 const SAMPLE_ROWS: usize = 200;

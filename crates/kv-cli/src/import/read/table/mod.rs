@@ -15,7 +15,7 @@ use data_bridge_kv::internal::import::path_through;
 
 use super::input::Input;
 use super::record::{Position, Record};
-use crate::output::{counted, listing};
+use crate::messages::{counted, listing};
 use cells::{Row, Rows};
 use columns::Tally;
 pub use flags::Flags;
@@ -45,14 +45,8 @@ impl<'a> Table<'a> {
         let key_column = key.map(|name| column_named(&header, name)).transpose()?;
         let text_columns = flags.text.iter().map(|name| column_named(&header, name));
         let text_columns = text_columns.collect::<Result<_>>()?;
-        let mut table = Table {
-            flags,
-            header,
-            key_column,
-            text_columns,
-            tallies: Vec::new(),
-            is_numeric: Vec::new(),
-        };
+        let (tallies, is_numeric) = (Vec::new(), Vec::new());
+        let mut table = Table { flags, header, key_column, text_columns, tallies, is_numeric };
 
         let mut tallies = vec![Tally::new(flags.notation()); table.header.names.len()];
         let (mut first, mut last) = (None, Row::default());

@@ -1,8 +1,9 @@
 //! The ways in which a table may write its numbers.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Notation {
     /// `1234.5`
+    #[default]
     Plain,
     /// `1234,5`
     DecimalComma,
