@@ -22,7 +22,7 @@ impl Field {
     }
 }
 
-/// Such fields in the document `json`.
+/// The fields of the document `json` that a plain path cannot name.
 pub fn fields_in(json: &str) -> Vec<Field> {
     let mut fields = Vec::new();
     if json.len() <= MAX_DOCUMENT_BYTES

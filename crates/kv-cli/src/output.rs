@@ -12,7 +12,7 @@ use crate::printed::is_unprintable;
 #[error("{0}")]
 pub struct Negative(pub String);
 
-/// The reader of standard output has had enough, which is no failure.
+/// The reader of standard output stopped early, as `head` does, which is not a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output was closed")]
 pub struct ClosedPipe;

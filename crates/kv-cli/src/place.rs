@@ -81,7 +81,7 @@ impl Place {
         let store = options.open(&self.dir)?;
         let outcome = work(&store);
         match (outcome, store.close()) {
-            // What went wrong first is the cause, but an answer must not hide a failure.
+            // The first failure is reported, but a negative answer must not hide a failure to close.
             (Err(cause), _) if !cause.is::<Negative>() => Err(cause),
             (outcome, closed) => closed.map_err(anyhow::Error::from).and(outcome),
         }
@@ -112,7 +112,7 @@ impl Place {
         self.lookup(store)?.map_err(anyhow::Error::msg)
     }
 
-    /// The same, for a command about one key, where absence is an answer.
+    /// Like `named`, for a command about one key, where absence is a negative answer and no error.
     pub fn holder(&self, store: &Store) -> Result<Named> {
         Ok(self.lookup(store)?.map_err(Negative)?)
     }

@@ -2,7 +2,7 @@
 
 use data_bridge_kv::{Durability, Layout};
 
-use super::contention::Load;
+use super::contention::Usage;
 use super::rules::Cause;
 use crate::Workload;
 use crate::text::counted;
@@ -17,7 +17,7 @@ pub(super) struct Advice {
     pub trial: Option<(String, Workload)>,
 }
 
-pub(super) fn advise(cause: Cause, workload: &Workload, load: &Load) -> Advice {
+pub(super) fn advise(cause: Cause, workload: &Workload, load: &Usage) -> Advice {
     let changed = |setting: String, workload: Workload| {
         workload.check().is_ok().then_some((setting, workload))
     };

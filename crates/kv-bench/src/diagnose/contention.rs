@@ -20,7 +20,7 @@ pub(crate) struct Waits {
     pub back_pressure: f64,
     pub base_read: f64,
     pub tenant_open: f64,
-    /// Preparing requests, and thinking between them.
+    /// Time spent preparing requests and thinking between them.
     pub client: f64,
 }
 
@@ -46,29 +46,29 @@ impl Waits {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct HotKey {
+pub(crate) struct SampledKey {
     pub tenant: String,
     pub family: String,
     pub key: String,
     pub shard: usize,
-    /// Of all key uses.
+    /// The key's share of all key uses.
     pub share: f64,
 }
 
-/// All that the rules may look at.
+/// Everything that the rules judge a run by. It can be saved, so they are tested on recorded runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Contention {
     pub waits: Waits,
-    pub load: Load,
+    pub load: Usage,
     /// For each shard, its share of the key uses.
     pub shard_uses: Vec<f64>,
     /// For each shard, the share of worker time spent waiting for its lock.
     pub shard_waits: Vec<f64>,
-    pub hot_keys: Vec<HotKey>,
+    pub hot_keys: Vec<SampledKey>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Load {
+pub(crate) struct Usage {
     pub workers: usize,
     pub cores: usize,
     /// The process's CPU time, as a share of what the cores could give.
@@ -77,7 +77,7 @@ pub(crate) struct Load {
     pub core_queue: Option<f64>,
     pub sampled_uses: u64,
     pub mean_sync_wait_us: f64,
-    /// Of all the logs together.
+    /// The syncs of all the logs together.
     pub syncs_per_s: f64,
     pub records_per_sync: f64,
     pub base_reads_per_op: f64,
@@ -97,7 +97,8 @@ impl Contention {
         let of_uses = |uses: u64| rounded(ratio(uses as f64, profile.operations as f64).min(1.0));
         let waits = &profile.waits;
         let cores = machine::cores();
-        // A worker that is held back for the others queues for a core each time it wakes; that is not the store's doing.
+        // A worker that sleeps for the rest of a replay to catch up waits for a core each time it wakes. The
+        // store does not cause that wait, so it is left out.
         let queued = tallies().map(|tally| {
             let active = 1.0 - ratio(tally.held_ns as f64, tally.end_ns as f64);
             tally.queued.map(|queued| (queued.as_nanos() as f64 * active) as u64)
@@ -112,7 +113,7 @@ impl Contention {
                 tenant_open: share(waits.tenant_open.total_ns),
                 client: share(tallies().map(|tally| tally.client_ns).sum()),
             },
-            load: Load {
+            load: Usage {
                 workers: run.workers,
                 cores,
                 cpu_use: timed.cpu_time.map(|cpu| {
@@ -138,7 +139,7 @@ impl Contention {
                 .map(|shard| share(shard.shard_lock.total_ns))
                 .collect(),
             hot_keys: (profile.hot_keys.iter().take(HOT_KEYS))
-                .map(|hot| HotKey {
+                .map(|hot| SampledKey {
                     tenant: printable(hot.tenant.as_bytes()),
                     family: printable(hot.family.as_bytes()),
                     key: printable(if workload.documents {

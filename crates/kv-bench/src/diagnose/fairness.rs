@@ -10,8 +10,8 @@ pub(crate) struct Fairness {
     /// The tenant with the most workers, or else the most operations.
     pub busy: Standing,
     pub quiet: Standing,
-    /// The operations of a worker in the worst-served tenant, over those in the best-served. A trace decides that
-    /// itself, and has none.
+    /// The operations of a worker in the worst-served tenant, over those in the best-served. It is `None` for a
+    /// trace, which decides itself how many requests each tenant gets.
     pub evenness: Option<f64>,
 }
 

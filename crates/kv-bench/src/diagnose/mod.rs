@@ -43,7 +43,7 @@ pub struct Diagnosis {
     pub(crate) worker_scaling: Vec<Point>,
     pub(crate) tenant_scaling: Vec<Point>,
     pub(crate) file_system: Probe,
-    /// In all the runs together.
+    /// The failed operations of all the runs together.
     pub(crate) errors: u64,
     pub(crate) notes: Vec<String>,
 }
@@ -62,9 +62,9 @@ pub(crate) struct LayoutRun {
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
     pub cause: Cause,
-    /// Where the evidence is from.
+    /// The layout in which the evidence was measured.
     pub layout: &'static str,
-    /// Of worker time.
+    /// The share of worker time that the cause takes.
     pub share: f64,
     pub evidence: String,
     pub advice: String,
@@ -164,7 +164,7 @@ pub fn compare_layouts(workload: &Workload, settings: &Settings) -> Result<serde
     }))
 }
 
-/// The last step alone, as its table.
+/// Runs only a diagnosis's probe of the file system, and returns its table.
 pub fn probe_file_system(settings: &Settings) -> Result<String> {
     let scratch = Scratch::new(settings.dir.as_deref())?;
     Ok(probe::probe(&scratch, settings.duration.unwrap_or(DEFAULT_DURATION))?.table().to_string())
@@ -216,7 +216,7 @@ impl Lab {
     fn both_layouts(&mut self, workload: &Workload) -> Result<[LayoutRun; 2]> {
         let mut rounds = [Vec::new(), Vec::new()];
         for round in 0..ROUNDS {
-            // Taking turns to go first evens out a machine that drifts.
+            // The layouts take turns to go first, so that a drift in the machine's speed favours neither.
             for index in [round % 2, 1 - round % 2] {
                 rounds[index].push(self.run(workload, LAYOUTS[index])?);
             }

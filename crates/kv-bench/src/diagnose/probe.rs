@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::compare::{Comparison, Rounds};
 use crate::system::interrupt;
 use crate::system::scratch::Scratch;
-use crate::text::grid::Table;
+use crate::text::grid::Grid;
 use crate::text::units::grouped;
 use crate::{Error, Result};
 
@@ -39,9 +39,9 @@ pub(crate) struct Sides {
 }
 
 impl Probe {
-    pub(crate) fn table(&self) -> Table {
+    pub(crate) fn table(&self) -> Grid {
         let title = format!("File system alone, {} threads", self.threads);
-        let mut table = Table::new([title.as_str(), "one file", "a file each", "gain"]);
+        let mut table = Grid::new([title.as_str(), "one file", "a file each", "gain"]);
         for (name, sides) in [("4KiB writes/s", &self.writes), ("writes and syncs/s", &self.syncs)]
         {
             let gain = if sides.comparison.within_noise {
@@ -80,7 +80,7 @@ pub(super) fn probe(scratch: &Scratch, length: Duration) -> Result<Probe> {
     Ok(Probe { threads: THREADS, writes: sides(false)?, syncs: sides(true)? })
 }
 
-/// Writes a second, by all the threads together.
+/// Returns how many writes a second all the threads make together.
 fn measure(dir: &Path, shared: bool, synced: bool, length: Duration) -> io::Result<f64> {
     let prepare = |writer: usize| -> io::Result<(File, u64)> {
         let (name, region) = if shared { (THREADS, writer) } else { (writer, 0) };

@@ -1,10 +1,10 @@
-//! From a run's contention to its causes. Nothing here measures or runs anything.
+//! Names the causes of a run's contention. Nothing here measures or runs anything.
 //!
 //! A cause is named only if it takes a real share of worker time, so a healthy workload has none.
 
 use serde::Serialize;
 
-use super::contention::{Contention, HotKey};
+use super::contention::{Contention, SampledKey};
 use crate::text::units::{grouped, latency, percent, size};
 use crate::text::{counted, excerpt};
 
@@ -39,12 +39,12 @@ pub(crate) enum Cause {
 #[derive(Debug)]
 pub(crate) struct Symptom {
     pub cause: Cause,
-    /// Of worker time.
+    /// The share of worker time that the cause takes.
     pub share: f64,
     pub evidence: String,
 }
 
-/// Each cause once, weightiest first, with the index of the layout that its evidence is from.
+/// Each cause once, largest share first, with the index of the layout that its evidence is from.
 pub(crate) fn in_either_layout(layouts: [&Contention; 2]) -> Vec<(usize, Symptom)> {
     let mut found: Vec<(usize, Symptom)> = Vec::new();
     for (index, contention) in layouts.into_iter().enumerate() {
@@ -61,7 +61,7 @@ pub(crate) fn in_either_layout(layouts: [&Contention; 2]) -> Vec<(usize, Symptom
     found
 }
 
-/// The causes that `contention` shows, weightiest first.
+/// The causes that `contention` shows, largest share first.
 pub(crate) fn symptoms(contention: &Contention) -> Vec<Symptom> {
     let Contention { waits, load, .. } = contention;
     let queue = load.core_queue.unwrap_or(0.0);
@@ -145,7 +145,7 @@ pub(crate) fn symptoms(contention: &Contention) -> Vec<Symptom> {
     );
     rule(Cause::TenantChurn, waits.tenant_open, STALL_SHARE, evidence);
 
-    // With a core for each worker, a queue is the doing of other processes, and no finding about this workload.
+    // If each worker has a core, any wait for one is caused by other processes, so it is not a finding.
     if load.workers > load.cores {
         let unexplained = load
             .cpu_use
@@ -188,7 +188,7 @@ struct ShardWaits<'a> {
     for_hot_keys: f64,
     for_crowded: f64,
     for_quiet: f64,
-    hottest: Option<&'a HotKey>,
+    hottest: Option<&'a SampledKey>,
     /// The crowded shard that is waited for most, and the share of its hottest key.
     most_crowded: Option<(usize, f64)>,
 }

@@ -41,7 +41,7 @@ fn recorded(name: &str) -> [Contention; 2] {
     serde_json::from_slice(&std::fs::read(path(format!("profiles/{name}.json"))).unwrap()).unwrap()
 }
 
-/// Weightiest first, as a diagnosis lists them.
+/// Largest share first, as a diagnosis lists them.
 fn causes(name: &str) -> Vec<Cause> {
     let symptoms = rules::in_either_layout(recorded(name).each_ref());
     symptoms.into_iter().map(|(_, symptom)| symptom.cause).collect()

@@ -1,4 +1,4 @@
-//! The page's charts, as inline SVG. No text of the user's is put in them.
+//! The page's charts, as inline SVG. They hold no text from a workload, so nothing in them needs escaping.
 
 use crate::diagnose::{Contention, LayoutRun, Point, Waits};
 use crate::text::units::{grouped, latency, percent};

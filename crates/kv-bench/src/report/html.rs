@@ -4,7 +4,7 @@ use super::charts;
 use super::tables::NO_FINDINGS;
 use crate::Diagnosis;
 use crate::diagnose::Waits;
-use crate::text::grid::Table;
+use crate::text::grid::Grid;
 use crate::text::html;
 use crate::text::units::percent;
 
@@ -98,7 +98,7 @@ fn legend<'a>(class: &str, names: impl Iterator<Item = &'a str>) -> String {
     format!("<p class=legend>{keys}</p>")
 }
 
-fn table(table: &Table) -> String {
+fn table(table: &Grid) -> String {
     let rows = table.rows.iter().enumerate().map(|(index, cells)| {
         let tag = if index == 0 { "th" } else { "td" };
         format!(

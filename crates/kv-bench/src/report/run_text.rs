@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::Run;
 use crate::run::Latency;
-use crate::text::grid::{Table, write_notes, write_wrapped};
+use crate::text::grid::{Grid, write_notes, write_wrapped};
 use crate::text::units::{grouped, latency, size};
 use crate::text::{counted, excerpt};
 
@@ -37,12 +37,12 @@ impl fmt::Display for Run {
         self.error_messages.iter().try_for_each(|message| write_wrapped(f, "Failed ", message))?;
 
         let header = |first| [first, "ops", "ops/s"].into_iter().chain(Latency::COLUMNS);
-        let mut operations = Table::new(header("operation"));
+        let mut operations = Grid::new(header("operation"));
         for (operation, figures) in &self.operations {
             operations.row(cells(operation.name().to_owned(), figures));
         }
         operations.row(cells("all".to_owned(), &self.all));
-        let mut tenants = Table::new(header("tenant").chain(["errors", "logged"]));
+        let mut tenants = Grid::new(header("tenant").chain(["errors", "logged"]));
         for tenant in self.tenants.iter().take(MAX_TENANT_ROWS) {
             tenants.row(
                 cells(excerpt(&tenant.name), &tenant.all)

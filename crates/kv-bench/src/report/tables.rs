@@ -3,7 +3,7 @@
 use crate::Diagnosis;
 use crate::diagnose::{Fairness, LayoutRun, Point, Standing, Waits};
 use crate::run::Latency;
-use crate::text::grid::Table;
+use crate::text::grid::Grid;
 use crate::text::units::{grouped, latency, percent, size};
 use crate::text::{counted, excerpt};
 
@@ -13,7 +13,7 @@ pub(super) const NO_FINDINGS: &str =
     "No findings: no wait takes enough of the workers' time to be worth a change.";
 
 /// A table with a column for each layout.
-struct SideBySide<'a>(&'a [LayoutRun; 2], Table);
+struct SideBySide<'a>(&'a [LayoutRun; 2], Grid);
 
 impl SideBySide<'_> {
     fn row(&mut self, name: impl Into<String>, cell: impl Fn(&LayoutRun) -> String) {
@@ -29,7 +29,7 @@ impl Diagnosis {
     fn side_by_side(&self, title: &str) -> SideBySide<'_> {
         SideBySide(
             &self.layouts,
-            Table::new([title, self.layouts[0].run.layout, self.layouts[1].run.layout]),
+            Grid::new([title, self.layouts[0].run.layout, self.layouts[1].run.layout]),
         )
     }
 
@@ -45,7 +45,7 @@ impl Diagnosis {
         )
     }
 
-    pub(super) fn throughput_table(&self) -> Table {
+    pub(super) fn throughput_table(&self) -> Grid {
         let mut table = self.side_by_side("Throughput and latency");
         table.row("ops/s, median round", |layout| grouped(layout.run.ops_per_s()));
         table.row("spread of the rounds", |layout| percent(layout.rounds_ops_per_s.spread()));
@@ -63,7 +63,7 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn waits_table(&self) -> Table {
+    pub(super) fn waits_table(&self) -> Grid {
         let mut table = self.side_by_side("Share of worker time");
         for (index, stage) in Waits::STAGES.into_iter().enumerate() {
             table.row(stage, |layout| percent(layout.contention.waits.shares()[index]));
@@ -77,7 +77,7 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn shards_table(&self) -> Table {
+    pub(super) fn shards_table(&self) -> Grid {
         let mut table = self.side_by_side("Shard spread");
         table.row("shards in use, of 256", |layout| {
             layout.contention.shard_uses.iter().filter(|uses| **uses > 0.0).count().to_string()
@@ -91,10 +91,10 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn hot_keys_table(&self) -> Table {
+    pub(super) fn hot_keys_table(&self) -> Grid {
         let contention = &self.layouts[0].contention;
         let mut table =
-            Table::new(["Hot keys, in single-file", "tenant", "key uses", "shard", "its wait"]);
+            Grid::new(["Hot keys, in single-file", "tenant", "key uses", "shard", "its wait"]);
         // A key that the sample met only a few times is there by chance.
         let met_often =
             |share: f64| share * contention.load.sampled_uses as f64 >= 8.0 && share >= 0.001;
@@ -109,14 +109,14 @@ impl Diagnosis {
             ]);
         }
         if table.rows.len() == 1 {
-            table = Table::new(["Hot keys: none stands out."]);
+            table = Grid::new(["Hot keys: none stands out."]);
         }
         table
     }
 
-    pub(super) fn fairness_table(&self) -> Table {
+    pub(super) fn fairness_table(&self) -> Grid {
         if self.layouts[0].fairness.is_none() {
-            return Table::new(["Fairness: there is one tenant."]);
+            return Grid::new(["Fairness: there is one tenant."]);
         }
         let mut table = self.side_by_side("Fairness");
         let mut row = |name: String, cell: &dyn Fn(&Fairness) -> Option<String>| {
@@ -140,8 +140,8 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn scaling_table(title: &str, points: &[Point]) -> Table {
-        let mut table = Table::new([title, "single-file", "file-per-tenant"]);
+    pub(super) fn scaling_table(title: &str, points: &[Point]) -> Grid {
+        let mut table = Grid::new([title, "single-file", "file-per-tenant"]);
         for point in points {
             let name = format!(
                 "{}, {}",

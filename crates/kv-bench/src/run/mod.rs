@@ -63,7 +63,7 @@ impl Workload {
 pub(crate) struct Measured {
     pub run: Run,
     pub timed: Timed,
-    /// The keys and values that it started with.
+    /// The bytes of the keys and values that were loaded before the run.
     pub loaded_bytes: u64,
     pub syncs: Syncs,
 }
@@ -76,7 +76,7 @@ pub(crate) struct Syncs {
 }
 
 impl Syncs {
-    /// None, where the store is out of reach or has failed.
+    /// The counts are zero if the store is in another process or has failed.
     fn so_far(target: &dyn Target) -> Syncs {
         let Some((store, Ok(stats))) = target.store().map(|store| (store, store.stats())) else {
             return Syncs::default();
@@ -97,7 +97,7 @@ impl Syncs {
 
 /// What the runs of one command share.
 pub(crate) struct Runner {
-    /// The trace as it was last dealt out.
+    /// The last replay, which the next run reuses if it has as many tenants and workers.
     replay: Option<Rc<Replay>>,
     pub scratch: Scratch,
     pub progress: Progress,
@@ -156,7 +156,7 @@ impl Runner {
             }
         };
         let loaded_bytes = loader.finish()?;
-        // The run pays for its own writes only.
+        // Checkpoint the loaded records now, so that the timed run does not pay for them.
         target.store().map(|store| store.checkpoint()).transpose()?;
 
         say(&self.progress, "running");

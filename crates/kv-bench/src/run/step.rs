@@ -22,7 +22,7 @@ pub(crate) struct Step {
     pub ttl_only: bool,
 }
 
-/// What a right value is.
+/// What a read must find for its answer to count as right.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Expect {
     /// The key's own value at any length, or none.
@@ -36,7 +36,7 @@ pub(crate) enum Expect {
 
 #[derive(Debug, Default)]
 pub(crate) struct Batch {
-    /// Each with the end of its key in `keys`.
+    /// Each step, with the offset in `keys` at which its key ends.
     steps: Vec<(Step, usize)>,
     keys: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! The timed part of a run. Every thread is started, and has its client, before the clock is.
+//! The timed part of a run. The clock starts only once every thread is running and has its client.
 
 use std::sync::{OnceLock, mpsc};
 use std::thread;
@@ -17,7 +17,7 @@ const PROGRESS_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Timed {
     pub tallies: Vec<Tally>,
-    /// Of the whole process.
+    /// The CPU time of the whole process.
     pub cpu_time: Option<Duration>,
     pub profile: Option<Profile>,
 }
@@ -32,7 +32,7 @@ pub(crate) fn run(
     progress: &Progress,
 ) -> Result<Timed> {
     let clock = Clock::new();
-    // `None` sends the workers home.
+    // The workers wait here for the timer. `None` tells them to end without running.
     let gate = &OnceLock::<Option<Timer>>::new();
     let (ready, arrivals) = mpsc::channel::<Result<()>>();
     // Nothing is sent on it: it closes when the last worker ends.

@@ -1,4 +1,5 @@
-//! Values that say whose they are: a tag made from the table and key, then letters that depend on their offset.
+//! Makes values that can be checked without storing them. A value is a tag made from its table and key,
+//! followed by letters that depend on their offset.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -55,7 +55,7 @@ impl Timer {
 
 #[derive(Debug, Default)]
 pub(crate) struct TenantTally {
-    /// Of the requests that succeeded.
+    /// The latencies of the requests that succeeded, by operation.
     pub latencies: [Option<Latencies>; Operation::COUNT],
     pub errors: u64,
 }
@@ -68,11 +68,11 @@ pub(crate) struct Tally {
     pub error_messages: Vec<String>,
     pub misses: u64,
     pub end_ns: u64,
-    /// Preparing requests, and thinking between them.
+    /// Time spent preparing requests and thinking between them.
     pub client_ns: u64,
-    /// Held back for the other workers of a trace.
+    /// Time spent waiting for the other workers of a replay to catch up.
     pub held_ns: u64,
-    /// Ready to run, with no core free.
+    /// Time spent ready to run, with no core free.
     pub queued: Option<Duration>,
 }
 
@@ -255,7 +255,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// For the operations whose own call takes no time to live.
+/// Changes the time to live in a second call, for the operations whose own call cannot.
 #[inline]
 fn change_ttl(client: &mut dyn Client, step: &Step, key: &[u8]) -> Result<()> {
     match step.ttl {

@@ -27,7 +27,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// A character for each byte, so that any key is an id and keys keep their order.
+/// Maps each byte to one character, so that any key is an id and keys keep their order.
 fn text(bytes: &[u8]) -> Cow<'_, str> {
     match str::from_utf8(bytes) {
         Ok(text) if text.is_ascii() => text.into(),
@@ -40,7 +40,7 @@ fn judge(key: &[u8], found: Option<&Document>, check: Check<'_>) -> Result<()> {
     check(key, record.as_ref().map(|record| record.value.as_bytes()))
 }
 
-/// What a row of a collection is, in words: a profile sees rows, not documents.
+/// The profile reports a collection's rows, so this turns a row's key into its id or a description.
 pub(crate) fn describe_row(key: &[u8]) -> &[u8] {
     match key {
         [b'd', id @ ..] => id,

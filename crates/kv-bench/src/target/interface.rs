@@ -14,6 +14,7 @@ pub(crate) struct Schema {
     pub tables: Vec<Table>,
 }
 
+/// One family or collection of one tenant. The word is YCSB's.
 #[derive(Clone, Debug)]
 pub(crate) struct Table {
     /// An index into [`Schema::tenants`].
@@ -25,7 +26,7 @@ pub(crate) struct Table {
 pub(crate) type Check<'a> = &'a mut dyn FnMut(&[u8], Option<&[u8]>) -> Result<()>;
 
 pub(crate) trait Target: Sync {
-    /// One for the loader and one for each worker, made before the clock starts.
+    /// The loader and each worker get a client of their own, before the clock starts.
     fn client(&self) -> Result<Box<dyn Client + '_>>;
 
     /// The store, if it is in this process.

@@ -1,4 +1,4 @@
-//! A table of text, for a terminal or a page.
+//! Rows and columns of text, for a terminal or a page.
 
 use std::fmt;
 
@@ -9,13 +9,13 @@ const TEXT_WIDTH: usize = 100;
 
 /// The first row is the header, and the first column names the rows.
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct Grid {
     pub rows: Vec<Vec<String>>,
 }
 
-impl Table {
-    pub(crate) fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Table {
-        Table { rows: vec![header.into_iter().map(Into::into).collect()] }
+impl Grid {
+    pub(crate) fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Grid {
+        Grid { rows: vec![header.into_iter().map(Into::into).collect()] }
     }
 
     pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = String>) {
@@ -23,7 +23,7 @@ impl Table {
     }
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |column: usize| {
             self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()

@@ -43,7 +43,7 @@ pub(crate) enum Requests {
 #[derive(Clone, Debug)]
 pub(crate) struct Generated {
     pub mix: Mix,
-    /// For each tenant.
+    /// How many records each tenant starts with.
     pub records: usize,
     pub value_bytes: usize,
     pub keys: Keys,

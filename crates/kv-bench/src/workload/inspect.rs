@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::trace::Counts;
 use super::{Operation, Requests, Workload};
-use crate::text::grid::{Table, write_notes};
+use crate::text::grid::{Grid, write_notes};
 use crate::text::units::{self, grouped, percent};
 use crate::text::{counted, excerpt};
 
@@ -64,7 +64,7 @@ impl Workload {
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({}): {}, ", self.workload, self.format, counted(self.tenants, "tenant"))?;
-        let mut mix = Table::new(["operation", "share"]);
+        let mut mix = Grid::new(["operation", "share"]);
         for (operation, share) in &self.mix {
             mix.row([operation.name().to_owned(), percent(*share)]);
         }
@@ -94,11 +94,11 @@ impl fmt::Display for Inspection {
                     counted(*requests as usize, "request"),
                     counted(*keys as usize, "key")
                 )?;
-                let mut by_command = Table::new(["command", "requests"]);
+                let mut by_command = Grid::new(["command", "requests"]);
                 for (command, requests) in commands {
                     by_command.row([command.clone(), grouped(*requests as f64)]);
                 }
-                let mut hottest = Table::new(["hottest keys", "tenant", "requests"]);
+                let mut hottest = Grid::new(["hottest keys", "tenant", "requests"]);
                 for hot in hot_keys {
                     hottest.row([
                         excerpt(&hot.key),

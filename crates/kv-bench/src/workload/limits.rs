@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::text::units::grouped;
 
 pub(crate) const TENANTS: RangeInclusive<usize> = 1..=10_000;
-/// In all tenants together: each is a thread.
+/// Each worker is a thread, so this bounds those of all tenants together.
 pub(crate) const WORKERS: RangeInclusive<usize> = 1..=10_000;
 pub(crate) const RECORDS: RangeInclusive<usize> = 0..=1_000_000_000;
 pub(crate) const ONE_SHARD_RECORDS: RangeInclusive<usize> = 1..=10_000;
@@ -17,7 +17,7 @@ pub(crate) const MEMORY_BUDGET: RangeInclusive<usize> = 1 << 20..=usize::MAX / 1
 pub(crate) const OPERATIONS: RangeInclusive<usize> = 0..=u32::MAX as usize;
 /// The requests that one row of a trace stands for.
 pub(crate) const REPEATS: RangeInclusive<usize> = 1..=1_000_000;
-/// Each worker holds a value to write.
+/// Each worker holds one value to write, and this bounds their total size.
 pub(crate) const BUFFER_BYTES: u64 = 4 << 30;
 
 pub(crate) fn within(

@@ -86,7 +86,7 @@ fn unescape(mut rest: &str) -> Result<String, String> {
     Ok(String::from_utf16_lossy(&units))
 }
 
-/// From an escape that starts like `u00e9`.
+/// Reads the code unit of an escape that starts like `u00e9`.
 fn code_unit(escape: &str) -> Result<u16, String> {
     let digits = escape.get(1..5).filter(|digits| digits.bytes().all(|c| c.is_ascii_hexdigit()));
     digits.and_then(|digits| u16::from_str_radix(digits, 16).ok()).ok_or_else(|| {

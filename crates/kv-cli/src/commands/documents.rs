@@ -195,7 +195,7 @@ pub fn export(options: Options, Export { place, with_ids }: Export) -> Result<()
     })
 }
 
-/// Returns whether there were any.
+/// Returns whether any document was printed.
 fn print_all(documents: Documents, with_ids: bool, mut output: Output) -> Result<bool> {
     let mut printed_any = false;
     for found in documents {
@@ -207,8 +207,8 @@ fn print_all(documents: Documents, with_ids: bool, mut output: Output) -> Result
     output.finish().map(|()| printed_any)
 }
 
-/// Says so if a path that `is_used` looks like the name of a field in the first document, which it
-/// does not reach.
+/// Warns if the command uses a path such as `a.b`, while the first document has a field named `a.b`,
+/// which that path does not reach.
 fn note_dotted_names(collection: &Collection, is_used: impl Fn(&str) -> bool) {
     // Damage there is no reason to fail a command that may never read that document.
     let Some(Ok(first)) = collection.prefix("").next() else { return };

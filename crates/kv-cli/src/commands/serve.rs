@@ -65,7 +65,7 @@ pub fn run(options: Options, args: Serve) -> Result<()> {
     let socket = args.socket.clone().or(args.listen.is_none().then(|| args.dir.join(SOCKET_NAME)));
     let config = args.config(socket.as_deref())?;
     let runtime = runtime(args.threads).context("cannot start the server's threads")?;
-    // From here on a signal waits its turn, so even one during recovery closes the store.
+    // Signals are caught from here on, so even one that arrives during recovery closes the store cleanly.
     let stop = runtime.block_on(async { stop_signal() }).context("cannot handle signals")?;
     let durability = match args.durability {
         DurabilityName::Sync => Durability::Sync,
@@ -138,7 +138,7 @@ fn connection_limit(asked: Option<NonZero<u64>>) -> usize {
     usize::try_from(allowed).unwrap_or(usize::MAX)
 }
 
-/// The other half of the cores is for syncs, checkpoints and disk reads.
+/// By default it takes half the cores, and leaves the rest to syncs, checkpoints and disk reads.
 fn runtime(threads: Option<u16>) -> std::io::Result<Runtime> {
     let half = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2);
     match threads.map_or_else(half, usize::from) {

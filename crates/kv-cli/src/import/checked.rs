@@ -60,7 +60,7 @@ impl Checked {
         Ok(Checked { documents, has_ids })
     }
 
-    /// Counts in `written` as it goes, so that a failure can say how far it came.
+    /// Adds to `written` after each transaction, so that a failure can say how many were imported.
     pub fn write(&self, collection: &Collection, written: &mut u64) -> Result<()> {
         let bar = bar("writing", self.documents.bytes());
         let (mut load, mut load_bytes, mut done_bytes) = (Load::default(), 0, 0);

@@ -1,4 +1,4 @@
-//! What a user should know about a file's documents, judged from the first of them.
+//! Notes on ids and dotted field names, judged from a sample of a file's first documents.
 
 use super::read::Record;
 use crate::dotted::{self, Field};

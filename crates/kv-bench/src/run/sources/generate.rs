@@ -54,7 +54,7 @@ impl Records {
 
     fn pick_one_shard(&mut self, client: &dyn Client) -> Result<()> {
         for counter in [false, true] {
-            // Far from the numbers of created records.
+            // The search starts far above any number that a created record will get.
             let (mut picked, mut number) = (Vec::new(), 1 << 56);
             while picked.len() < self.spec.records {
                 interrupt::check()?;
@@ -87,7 +87,7 @@ impl Records {
     }
 }
 
-/// Sixteen hex digits, eight at a time.
+/// Formats `number` as sixteen hex digits. Every request needs this, so it converts eight at once.
 #[inline]
 fn hex(number: u64) -> Key {
     let digits = |half: u64| {

@@ -1,6 +1,6 @@
 //! Replays a trace, over and over, keeping each client's order and the trace's mix.
 //!
-//! Left alone, a client that only reads would lap one that writes, and the mix would no longer be the trace's. So no
+//! Left alone, a client that only reads would run far ahead of one that writes, and the mix would no longer be the trace's. So no
 //! worker may be much further into the trace than the slowest.
 
 use std::collections::{HashMap, HashSet};
@@ -23,7 +23,7 @@ use crate::workload::trace::{Request, Size, Summary, Trace, name_of};
 use crate::workload::{Operation, limits};
 use crate::{Error, Result};
 
-/// A worker may lead the slowest by this part of the way that the slowest has come, and a few requests a worker.
+/// A worker may be ahead of the slowest by the slowest's position divided by this, plus a few requests a worker.
 const LEAD_DIVISOR: u64 = 32;
 const LEAD_REQUESTS_PER_WORKER: u64 = 8;
 const AHEAD_PAUSE: Duration = Duration::from_micros(100);
@@ -31,13 +31,13 @@ const AHEAD_PAUSE: Duration = Duration::from_micros(100);
 const MAX_SEEN_KEYS: usize = 3_000_000;
 const DEFAULT_SCAN_ROWS: u32 = 10;
 
-/// A trace, dealt out for a number of tenants and workers.
+/// A trace, divided among a number of tenants and workers.
 #[derive(Debug)]
 pub(crate) struct Replay {
     pub schema: Schema,
     pub workers: usize,
     pub preload_bytes: u64,
-    /// How the trace was spread.
+    /// A sentence that tells the user how the trace was divided.
     pub note: String,
     /// A stream for each worker, and then one of the keys to preload.
     spool: Spool,
@@ -95,7 +95,7 @@ impl Replay {
                 positions,
                 worker,
                 requests: self.requests,
-                lap_start: 0,
+                pass_start: 0,
                 repeated: 0,
                 limit: 0,
             };
@@ -131,6 +131,7 @@ fn describe(summary: &Summary, tenants: usize, workers: usize) -> String {
     format!("{clients} {spread}")
 }
 
+/// Puts each request of a trace into the stream of the worker that will make it.
 struct Dealer<'a> {
     replay: Replay,
     summary: &'a Summary,
@@ -204,15 +205,17 @@ impl Dealer<'_> {
     }
 }
 
+/// One worker's place in its stream.
 struct Player<'a> {
     cursor: Cursor<'a>,
-    /// The next request of each worker, counted through the laps.
+    /// The position of each worker's next request. It keeps rising when the trace starts over.
     positions: Arc<[AtomicU64]>,
     worker: usize,
     requests: u64,
-    lap_start: u64,
+    pass_start: u64,
     /// How often the entry at the cursor has been played.
     repeated: u32,
+    /// The position that this worker may not pass until the slowest has advanced.
     limit: u64,
 }
 
@@ -225,10 +228,10 @@ impl Source for Player<'_> {
                     return Ok(Filled::Finished);
                 }
                 self.cursor.rewind();
-                (self.lap_start, rewound) = (self.lap_start + self.requests, true);
+                (self.pass_start, rewound) = (self.pass_start + self.requests, true);
                 continue;
             };
-            let position = self.lap_start + entry.position + u64::from(self.repeated);
+            let position = self.pass_start + entry.position + u64::from(self.repeated);
             if batch.len() == 0 {
                 self.positions[self.worker].store(position, Ordering::Relaxed);
                 if position > self.limit {

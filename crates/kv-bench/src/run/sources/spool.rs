@@ -1,4 +1,4 @@
-//! A trace dealt out into streams, one a worker, kept in blocks of one scratch file.
+//! Keeps a trace's requests in one scratch file, as a stream of blocks for each worker.
 //!
 //! Each worker reads its own stream, so none waits for a parser, and memory is a block for each.
 
@@ -17,7 +17,7 @@ const HEADER_BYTES: usize = 37;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Entry {
     pub step: Step,
-    /// The requests before its own.
+    /// How many requests come before this one in the trace.
     pub position: u64,
     pub repeat: u32,
 }

@@ -61,7 +61,7 @@ impl Server {
     pub(crate) fn open(&self, schema: &Schema) -> Result<Box<dyn Target>> {
         let prefix = format!("kv-bench:{:08x}:", fastrand::u32(..));
         let user_of = |tenant| if self.is_dbkv { Some(tenant) } else { None };
-        let tables = schema.tables.iter().enumerate().map(|(index, table)| Table {
+        let tables = schema.tables.iter().enumerate().map(|(index, table)| Namespace {
             user: user_of(table.tenant),
             prefix: format!("{prefix}{index}:").into_bytes(),
         });
@@ -90,14 +90,14 @@ fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
 }
 
-/// From a line such as `tenant0:log_bytes=12,name=acme`.
+/// Reads a tenant's name and log bytes from a line such as `tenant0:log_bytes=12,name=acme`.
 fn tenant_log_bytes(line: &str) -> Option<(&str, u64)> {
     let pairs = line.split_once(':')?.1.split(',');
     let value = |name: &str| pairs.clone().find_map(|pair| pair.strip_prefix(name));
     value("name=").zip(value("log_bytes=")?.parse().ok())
 }
 
-/// Our word for how Redis keeps its log.
+/// Names the durability that matches Redis's settings for its append-only file.
 fn redis_durability(wire: &mut Wire) -> Result<&'static str> {
     let mut setting_is = |name: &str, value: &str| {
         let mut found = false;
@@ -116,12 +116,13 @@ fn redis_durability(wire: &mut Wire) -> Result<&'static str> {
 struct Socket {
     path: PathBuf,
     prefix: String,
-    tables: Vec<Table>,
+    tables: Vec<Namespace>,
     /// The workload's name for each user; none on a server without tenants.
     users: Vec<String>,
 }
 
-struct Table {
+/// Where a table's keys are on the server: under which user, and behind which prefix.
+struct Namespace {
     user: Option<usize>,
     prefix: Vec<u8>,
 }
@@ -195,7 +196,7 @@ impl Target for Socket {
 
 struct Connection<'a> {
     wire: Wire,
-    tables: &'a [Table],
+    tables: &'a [Namespace],
     user: Option<usize>,
 }
 
@@ -216,7 +217,7 @@ impl Connection<'_> {
         keys: &[&[u8]],
         more: usize,
     ) -> Result<&mut Wire> {
-        let Table { user, prefix } = &self.tables[table];
+        let Namespace { user, prefix } = &self.tables[table];
         let wire = self.as_user(*user)?.command(name, 1 + keys.len() + more);
         Ok(keys.iter().fold(wire, |wire, key| wire.joined(prefix, key)))
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::{Error, Result};
 
 /// A server that is silent for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const LINE_BYTES: u64 = 64 << 10;
 const STRING_BYTES: i64 = 512 << 20;
 
@@ -32,8 +32,8 @@ impl Wire {
     pub(super) fn connect(path: &Path) -> Result<Wire> {
         let connect = || {
             let stream = UnixStream::connect(path)?;
-            stream.set_read_timeout(Some(PATIENCE))?;
-            stream.set_write_timeout(Some(PATIENCE))?;
+            stream.set_read_timeout(Some(TIMEOUT))?;
+            stream.set_write_timeout(Some(TIMEOUT))?;
             io::Result::Ok(stream)
         };
         let stream = connect().map_err(|cause| Error::io("connect to", path, cause))?;
@@ -50,7 +50,7 @@ impl Wire {
         self.joined(&[], word)
     }
 
-    /// One word in two parts.
+    /// Adds one word given in two parts, which saves copying a key behind its prefix.
     pub(super) fn joined(&mut self, start: &[u8], end: &[u8]) -> &mut Wire {
         self.header(b'$', start.len() + end.len());
         [start, end, b"\r\n"].into_iter().for_each(|part| self.request.extend_from_slice(part));
@@ -103,7 +103,7 @@ impl Wire {
         }
     }
 
-    /// Later replies could be taken for the wrong requests, so all later requests fail too.
+    /// Closes the connection, because any later reply could be taken for the wrong request.
     pub(super) fn hang_up(&self, cause: impl std::fmt::Display) -> Error {
         let _ = self.stream.get_ref().shutdown(Shutdown::Both);
         Error::new(format!("lost the server: {cause}"))

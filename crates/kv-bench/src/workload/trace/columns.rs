@@ -117,7 +117,7 @@ impl Fields {
 pub(super) struct Columns {
     fields: Fields,
     columns: Vec<Column>,
-    /// Skipped wherever it comes, so that files joined end to end can be read.
+    /// The header is skipped wherever it comes, so that files joined end to end can be read.
     header: Option<Vec<u8>>,
 }
 
@@ -167,7 +167,7 @@ impl Columns {
         }
     }
 
-    /// False for the header.
+    /// Fills in `request`, or returns false if the line is the header.
     pub(super) fn parse(&mut self, line: &[u8], request: &mut Request) -> Result<bool, String> {
         if self.header.as_deref() == Some(line.trim_ascii()) {
             return Ok(false);

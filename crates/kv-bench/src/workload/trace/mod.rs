@@ -170,7 +170,8 @@ impl Trace {
             .read_all(lines, visit)
     }
 
-    /// The workers that replay the trace when `asked` are asked for (0 for no wish). A client is never split.
+    /// The workers that replay the trace when `asked` are asked for (0 for the default). There are never
+    /// more workers than clients, because one client's requests must stay in order.
     pub(crate) fn workers(&self, asked: usize) -> usize {
         let most = match self.summary.clients.len() {
             clients if clients > 0 && !self.summary.has_nameless_clients => clients,

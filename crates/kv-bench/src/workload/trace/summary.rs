@@ -70,7 +70,7 @@ pub(crate) struct Summary {
     by_operation: [u64; Operation::COUNT],
     sized_values: u64,
     sized_bytes: u64,
-    /// A bit for the hash of each key that is incremented. A key that shares one is just given a number as its value.
+    /// A Bloom filter of the keys that are incremented. A false positive only gives a key a number as its value.
     counters: Vec<u64>,
 }
 
@@ -81,7 +81,7 @@ impl Summary {
         Mix::new(weights).map(|mix| mix.shares()).unwrap_or_default()
     }
 
-    /// For the values whose size the trace does not show.
+    /// The size that a replay uses for values whose size the trace does not show.
     pub(crate) fn mean_value_bytes(&self) -> u32 {
         self.sized_bytes.checked_div(self.sized_values).unwrap_or(100) as u32
     }

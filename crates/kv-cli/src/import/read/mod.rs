@@ -95,8 +95,8 @@ impl<'a> Records<'a> {
         Ok(Records { input, shape })
     }
 
-    /// What speaks against the types that a table's columns are given, in the file and in the
-    /// collection that it is for. JSON states its types.
+    /// Returns notes on the columns of a table whose type may be wrong. JSON states its types, so
+    /// it has none.
     pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
         match &self.shape {
             Shape::Table(table) => table.doubts(collection),
@@ -104,7 +104,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Visits every record from the start of the file. An error is told where it arose.
+    /// Visits every record from the start of the file. An error is prefixed with the record's position.
     pub fn each(
         &self,
         activity: &'static str,

@@ -46,7 +46,7 @@ fn split_at<'a>(text: &'a [u8], mark: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
 }
 
 impl Monitor {
-    /// False for a line that holds no command.
+    /// Fills in `request`, or returns false if the line holds no command.
     pub(super) fn parse(&mut self, line: &Line, request: &mut Request) -> Result<bool, Fault> {
         match self.parse_command(line.text(), request) {
             Ok(()) => self.other_lines.expect_command().map(|()| true),

@@ -83,7 +83,7 @@ pub(super) struct OtherLines {
 }
 
 impl OtherLines {
-    /// Takes a line that is no command, for this `cause`.
+    /// Takes a line that could not be parsed as a command; `cause` says why.
     pub(super) fn add(&mut self, line: &Line, cause: String) -> Result<(), Fault> {
         let (number, text) = (line.number, line.text());
         if is_reply(text) {

@@ -1,11 +1,11 @@
-//! Decides whether a column holds numbers, from every cell in it, and says what speaks against that.
+//! Decides whether a column holds numbers, from every cell in it, and notes any doubt about that.
 
 use std::fmt;
 
 use anyhow::{Result, bail};
 
 use super::notation::{Notation, is_formatted_number, is_missing_mark};
-use super::stored::Held;
+use super::stored::Stored;
 
 /// A cell to show in a message.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub struct Tally {
     rivals: Vec<Notation>,
     filled: usize,
     numbers: usize,
-    /// Those of the numbers that have a point or a comma, and the first of them.
+    /// How many of the numbers have a point or a comma.
     marked: usize,
     first_marked: Option<Example>,
     /// Cells that are numbers only if a comma is their decimal point.
@@ -122,14 +122,14 @@ impl Tally {
         Ok(())
     }
 
-    /// What speaks against the way that the column `name` is read, in the column itself and in what
-    /// the collection holds under that name. `shows_decimal_points` is whether the rest of the file
+    /// Returns notes on why the column `name` may be misread, judging by its cells and by what the
+    /// collection holds under that name. `shows_decimal_points` is whether the rest of the file
     /// suggests that a point is its decimal mark.
-    pub fn doubts(&self, name: &str, held: Held, shows_decimal_points: bool) -> Vec<String> {
+    pub fn doubts(&self, name: &str, stored: Stored, shows_decimal_points: bool) -> Vec<String> {
         if !self.is_numeric() {
-            return Vec::from_iter(self.doubt_about_text(name, held));
+            return Vec::from_iter(self.doubt_about_text(name, stored));
         }
-        let differs = held.text.then(|| {
+        let differs = stored.text.then(|| {
             format!(
                 "the column {name:?} becomes numbers, but the collection holds text in that field, \
                  and a filter for one does not find the other; --text {name:?} keeps it as text"
@@ -137,7 +137,7 @@ impl Tally {
         });
         let expects_fractions = shows_decimal_points
             && self.marked == self.numbers
-            && (held.fractions || !held.numbers);
+            && (stored.fractions || !stored.numbers);
         self.doubt_about_marks(name, expects_fractions).into_iter().chain(differs).collect()
     }
 
@@ -156,10 +156,10 @@ impl Tally {
         ))
     }
 
-    fn doubt_about_text(&self, name: &str, held: Held) -> Option<String> {
+    fn doubt_about_text(&self, name: &str, stored: Stored) -> Option<String> {
         let amounts = self.numbers + self.with_comma + self.formatted;
         let is_nearly_numeric = amounts > 0 && (amounts + self.figures) * 2 >= self.filled;
-        if !is_nearly_numeric && !held.numbers {
+        if !is_nearly_numeric && !stored.numbers {
             return None;
         }
         let mut doubt = format!("the column {name:?} stays text, since ");
@@ -167,7 +167,7 @@ impl Tally {
             Some(other) => doubt += &format!("{other} is not a plain number"),
             None => doubt += "it is empty",
         }
-        if held.numbers {
+        if stored.numbers {
             doubt += ", though the collection holds numbers in that field";
         }
         let mut offered = Vec::new();

@@ -19,7 +19,7 @@ const SAMPLE_BYTES: usize = 1 << 20;
 pub struct Header {
     pub dialect: Dialect,
     pub row: Row,
-    /// By column; empty for one without a name, which must then have no values.
+    /// Each column's name. It is empty for an unnamed column, which must then have no values.
     pub names: Vec<String>,
 }
 
@@ -72,7 +72,7 @@ pub fn find(input: &Input, flags: &Flags, delimiter: Option<char>) -> Result<Hea
     Ok(Header { dialect, row, names })
 }
 
-/// Excel's first line `sep=;`.
+/// The delimiter that Excel declares in a first line such as `sep=;`.
 fn declared_delimiter(input: &Input) -> Result<Option<char>> {
     let mut start = Vec::new();
     input.read("reading")?.take(16).read_until(b'\n', &mut start)?;
@@ -113,7 +113,7 @@ struct Sample {
     rows: Vec<Row>,
     /// The commonest width above one; of equally common ones, the first.
     width: usize,
-    /// What ended the sample early. Reading the table meets it again.
+    /// The error that ended the sample early. Reading the whole table will report it.
     failure: Option<anyhow::Error>,
 }
 
@@ -225,7 +225,7 @@ fn is_year(cell: &str) -> bool {
     cell.parse::<u16>().is_ok_and(|year| (1800..2200).contains(&year))
 }
 
-/// No cell is a number, other than a year.
+/// A row looks like a header if none of its cells is a number, other than a year.
 fn looks_like_names(row: &Row) -> bool {
     row.cells().all(|cell| !is_plain_number(cell) || is_year(cell))
 }

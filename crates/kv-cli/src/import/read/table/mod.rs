@@ -26,9 +26,9 @@ pub struct Table<'a> {
     flags: &'a Flags,
     header: Header,
     key_column: Option<usize>,
-    /// Those that `--text` names.
+    /// The columns that `--text` names.
     text_columns: Vec<usize>,
-    /// By column.
+    /// What the cells of each column look like.
     tallies: Vec<Tally>,
     is_numeric: Vec<bool>,
 }
@@ -69,7 +69,7 @@ impl<'a> Table<'a> {
         Ok(Table { tallies, ..table })
     }
 
-    /// What speaks against the types that the columns are given, a sentence each.
+    /// Returns a note for each reason to think that a column was given the wrong type.
     pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
         let Header { names, dialect, .. } = &self.header;
         // Where the comma is the decimal mark, something else separates the columns.
@@ -77,14 +77,14 @@ impl<'a> Table<'a> {
             && names.len() > 1
             && !self.tallies.iter().any(Tally::needs_decimal_comma);
         let mut doubts = Vec::new();
-        for (column, held) in stored::sample(collection, names)?.into_iter().enumerate() {
+        for (column, stored) in stored::sample(collection, names)?.into_iter().enumerate() {
             let name = &names[column];
             if name.is_empty() || self.text_columns.contains(&column) {
                 continue;
             }
             if self.key_column != Some(column) {
-                doubts.extend(self.tallies[column].doubts(name, held, shows_decimal_points));
-            } else if held.numbers {
+                doubts.extend(self.tallies[column].doubts(name, stored, shows_decimal_points));
+            } else if stored.numbers {
                 doubts.push(format!(
                     "the column {name:?} stays text, since it is the key, though the collection \
                      holds numbers in that field"
@@ -189,7 +189,7 @@ fn column_named(header: &Header, name: &str) -> Result<usize> {
     }
 }
 
-/// Such rows fit the table but are not data, and only the user can be sure.
+/// A row of units or of totals fits the table but is not data. Only the user can be sure, so this asks.
 fn refuse_units_and_totals(first: &Row, last: &Row, tallies: &[Tally]) -> Result<()> {
     let is_unit = |cell: &str| !cell.starts_with(char::is_numeric) && !is_missing_mark(cell);
     let fits_units = |(tally, cell): (&Tally, &str)| {

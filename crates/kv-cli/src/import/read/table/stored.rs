@@ -12,7 +12,7 @@ const SAMPLE_BYTES: usize = 4 << 20;
 
 /// What has been seen in one field.
 #[derive(Clone, Copy, Default)]
-pub struct Held {
+pub struct Stored {
     pub text: bool,
     pub numbers: bool,
     /// Some of the numbers have a decimal point.
@@ -20,19 +20,19 @@ pub struct Held {
 }
 
 /// What `collection` holds under each of `names`.
-pub fn sample(collection: Option<&Collection>, names: &[String]) -> Result<Vec<Held>> {
-    let mut held: HashMap<&str, Held> =
-        names.iter().map(|name| (&**name, Held::default())).collect();
+pub fn sample(collection: Option<&Collection>, names: &[String]) -> Result<Vec<Stored>> {
+    let mut stored: HashMap<&str, Stored> =
+        names.iter().map(|name| (&**name, Stored::default())).collect();
     if let Some(collection) = collection {
-        look_through(collection.prefix(""), &mut held)?;
-        look_through(collection.prefix("").rev(), &mut held)?;
+        look_through(collection.prefix(""), &mut stored)?;
+        look_through(collection.prefix("").rev(), &mut stored)?;
     }
-    Ok(names.iter().map(|name| held[&**name]).collect())
+    Ok(names.iter().map(|name| stored[&**name]).collect())
 }
 
 fn look_through(
     documents: impl Iterator<Item = data_bridge_kv::Result<Document>>,
-    held: &mut HashMap<&str, Held>,
+    stored: &mut HashMap<&str, Stored>,
 ) -> Result<()> {
     let mut bytes = 0;
     for document in documents.take(SAMPLE_DOCUMENTS) {
@@ -40,7 +40,7 @@ fn look_through(
         // A document that is not an object has no fields.
         let fields: HashMap<String, &RawValue> = document.parse().unwrap_or_default();
         for (name, value) in fields {
-            let Some(seen) = held.get_mut(&*name) else { continue };
+            let Some(seen) = stored.get_mut(&*name) else { continue };
             match value.get().as_bytes() {
                 // An empty cell says nothing about its column.
                 b"\"\"" => {}
