@@ -54,11 +54,13 @@ pub(super) fn advise(cause: Cause, workload: &Workload, load: &Usage) -> Advice 
                 Workload { layout: Layout::FilePerTenant, ..workload.clone() },
             ),
         ),
-        Cause::LogLock => (
-            "A log takes one writer at a time. Put several writes in a batch, use no more writing threads than cores, or \
-             spread the data over more tenants in the file-per-tenant layout.",
+        Cause::LogLock if load.workers > load.cores => (
+            "A log takes one writer at a time. Put several writes in a batch, or use no more writing threads than cores.",
             one_worker_a_core(),
         ),
+        Cause::LogLock => {
+            ("A log takes one writer at a time. Put several writes in a batch.", None)
+        }
         Cause::SyncBound if workload.durability == Durability::Sync => (
             "The disk's syncs set the pace. More writers or batches share each sync. Buffered durability does not wait for \
              them: it survives a crash of the process, but power loss can take the last second of writes.",

@@ -130,3 +130,15 @@ fn advice_that_is_a_setting_comes_with_the_workload_that_tries_it() {
     assert!(single(Cause::CpuBound).workers() < workload("cpu-bound").workers());
     assert_eq!(single(Cause::ClientBound).workers(), 16);
 }
+
+#[test]
+fn advice_on_the_log_lock_offers_only_what_the_workload_can_change() {
+    let one_tenant = Workload { tenants: 1, ..workload("log-lock") };
+    let [mut profile, _] = recorded("log-lock");
+    for cores in [1, profile.load.workers] {
+        profile.load.cores = cores;
+        let text = advice::advise(Cause::LogLock, &one_tenant, &profile.load).text;
+        assert!(!text.contains("tenant"), "{text}");
+        assert_eq!(text.contains("cores"), cores == 1, "{text}");
+    }
+}
