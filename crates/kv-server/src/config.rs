@@ -4,12 +4,9 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use data_bridge_kv::Store;
-
-use crate::Server;
 use crate::passwords::Passwords;
 
-/// The settings of a [`Server`]. It needs a socket, a TCP address, or both.
+/// The settings of a [`Server`](crate::Server). It needs a socket, a TCP address, or both.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) socket: Option<PathBuf>,
@@ -94,11 +91,5 @@ impl Config {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Starts listening. Clients that connect wait until [`Server::serve`] runs.
-    pub async fn bind(self, store: Store) -> io::Result<Server> {
-        self.check()?;
-        Server::bind(self, store).await
     }
 }

@@ -19,22 +19,20 @@
 //! # Ok(()) }
 //! ```
 
-// Imports run one way: server, connection, session, commands, tenant, resp.
+// Imports run one way: server, net, session, commands, shared, tenant, resp.
 
 #![cfg(unix)]
 #![forbid(unsafe_code)]
 
 mod commands;
 mod config;
-mod connection;
 mod limits;
-mod listen;
+mod net;
 mod passwords;
 mod resp;
 mod server;
 mod session;
 mod shared;
-mod socket;
 mod tenant;
 
 pub use config::Config;

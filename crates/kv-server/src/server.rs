@@ -16,10 +16,11 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::listen::{self, SocketFile};
+use crate::net::listen::{self, SocketFile};
+use crate::net::{connection, socket};
 use crate::session::Session;
 use crate::shared::Shared;
-use crate::{Config, connection, limits, socket};
+use crate::{Config, limits};
 
 /// A server that is listening, made by [`Config::bind`].
 pub struct Server {
@@ -34,16 +35,20 @@ struct Accepted {
     is_local: bool,
 }
 
-impl Server {
-    pub(crate) async fn bind(config: Config, store: Store) -> io::Result<Server> {
-        let tcp = config.address.map(listen::tcp).transpose()?;
-        let unix = match &config.socket {
+impl Config {
+    /// Starts listening. Clients that connect wait until [`Server::serve`] runs.
+    pub async fn bind(self, store: Store) -> io::Result<Server> {
+        self.check()?;
+        let tcp = self.address.map(listen::tcp).transpose()?;
+        let unix = match &self.socket {
             Some(path) => Some(listen::unix(path).await?),
             None => None,
         };
-        Ok(Server { shared: Arc::new(Shared::new(store, config)), unix, tcp })
+        Ok(Server { shared: Arc::new(Shared::new(store, self)), unix, tcp })
     }
+}
 
+impl Server {
     /// The TCP address, with the port that was chosen if 0 was asked for.
     #[must_use]
     pub fn address(&self) -> Option<SocketAddr> {

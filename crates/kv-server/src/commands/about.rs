@@ -2,7 +2,6 @@
 
 use super::failure::{Outcome, quoted, refuse, wrong_arity};
 use super::glob;
-use super::table::{self, COMMANDS, Command};
 use crate::limits::PATTERN_BYTES;
 use crate::resp::{Args, Replies};
 
@@ -21,41 +20,6 @@ pub fn ping(args: Args, out: &mut Replies) -> Outcome {
 pub fn echo(args: Args, out: &mut Replies) -> Outcome {
     out.bulk(&args[1]);
     Ok(())
-}
-
-pub fn command(args: Args, out: &mut Replies) -> Outcome {
-    if args.len() == 1 || (args.len() == 2 && args.is(1, "info")) {
-        out.array(COMMANDS.len());
-        COMMANDS.iter().for_each(|command| describe(command, out));
-    } else if args.is(1, "info") {
-        out.array(args.len() - 2);
-        for name in args.from(2) {
-            match table::named(name) {
-                Some(command) => describe(command, out),
-                None => out.null(),
-            }
-        }
-    } else if args.is(1, "count") {
-        out.integer(COMMANDS.len());
-    } else if args.is(1, "docs") {
-        out.map(0);
-    } else {
-        return refuse(format!(
-            "ERR unknown subcommand '{}'. COMMAND has COUNT, DOCS and INFO.",
-            quoted(&args[1])
-        ));
-    }
-    Ok(())
-}
-
-/// Name and arity. The flags and key positions that follow serve only clusters, and are left empty.
-fn describe(command: &Command, out: &mut Replies) {
-    out.array(10);
-    out.bulk(command.name);
-    out.integer(command.arity);
-    out.array(0);
-    (0..3).for_each(|_| out.integer(0));
-    (0..4).for_each(|_| out.array(0));
 }
 
 pub fn config(args: Args, out: &mut Replies) -> Outcome {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use data_bridge_kv::{Error, ErrorKind};
 
-use crate::limits::REPLY_BYTES;
-use crate::resp::{self, Replies};
+use crate::limits::{DATABASES, REPLY_BYTES};
+use crate::resp::{self, Args, Replies};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -83,4 +83,12 @@ pub fn check_reply_size(out: &Replies) -> Result<(), Error> {
         ));
     }
     Ok(())
+}
+
+/// The database that a `SELECT` names.
+pub fn database_number(args: Args) -> Outcome<usize> {
+    match usize::try_from(integer(&args[1])?) {
+        Ok(number @ ..DATABASES) => Ok(number),
+        _ => refuse("ERR DB index is out of range"),
+    }
 }

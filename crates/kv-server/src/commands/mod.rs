@@ -4,7 +4,6 @@ mod about;
 mod backup;
 mod expiry;
 mod failure;
-mod fields;
 mod glob;
 mod info;
 mod json;
@@ -15,7 +14,7 @@ mod table;
 
 pub use about::REDIS_VERSION;
 pub use failure::{
-    Failure, Outcome, SYNTAX, check_reply_size, integer, quoted, refuse, wrong_arity,
+    Failure, Outcome, SYNTAX, check_reply_size, database_number, quoted, refuse, wrong_arity,
 };
 pub use keyspace::{Keyspace, Scope, Touched};
 pub use table::{Command, Data, Run, Verb, find};

@@ -90,7 +90,7 @@ const fn local(
 
 /// The commonest come first, since `find` reads it in order.
 #[rustfmt::skip]
-pub(super) static COMMANDS: &[Command] = &[
+static COMMANDS: &[Command] = &[
     data("get", 2, direct::<2>(strings::get)),
     data("set", -3, Data { needs_transaction: strings::set_needs_transaction, ..atomic(strings::set) }),
     data("del", -2, direct::<2>(keys::delete)),
@@ -136,11 +136,11 @@ pub(super) static COMMANDS: &[Command] = &[
     session("client", -2, Verb::Client),
     session("quit", -1, Verb::Quit),
     local("echo", 2, about::echo),
-    local("command", -1, about::command),
+    local("command", -1, command),
     local("config", -2, about::config),
 ];
 
-pub(super) fn named(name: &[u8]) -> Option<&'static Command> {
+fn named(name: &[u8]) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| name.eq_ignore_ascii_case(command.name.as_bytes()))
 }
 
@@ -163,4 +163,40 @@ pub fn find(args: Args) -> Outcome<&'static Command> {
     } else {
         wrong_arity(command.name)
     }
+}
+
+/// `COMMAND`, which describes this table.
+fn command(args: Args, out: &mut Replies) -> Outcome {
+    if args.len() == 1 || (args.len() == 2 && args.is(1, "info")) {
+        out.array(COMMANDS.len());
+        COMMANDS.iter().for_each(|command| describe(command, out));
+    } else if args.is(1, "info") {
+        out.array(args.len() - 2);
+        for name in args.from(2) {
+            match named(name) {
+                Some(command) => describe(command, out),
+                None => out.null(),
+            }
+        }
+    } else if args.is(1, "count") {
+        out.integer(COMMANDS.len());
+    } else if args.is(1, "docs") {
+        out.map(0);
+    } else {
+        return refuse(format!(
+            "ERR unknown subcommand '{}'. COMMAND has COUNT, DOCS and INFO.",
+            quoted(&args[1])
+        ));
+    }
+    Ok(())
+}
+
+/// Name and arity. The flags and key positions that follow serve only clusters, and are left empty.
+fn describe(command: &Command, out: &mut Replies) {
+    out.array(10);
+    out.bulk(command.name);
+    out.integer(command.arity);
+    out.array(0);
+    (0..3).for_each(|_| out.integer(0));
+    (0..4).for_each(|_| out.array(0));
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Session, Watched};
+use super::state::{DEFAULT_TENANT, Session};
+use super::watch::Watched;
 use crate::commands::{Outcome, REDIS_VERSION, SYNTAX, quoted, refuse, wrong_arity};
 use crate::limits::CLIENT_NAME_BYTES;
 use crate::resp::{self, Args, Replies};
-
-pub const DEFAULT_TENANT: &str = "default";
 
 /// Slows a client that is guessing passwords.
 const WRONG_PASSWORD_DELAY: Duration = Duration::from_millis(50);

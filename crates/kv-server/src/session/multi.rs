@@ -1,14 +1,11 @@
 //! `MULTI` and `EXEC`. The queued commands are one transaction, so they are whole after a crash too.
 
-use std::mem;
-
 use data_bridge_kv::Result;
 
-use super::login::{QUICK_BYTES, transact};
+use super::login::{Login, QUICK_BYTES, transact};
 use super::watch::Watched;
-use super::{Session, database_number};
 use crate::commands::{
-    Command, Failure, Keyspace, Outcome, Run, Scope, Verb, answer, check_reply_size, refuse,
+    Command, Keyspace, Outcome, Run, Scope, Verb, answer, check_reply_size, database_number, refuse,
 };
 use crate::limits::REQUEST;
 use crate::resp::{Args, OwnedArgs, Replies};
@@ -18,7 +15,7 @@ pub struct Queue {
     commands: Vec<(&'static Command, OwnedArgs)>,
     size_bytes: usize,
     /// A command was refused, so `EXEC` will run none.
-    is_spoiled: bool,
+    pub is_spoiled: bool,
 }
 
 impl Queue {
@@ -39,7 +36,7 @@ impl Queue {
         Ok(())
     }
 
-    fn spoil(&mut self) {
+    pub fn spoil(&mut self) {
         *self = Queue { is_spoiled: true, ..Queue::default() };
     }
 
@@ -66,7 +63,23 @@ impl Queue {
                 .all(|(number, with_documents)| scope.served.is_open(number, with_documents))
     }
 
-    /// Returns the database that is selected afterwards.
+    /// Runs the commands, starting in the database `first`. Returns the one that is selected after.
+    pub async fn exec(
+        self,
+        login: &mut Login,
+        watched: Watched,
+        first: usize,
+        out: &mut Replies,
+    ) -> Result<usize> {
+        if watched.size_bytes() <= QUICK_BYTES
+            && self.is_quick(&login.scope, first)
+            && let Some(result) = login.attempt(|scope| self.run(scope, &watched, first, out))
+        {
+            return result;
+        }
+        login.offload(out, move |scope, out| self.run(scope, &watched, first, out)).await
+    }
+
     fn run(
         &self,
         scope: &Scope,
@@ -107,46 +120,5 @@ impl Queue {
             }
             Ok(database)
         })
-    }
-}
-
-impl Session {
-    pub(super) async fn exec(&mut self, out: &mut Replies) -> Outcome {
-        let Some(queue) = self.queue.take() else { return refuse("ERR EXEC without MULTI") };
-        let (watched, database) = (mem::take(&mut self.watched), self.database);
-        if queue.is_spoiled {
-            return refuse("EXECABORT Transaction discarded because of previous errors.");
-        }
-        let login = self.login().await?;
-        let is_quick =
-            watched.size_bytes() <= QUICK_BYTES && queue.is_quick(&login.scope, database);
-        self.database = match is_quick
-            .then(|| login.attempt(|scope| queue.run(scope, &watched, database, out)))
-            .flatten()
-        {
-            Some(result) => result,
-            None => {
-                login
-                    .offload(out, move |scope, out| queue.run(scope, &watched, database, out))
-                    .await
-            }
-        }?;
-        Ok(())
-    }
-
-    /// A command that cannot even be queued spoils the transaction; a bad `EXEC` ends it.
-    pub(super) fn refuse_in_multi(&mut self, args: Args, refusal: Failure) -> Failure {
-        match (&mut self.queue, refusal) {
-            (_, Failure::Refused(text)) if args.is(0, "exec") && text.starts_with("ERR ") => {
-                (self.queue, self.watched) = (None, Watched::default());
-                Failure::Refused(
-                    format!("EXECABORT Transaction discarded because of: {}", &text[4..]).into(),
-                )
-            }
-            (queue, refusal) => {
-                queue.iter_mut().for_each(Queue::spoil);
-                refusal
-            }
-        }
     }
 }

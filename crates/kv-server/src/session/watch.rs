@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use data_bridge_kv::{Result, Transaction, Ttl};
 
-use super::Session;
-use super::login::{QUICK_BYTES, transact};
+use super::login::{Login, QUICK_BYTES, transact};
 use crate::commands::{Keyspace, Outcome, Scope, Touched, refuse};
 use crate::limits::WATCHED_KEYS;
 use crate::resp::{Args, Replies};
@@ -32,6 +31,42 @@ struct Keys {
 impl Watched {
     pub fn size_bytes(&self) -> usize {
         self.0.as_ref().map_or(0, |watched| watched.size_bytes)
+    }
+
+    pub fn check_room(&self, args: Args) -> Outcome {
+        let count = self.0.as_ref().map_or(0, |watched| watched.keys.len());
+        if count + args.len() - 1 > WATCHED_KEYS {
+            return refuse(format!("ERR a connection can watch at most {WATCHED_KEYS} keys"));
+        }
+        Ok(())
+    }
+
+    /// Starts watching the keys that `args` name, and takes their fingerprints.
+    pub async fn add(&mut self, login: &mut Login, database: usize, args: Args<'_>) -> Result<()> {
+        let served = &login.scope.served;
+        let mut watched = self.0.take().unwrap_or_else(|| {
+            let (written, hasher, keys, fingerprints, size_bytes) = Default::default();
+            let served = served.clone();
+            Box::new(Keys { served, written, hasher, keys, fingerprints, size_bytes })
+        });
+        for key in args.from(1) {
+            if served.watches.add(database, key, &watched.written) {
+                watched.keys.push((database, key.to_vec()));
+                watched.size_bytes += 2 * key.len() + 128;
+            }
+        }
+        if args.size_bytes() <= QUICK_BYTES
+            && served.is_open(database, false)
+            && let Some(read) = login.attempt(|scope| watched.read_new(scope, database))
+        {
+            self.0 = Some(watched);
+            return read;
+        }
+        let work =
+            move |scope: &Scope, _: &mut Replies| Ok((watched.read_new(scope, database), watched));
+        let (read, watched) = login.offload(&mut Replies::default(), work).await?;
+        self.0 = Some(watched);
+        read
     }
 
     pub fn is_unchanged(&self, scope: &Scope, txn: &mut Transaction) -> Result<bool> {
@@ -68,51 +103,5 @@ impl Drop for Keys {
         self.keys
             .iter()
             .for_each(|(database, key)| self.served.watches.remove(*database, key, &self.written));
-    }
-}
-
-impl Session {
-    pub(super) async fn watch(&mut self, args: Args<'_>) -> Outcome {
-        if self.watched.0.as_ref().map_or(0, |watched| watched.keys.len()) + args.len() - 1
-            > WATCHED_KEYS
-        {
-            return refuse(format!("ERR a connection can watch at most {WATCHED_KEYS} keys"));
-        }
-        let (database, served) = (self.database, self.login().await?.scope.served.clone());
-        let mut watched = self.watched.0.take().unwrap_or_else(|| {
-            let (written, hasher, keys, fingerprints) = Default::default();
-            Box::new(Keys {
-                served: served.clone(),
-                written,
-                hasher,
-                keys,
-                fingerprints,
-                size_bytes: 0,
-            })
-        });
-        for key in args.from(1) {
-            if served.watches.add(database, key, &watched.written) {
-                watched.keys.push((database, key.to_vec()));
-                watched.size_bytes += 2 * key.len() + 128;
-            }
-        }
-        let login = self.login().await?;
-        let is_quick = args.size_bytes() <= QUICK_BYTES && served.is_open(database, false);
-        let read = match is_quick
-            .then(|| login.attempt(|scope| watched.read_new(scope, database)))
-            .flatten()
-        {
-            Some(read) => read,
-            None => {
-                let work = move |scope: &Scope, _: &mut Replies| {
-                    Ok((watched.read_new(scope, database), watched))
-                };
-                let read;
-                (read, watched) = login.offload(&mut Replies::default(), work).await?;
-                read
-            }
-        };
-        self.watched = Watched(Some(watched));
-        Ok(read?)
     }
 }

@@ -1,11 +1,13 @@
 //! `INFO`. Where tenants are isolated, it tells each only of itself.
 
+mod fields;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use data_bridge_kv::{Durability, Layout};
 use serde_json::json;
 
-use super::{Keyspace, Outcome, REDIS_VERSION, Scope, fields};
+use super::{Keyspace, Outcome, REDIS_VERSION, Scope};
 use crate::resp::{Args, Replies};
 
 pub fn info(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {

@@ -14,10 +14,10 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::socket::Socket;
 use crate::limits;
 use crate::resp::{Replies, Requests};
 use crate::session::Session;
-use crate::socket::Socket;
 use crate::tenant::{Holding, cost};
 
 struct Connection {
