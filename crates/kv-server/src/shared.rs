@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use crate::Config;
 use crate::limits::OPENING_TENANTS;
-use crate::tenant::{Served, Share};
+use crate::tenant::{ServedTenant, Share};
 
 pub struct Shared {
     pub store: Store,
@@ -19,11 +19,11 @@ pub struct Shared {
     pub started: Instant,
     pub connections: AtomicUsize,
     /// The one share of all the connections that have no tenant yet.
-    pub lobby: Arc<Share>,
+    pub tenantless: Arc<Share>,
     pub opening: Semaphore,
     /// Held during a backup.
     pub backup: Mutex<()>,
-    tenants: Mutex<HashMap<String, Arc<Served>>>,
+    tenants: Mutex<HashMap<String, Arc<ServedTenant>>>,
 }
 
 impl Shared {
@@ -33,7 +33,7 @@ impl Shared {
             config,
             started: Instant::now(),
             connections: AtomicUsize::new(0),
-            lobby: Arc::default(),
+            tenantless: Arc::default(),
             opening: Semaphore::new(OPENING_TENANTS),
             backup: Mutex::default(),
             tenants: Mutex::default(),
@@ -45,18 +45,18 @@ impl Shared {
         self.config.passwords.is_some()
     }
 
-    pub fn known_tenant(&self, name: &str) -> Option<Arc<Served>> {
+    pub fn known_tenant(&self, name: &str) -> Option<Arc<ServedTenant>> {
         self.tenants.lock().get(name).cloned()
     }
 
-    /// May wait for the disk.
-    pub fn open_tenant(&self, name: String) -> Result<Arc<Served>> {
-        let served = Arc::new(Served::new(self.store.tenant(&name)?));
+    /// Opens or creates the tenant, which may wait for the disk.
+    pub fn open_tenant(&self, name: String) -> Result<Arc<ServedTenant>> {
+        let served = Arc::new(ServedTenant::new(self.store.tenant(&name)?));
         Ok(self.tenants.lock().entry(name).or_insert(served).clone())
     }
 
     /// Lets go of handles into something that the embedding program has dropped.
-    pub fn forget(&self, stale: &Arc<Served>) {
+    pub fn forget(&self, stale: &Arc<ServedTenant>) {
         self.tenants.lock().retain(|_, served| !Arc::ptr_eq(served, stale));
     }
 }

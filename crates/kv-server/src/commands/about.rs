@@ -1,6 +1,6 @@
 //! Commands about the server itself, most of which clients send as they connect.
 
-use super::failure::{Outcome, quoted, refuse, wrong_arity};
+use super::failure::{Outcome, refuse, unknown_subcommand, wrong_arity};
 use super::glob;
 use crate::limits::PATTERN_BYTES;
 use crate::resp::{Args, Replies};
@@ -31,10 +31,7 @@ pub fn config(args: Args, out: &mut Replies) -> Outcome {
         ("save", ""),
     ];
     if !args.is(1, "get") {
-        return refuse(format!(
-            "ERR unknown subcommand '{}'. CONFIG has only GET.",
-            quoted(&args[1])
-        ));
+        return unknown_subcommand(args, "CONFIG has only GET");
     }
     if args.len() < 3 {
         return wrong_arity("config|get");

@@ -16,19 +16,23 @@ pub enum Unit {
     UnixMilliseconds,
 }
 
+const OPTIONS_OF_SET: [(&str, Unit); 4] = [
+    ("ex", Unit::Seconds),
+    ("px", Unit::Milliseconds),
+    ("exat", Unit::UnixSeconds),
+    ("pxat", Unit::UnixMilliseconds),
+];
+
 impl Unit {
-    /// By its option of `SET`.
+    /// The unit that this option of `SET` stands for.
     pub fn named(word: &[u8]) -> Option<Unit> {
-        let names = [
-            ("ex", Unit::Seconds),
-            ("px", Unit::Milliseconds),
-            ("exat", Unit::UnixSeconds),
-            ("pxat", Unit::UnixMilliseconds),
-        ];
-        names
-            .into_iter()
-            .find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()))
-            .map(|(_, unit)| unit)
+        let is = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+        OPTIONS_OF_SET.into_iter().find_map(|(name, unit)| is(name).then_some(unit))
+    }
+
+    /// The unit and name of a command that has one name for seconds and one for milliseconds.
+    pub fn of_command<'a>(args: Args, [plain, precise]: [&'a str; 2]) -> (Unit, &'a str) {
+        if args.is(0, plain) { (Unit::Seconds, plain) } else { (Unit::Milliseconds, precise) }
     }
 
     /// The time from now, which is zero for the past. The moment must fit 64 bits of milliseconds.
@@ -56,21 +60,9 @@ fn invalid(command: &str) -> Outcome<Duration> {
     refuse(format!("ERR invalid expire time in '{command}' command"))
 }
 
+/// `EXPIRE` and `PEXPIRE`.
 pub fn expire(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
-    expire_in(Unit::Seconds, "expire", keys, args, out)
-}
-
-pub fn pexpire(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
-    expire_in(Unit::Milliseconds, "pexpire", keys, args, out)
-}
-
-fn expire_in(
-    unit: Unit,
-    command: &str,
-    keys: &mut Keyspace,
-    args: Args,
-    out: &mut Replies,
-) -> Outcome {
+    let (unit, command) = Unit::of_command(args, ["expire", "pexpire"]);
     const OPTIONS: [&str; 4] = ["nx", "xx", "gt", "lt"];
     if let Some(at) = (3..args.len()).find(|&at| !OPTIONS.iter().any(|option| args.is(at, option)))
     {

@@ -65,6 +65,10 @@ pub fn wrong_arity<T>(name: &str) -> Outcome<T> {
     refuse(format!("ERR wrong number of arguments for '{name}' command"))
 }
 
+pub fn unknown_subcommand(args: Args, known: &str) -> Outcome {
+    refuse(format!("ERR unknown subcommand '{}'. {known}.", quoted(&args[1])))
+}
+
 pub fn integer(word: &[u8]) -> Outcome<i64> {
     resp::integer(word).ok_or(NOT_AN_INTEGER)
 }
@@ -74,13 +78,11 @@ pub fn quoted(word: &[u8]) -> Cow<'_, str> {
     String::from_utf8_lossy(&word[..word.len().min(128)])
 }
 
-/// For replies of many parts, as they grow.
+/// A command whose reply has many parts calls this after each, so that the reply stays bounded.
 pub fn check_reply_size(out: &Replies) -> Result<(), Error> {
     if out.len() > REPLY_BYTES {
-        return Err(Error::new(
-            ErrorKind::TooLarge,
-            "the reply would be larger than 128 MiB; ask for less at once",
-        ));
+        let message = "the reply would be larger than 128 MiB; ask for less at once";
+        return Err(Error::new(ErrorKind::TooLarge, message));
     }
     Ok(())
 }

@@ -119,16 +119,14 @@ pub fn merge(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
 /// `DBKV.PATCH key patch`: an array is RFC 6902, anything else RFC 7396. Replies with the result.
 pub fn patch(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let given = json(&args[2])?;
-    let patch =
-        if given.get().starts_with('[') { Patch::operations(given) } else { Patch::merge(given) }
-            .map_err(refused)?;
+    let parse = if given.get().starts_with('[') { Patch::operations } else { Patch::merge };
+    let patch = parse(given).map_err(refused)?;
     if keys.document(&args[1])?.is_none() {
         return refuse("ERR no such key");
     }
-    out.bulk(
-        change(keys, &args[1], |mut documents, id| documents.patch(id, &patch).map_err(refused))?
-            .json(),
-    );
+    let patched =
+        change(keys, &args[1], |mut stored, id| stored.patch(id, &patch).map_err(refused));
+    out.bulk(patched?.json());
     Ok(())
 }
 
@@ -157,9 +155,8 @@ pub fn find(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
         return Ok(());
     }
     let (mut pairs, mut count) = (out.sibling(), 0);
-    for document in
-        keys.documents.map(|documents| documents.find(&query)).transpose()?.into_iter().flatten()
-    {
+    let found = keys.documents.map(|documents| documents.find(&query)).transpose()?;
+    for document in found.into_iter().flatten() {
         let document = document?;
         pairs.array(2);
         pairs.bulk(document.id());

@@ -12,7 +12,7 @@ use crate::tenant::Position;
 const STRING: &str = "string";
 /// The name that clients know documents by.
 const DOCUMENT: &str = "ReJSON-RL";
-const OTHER_TYPES: [&str; 5] = ["list", "set", "zset", "hash", "stream"];
+const TYPES: [&str; 7] = [STRING, DOCUMENT, "list", "set", "zset", "hash", "stream"];
 
 /// A page of `SCAN` ends once it has looked at this many bytes of keys.
 const PAGE_BYTES: usize = 4 << 20;
@@ -77,19 +77,12 @@ impl Page<'_> {
         for at in (2..args.len()).step_by(2) {
             let value = args.get(at + 1).ok_or(SYNTAX)?;
             if args.is(at, "count") {
-                page.rows_left = usize::try_from(integer(value)?)
-                    .ok()
-                    .filter(|&rows| rows > 0)
-                    .ok_or(SYNTAX)?
-                    .min(SCAN_ROWS);
+                let Ok(rows @ 1..) = usize::try_from(integer(value)?) else { return Err(SYNTAX) };
+                page.rows_left = rows.min(SCAN_ROWS);
             } else if args.is(at, "match") {
                 page.pattern = value;
             } else if args.is(at, "type") {
-                let known = [STRING, DOCUMENT]
-                    .into_iter()
-                    .chain(OTHER_TYPES)
-                    .find(|name| args.is(at + 1, name));
-                let Some(name) = known else {
+                let Some(name) = TYPES.into_iter().find(|name| args.is(at + 1, name)) else {
                     return refuse(format!("ERR unknown type name '{}'", quoted(value)));
                 };
                 page.only_type = Some(name);
@@ -107,7 +100,7 @@ impl Page<'_> {
         self.next.is_none() && self.only_type.is_none_or(|only| only == type_name)
     }
 
-    /// Is shown keys in order, and says whether to go on.
+    /// Takes the next key in order, and returns whether the scan should go on.
     fn offer(&mut self, key: &[u8], in_documents: bool) -> bool {
         if !key.starts_with(glob::prefix(self.pattern)) {
             return false;

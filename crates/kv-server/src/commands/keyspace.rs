@@ -11,7 +11,7 @@ use data_bridge_kv::{Collection, Document, Family, Result, Scan, Transaction, Tt
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
 use crate::shared::Shared;
-use crate::tenant::Served;
+use crate::tenant::ServedTenant;
 
 /// The longest id that a collection takes.
 pub(super) const MAX_ID_BYTES: usize = 65_000;
@@ -22,7 +22,7 @@ const CLEAR_BATCH: usize = 256;
 #[derive(Clone)]
 pub struct Scope {
     pub server: Arc<Shared>,
-    pub served: Arc<Served>,
+    pub served: Arc<ServedTenant>,
     /// The client came through the Unix socket, and so is the server's own user.
     pub is_local: bool,
 }
@@ -60,14 +60,8 @@ impl<'a> Keyspace<'a> {
         touched: &'a mut Touched,
     ) -> Result<Keyspace<'a>> {
         let database = scope.served.database(number, false)?;
-        Ok(Keyspace {
-            scope,
-            txn,
-            documents: database.documents.get(),
-            strings: &database.strings,
-            number,
-            touched,
-        })
+        let (documents, strings) = (database.documents.get(), &database.strings);
+        Ok(Keyspace { scope, txn, documents, strings, number, touched })
     }
 
     pub(super) fn touch(&mut self, key: &[u8]) {
@@ -120,10 +114,9 @@ impl<'a> Keyspace<'a> {
     /// Stores a string, in place of whatever the key held.
     pub(super) fn set(&mut self, key: &[u8], value: &[u8], mut lifetime: Lifetime) -> Result<()> {
         if lifetime == Lifetime::Keep && self.txn.is_some() {
-            lifetime = if let Some(Ttl::In(left)) = self.ttl(key)? {
-                Lifetime::For(left)
-            } else {
-                Lifetime::Forever
+            lifetime = match self.ttl(key)? {
+                Some(Ttl::In(left)) => Lifetime::For(left),
+                _ => Lifetime::Forever,
             };
         }
         self.delete_document(key)?;
@@ -144,14 +137,11 @@ impl<'a> Keyspace<'a> {
             let Some(sum) = old.as_deref().map_or(Ok(0), integer)?.checked_add(amount) else {
                 return refuse("ERR increment or decrement would overflow");
             };
-            let mut digits = itoa::Buffer::new();
+            let mut buffer = itoa::Buffer::new();
+            let digits = buffer.format(sum).as_bytes();
             let stored = match &mut self.txn {
                 Some(txn) => txn.incr(self.strings, key, amount).map(|_| true),
-                None => self.strings.compare_and_swap(
-                    key,
-                    old.as_deref(),
-                    Some(digits.format(sum).as_bytes()),
-                ),
+                None => self.strings.compare_and_swap(key, old.as_deref(), Some(digits)),
             };
             if stored? {
                 self.touch(key);
@@ -224,13 +214,11 @@ impl<'a> Keyspace<'a> {
         &mut self,
         first: &[u8],
     ) -> impl Iterator<Item = Result<Vec<u8>>> + use<> {
-        self.documents
-            .map(|documents| ids_from(documents, self.txn.as_deref_mut(), first))
-            .into_iter()
-            .flatten()
+        let txn = self.txn.as_deref_mut();
+        self.documents.map(|documents| ids_from(documents, txn, first)).into_iter().flatten()
     }
 
-    /// Watchers notice this by the values that they remember. Indexes stay.
+    /// Deletes every key, but no index. Watchers notice it through their fingerprints.
     pub(super) fn clear(&mut self) -> Result<()> {
         match &mut self.txn {
             Some(txn) => {

@@ -41,7 +41,7 @@ pub fn mset(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
 
 #[derive(Default)]
 struct SetOptions<'a> {
-    /// Write only if the key's existence is this.
+    /// `Some(true)` for `XX` and `Some(false)` for `NX`.
     only_if_exists: Option<bool>,
     get: bool,
     keep_ttl: bool,
@@ -116,14 +116,10 @@ pub fn setnx(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     Ok(())
 }
 
+/// `SETEX` and `PSETEX`.
 pub fn setex(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
-    keys.set(&args[1], &args[3], Lifetime::For(Unit::Seconds.positive(&args[2], "setex")?))?;
-    out.ok();
-    Ok(())
-}
-
-pub fn psetex(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
-    keys.set(&args[1], &args[3], Lifetime::For(Unit::Milliseconds.positive(&args[2], "psetex")?))?;
+    let (unit, name) = Unit::of_command(args, ["setex", "psetex"]);
+    keys.set(&args[1], &args[3], Lifetime::For(unit.positive(&args[2], name)?))?;
     out.ok();
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Every command: its name, its number of words, and how it is run.
 
-use super::failure::{Outcome, quoted, refuse, wrong_arity};
+use super::failure::{Outcome, quoted, refuse, unknown_subcommand, wrong_arity};
 use super::{Keyspace, about, backup, expiry, info, json, keys, strings};
 use crate::resp::{Args, Replies};
 
@@ -17,7 +17,7 @@ pub enum Run {
     /// Reads or changes the connection's state.
     Session(Verb),
     /// Needs no tenant.
-    Local(fn(Args, &mut Replies) -> Outcome),
+    Local(LocalHandler),
     Data(Data),
 }
 
@@ -35,12 +35,13 @@ pub enum Verb {
     Watch,
 }
 
+type LocalHandler = fn(Args, &mut Replies) -> Outcome;
 type Handler = fn(&mut Keyspace, Args, &mut Replies) -> Outcome;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Data {
     pub handler: Handler,
-    /// Whether these words need a transaction, given whether the database has documents.
+    /// Whether a request needs a transaction, given whether the database has documents.
     pub needs_transaction: fn(Args, bool) -> bool,
     /// May take long, so it never runs on the runtime's threads.
     pub is_long: bool,
@@ -48,7 +49,7 @@ pub struct Data {
     pub allowed_in_multi: bool,
 }
 
-/// Runs in a transaction.
+/// A command that always runs in a transaction.
 const fn atomic(handler: Handler) -> Data {
     Data {
         handler,
@@ -59,7 +60,7 @@ const fn atomic(handler: Handler) -> Data {
     }
 }
 
-/// With at most `WORDS` words and no documents to consider, it is a single call to the store.
+/// A command that needs no transaction if it has at most `WORDS` words and there are no documents.
 const fn direct<const WORDS: usize>(handler: Handler) -> Data {
     Data {
         needs_transaction: |args, has_documents| has_documents || args.len() > WORDS,
@@ -67,7 +68,7 @@ const fn direct<const WORDS: usize>(handler: Handler) -> Data {
     }
 }
 
-/// Walks a whole database.
+/// A command that may walk a whole database.
 const fn long(handler: Handler) -> Data {
     Data { needs_transaction: |_, _| false, is_long: true, ..atomic(handler) }
 }
@@ -80,11 +81,7 @@ const fn session(name: &'static str, arity: i32, verb: Verb) -> Command {
     Command { name, arity, run: Run::Session(verb) }
 }
 
-const fn local(
-    name: &'static str,
-    arity: i32,
-    handler: fn(Args, &mut Replies) -> Outcome,
-) -> Command {
+const fn local(name: &'static str, arity: i32, handler: LocalHandler) -> Command {
     Command { name, arity, run: Run::Local(handler) }
 }
 
@@ -99,7 +96,7 @@ static COMMANDS: &[Command] = &[
     data("incrby", 3, direct::<3>(strings::incrby)),
     data("decrby", 3, direct::<3>(strings::decrby)),
     data("setex", 4, direct::<4>(strings::setex)),
-    data("psetex", 4, direct::<4>(strings::psetex)),
+    data("psetex", 4, direct::<4>(strings::setex)),
     data("setnx", 3, atomic(strings::setnx)),
     data("getdel", 2, atomic(strings::getdel)),
     data("mget", -2, atomic(strings::mget)),
@@ -108,7 +105,7 @@ static COMMANDS: &[Command] = &[
     data("exists", -2, direct::<2>(keys::exists)),
     data("type", 2, direct::<2>(keys::type_of)),
     data("expire", -3, atomic(expiry::expire)),
-    data("pexpire", -3, atomic(expiry::pexpire)),
+    data("pexpire", -3, atomic(expiry::expire)),
     data("persist", 2, atomic(expiry::persist)),
     data("ttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1000, out))),
     data("pttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1, out))),
@@ -152,10 +149,8 @@ pub fn find(args: Args) -> Outcome<&'static Command> {
             let Some(room @ 1..) = 128_usize.checked_sub(shown.len()) else { break };
             shown += &format!("'{}' ", quoted(&word[..word.len().min(room)]));
         }
-        return refuse(format!(
-            "ERR unknown command '{}', with args beginning with: {shown}",
-            quoted(&args[0])
-        ));
+        let name = quoted(&args[0]);
+        return refuse(format!("ERR unknown command '{name}', with args beginning with: {shown}"));
     };
     let words = command.arity.unsigned_abs() as usize;
     if args.len() == words || (command.arity < 0 && args.len() > words) {
@@ -183,10 +178,7 @@ fn command(args: Args, out: &mut Replies) -> Outcome {
     } else if args.is(1, "docs") {
         out.map(0);
     } else {
-        return refuse(format!(
-            "ERR unknown subcommand '{}'. COMMAND has COUNT, DOCS and INFO.",
-            quoted(&args[1])
-        ));
+        return unknown_subcommand(args, "COMMAND has COUNT, DOCS and INFO");
     }
     Ok(())
 }

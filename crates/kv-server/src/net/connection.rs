@@ -18,17 +18,17 @@ use super::socket::Socket;
 use crate::limits;
 use crate::resp::{Replies, Requests};
 use crate::session::Session;
-use crate::tenant::{Holding, cost};
+use crate::tenant::{Reservation, cost};
 
 struct Connection {
     socket: Socket,
     session: Session,
     requests: Requests,
     replies: Replies,
-    holding: Holding,
+    reservation: Reservation,
     /// False once the client has finished sending, or the server is stopping.
     reading: bool,
-    /// Whole requests may be waiting for the client to take its replies.
+    /// Whether requests wait to run until the client has taken more of its replies.
     paused: bool,
     auth_deadline: Instant,
     /// Since when the client has taken none of its waiting replies.
@@ -45,21 +45,21 @@ pub async fn serve(fd: OwnedFd, session: Session, mut stopped: watch::Receiver<(
         session,
         requests: Requests::default(),
         replies: Replies::default(),
-        holding: Holding::default(),
+        reservation: Reservation::default(),
         reading: true,
         paused: false,
         auth_deadline: Instant::now() + limits::AUTH_TIME,
         stuck_since: None,
     };
     let stop = pin!(async move { drop(stopped.changed().await) });
-    match connection.converse(stop).await {
-        Ok(()) => connection.part().await,
+    match connection.run(stop).await {
+        Ok(()) => connection.linger().await,
         Err(error) => tracing::debug!(%error, "a connection ended"),
     }
 }
 
 impl Connection {
-    async fn converse(&mut self, mut stop: Pin<&mut impl Future<Output = ()>>) -> io::Result<()> {
+    async fn run(&mut self, mut stop: Pin<&mut impl Future<Output = ()>>) -> io::Result<()> {
         loop {
             match self.deadline() {
                 None => poll_fn(|context| self.exchange(context, stop.as_mut())).await?,
@@ -108,12 +108,12 @@ impl Connection {
             }
         }
         let can_resume = self.paused && self.replies.len() < limits::UNREAD_BYTES / 2;
-        let can_let_go =
-            self.holding.is_held() && self.replies.is_empty() && self.requests.len() == 0;
+        let can_give_back =
+            self.reservation.is_held() && self.replies.is_empty() && self.requests.len() == 0;
         let has_news = can_resume
             || was_stuck != self.stuck_since
             || (!self.reading && self.replies.is_empty());
-        if can_let_go {
+        if can_give_back {
             self.check_buffers()?;
         }
         if has_news {
@@ -171,7 +171,7 @@ impl Connection {
             "ERR too much sent before AUTH"
         } else if waiting > limits::WAITING_BYTES {
             "ERR more than 128 MiB of requests are waiting; read replies sooner or send less at once"
-        } else if !self.holding.resize(self.session.share(), extra) {
+        } else if !self.reservation.resize(self.session.share(), extra) {
             "ERR this tenant's connections hold more than 1 GiB of requests and replies"
         } else {
             return Ok(());
@@ -188,7 +188,7 @@ impl Connection {
 
     /// Discards input for a moment: closing with input unread would reset the connection, and the
     /// client could lose its last replies.
-    async fn part(self) {
+    async fn linger(self) {
         let Connection { socket, .. } = self;
         let discard = async {
             socket.finish_writing()?;

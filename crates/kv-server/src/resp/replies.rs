@@ -2,7 +2,7 @@
 
 const KEPT_CAPACITY: usize = 128 << 10;
 
-/// In order: what was sent, what may be sent, and what still waits for durability.
+/// One buffer in three parts: what was sent, what may be sent, and what waits for durability.
 #[derive(Debug, Default)]
 pub struct Replies {
     bytes: Vec<u8>,

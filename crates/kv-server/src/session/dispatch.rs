@@ -61,10 +61,8 @@ impl Session {
             return refuse("NOAUTH Authentication required.");
         }
         if self.queue.is_some() && !fits_in_multi {
-            return refuse(format!(
-                "ERR Command '{}' not allowed inside a transaction",
-                command.name
-            ));
+            let name = command.name;
+            return refuse(format!("ERR Command '{name}' not allowed inside a transaction"));
         }
         Ok(command)
     }
@@ -117,7 +115,7 @@ impl Session {
     async fn exec(&mut self, out: &mut Replies) -> Outcome {
         let Some(queue) = self.queue.take() else { return refuse("ERR EXEC without MULTI") };
         let (watched, database) = (mem::take(&mut self.watched), self.database);
-        if queue.is_spoiled {
+        if queue.is_aborted {
             return refuse("EXECABORT Transaction discarded because of previous errors.");
         }
         self.database = queue.exec(self.login().await?, watched, database, out).await?;
@@ -132,17 +130,16 @@ impl Session {
         Ok(added?)
     }
 
-    /// A command that cannot even be queued spoils the transaction; a bad `EXEC` ends it.
+    /// A command that cannot even be queued aborts the transaction; a bad `EXEC` ends it.
     fn refuse_in_multi(&mut self, args: Args, refusal: Failure) -> Failure {
         match (&mut self.queue, refusal) {
             (_, Failure::Refused(text)) if args.is(0, "exec") && text.starts_with("ERR ") => {
                 (self.queue, self.watched) = (None, Watched::default());
-                Failure::Refused(
-                    format!("EXECABORT Transaction discarded because of: {}", &text[4..]).into(),
-                )
+                let text = format!("EXECABORT Transaction discarded because of: {}", &text[4..]);
+                Failure::Refused(text.into())
             }
             (queue, refusal) => {
-                queue.iter_mut().for_each(Queue::spoil);
+                queue.iter_mut().for_each(Queue::abort);
                 refusal
             }
         }

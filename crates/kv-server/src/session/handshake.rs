@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::state::{DEFAULT_TENANT, Session};
 use super::watch::Watched;
-use crate::commands::{Outcome, REDIS_VERSION, SYNTAX, quoted, refuse, wrong_arity};
+use crate::commands::{
+    Outcome, REDIS_VERSION, SYNTAX, quoted, refuse, unknown_subcommand, wrong_arity,
+};
 use crate::limits::CLIENT_NAME_BYTES;
 use crate::resp::{self, Args, Replies};
 
@@ -26,12 +28,8 @@ impl Session {
 
     /// Without an auth file, any password will do.
     async fn become_tenant(&mut self, name: &[u8], password: &[u8], out: &mut Replies) -> Outcome {
-        if self
-            .server
-            .config
-            .passwords
-            .as_ref()
-            .is_some_and(|passwords| !passwords.accept(name, password))
+        if let Some(passwords) = &self.server.config.passwords
+            && !passwords.accept(name, password)
         {
             tokio::time::sleep(WRONG_PASSWORD_DELAY).await;
             return refuse("WRONGPASS invalid username-password pair or user is disabled.");
@@ -117,12 +115,7 @@ impl Session {
             ("id" | "getname" | "setname" | "setinfo", _) => {
                 return wrong_arity(&format!("client|{subcommand}"));
             }
-            _ => {
-                let given = quoted(&args[1]);
-                return refuse(format!(
-                    "ERR unknown subcommand '{given}'. CLIENT has GETNAME, ID, SETINFO and SETNAME."
-                ));
-            }
+            _ => return unknown_subcommand(args, "CLIENT has GETNAME, ID, SETINFO and SETNAME"),
         }
         Ok(())
     }

@@ -91,7 +91,8 @@ impl Login {
 /// On an error, `out` is as it was.
 fn run(scope: &Scope, data: &Data, database: usize, args: Args, out: &mut Replies) -> Result<()> {
     let documents = &scope.served.database(database, data.creates_documents)?.documents;
-    let _shape = (documents.get().is_none() && !data.is_long).then(|| scope.served.hold_shape());
+    let _frozen =
+        (documents.get().is_none() && !data.is_long).then(|| scope.served.freeze_collections());
     if (data.needs_transaction)(args, documents.get().is_some()) {
         return transact(scope, out, |txn, touched, out| {
             let mut keys = Keyspace::new(scope, database, Some(txn), touched)?;

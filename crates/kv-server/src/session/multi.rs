@@ -15,7 +15,7 @@ pub struct Queue {
     commands: Vec<(&'static Command, OwnedArgs)>,
     size_bytes: usize,
     /// A command was refused, so `EXEC` will run none.
-    pub is_spoiled: bool,
+    pub is_aborted: bool,
 }
 
 impl Queue {
@@ -24,10 +24,10 @@ impl Queue {
     }
 
     pub fn push(&mut self, command: &'static Command, args: Args, out: &mut Replies) -> Outcome {
-        if !self.is_spoiled {
+        if !self.is_aborted {
             self.size_bytes += args.size_bytes() + size_of::<(&Command, OwnedArgs)>();
             if self.size_bytes > REQUEST.total_bytes {
-                self.spoil();
+                self.abort();
                 return refuse("ERR the transaction is larger than 128 MiB");
             }
             self.commands.push((command, args.owned()));
@@ -36,8 +36,8 @@ impl Queue {
         Ok(())
     }
 
-    pub fn spoil(&mut self) {
-        *self = Queue { is_spoiled: true, ..Queue::default() };
+    pub fn abort(&mut self) {
+        *self = Queue { is_aborted: true, ..Queue::default() };
     }
 
     /// The databases that the commands use, and whether each command needs a collection there.
@@ -53,14 +53,11 @@ impl Queue {
     }
 
     fn is_quick(&self, scope: &Scope, database: usize) -> bool {
+        let is_long = |command: &Command| matches!(command.run, Run::Data(data) if data.is_long);
+        let is_open = |(number, with_documents)| scope.served.is_open(number, with_documents);
         self.size_bytes <= QUICK_BYTES
-            && !self
-                .commands
-                .iter()
-                .any(|(command, _)| matches!(command.run, Run::Data(data) if data.is_long))
-            && self
-                .databases(database)
-                .all(|(number, with_documents)| scope.served.is_open(number, with_documents))
+            && !self.commands.iter().any(|(command, _)| is_long(command))
+            && self.databases(database).all(is_open)
     }
 
     /// Runs the commands, starting in the database `first`. Returns the one that is selected after.
@@ -90,7 +87,7 @@ impl Queue {
         for (number, with_documents) in self.databases(first) {
             scope.served.database(number, with_documents)?;
         }
-        let _shape = scope.served.hold_shape();
+        let _frozen = scope.served.freeze_collections();
         transact(scope, out, |txn, touched, out| {
             let mut database = first;
             if !watched.is_unchanged(scope, txn)? {
@@ -101,11 +98,10 @@ impl Queue {
             for (command, args) in &self.commands {
                 let args = args.args();
                 answer(out, |out| match command.run {
-                    Run::Data(data) => (data.handler)(
-                        &mut Keyspace::new(scope, database, Some(txn), touched)?,
-                        args,
-                        out,
-                    ),
+                    Run::Data(data) => {
+                        let mut keys = Keyspace::new(scope, database, Some(txn), touched)?;
+                        (data.handler)(&mut keys, args, out)
+                    }
                     Run::Local(handler) => handler(args, out),
                     // `UNWATCH` is the only other verb that can be queued, and `EXEC` does its work.
                     Run::Session(verb) => {

@@ -53,7 +53,7 @@ impl Session {
     }
 
     pub fn share(&self) -> &Arc<Share> {
-        self.login.as_ref().map_or(&self.server.lobby, |login| &login.scope.served.share)
+        self.login.as_ref().map_or(&self.server.tenantless, |login| &login.scope.served.share)
     }
 
     /// The memory of queued commands and watched keys.

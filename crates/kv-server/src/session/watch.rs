@@ -1,6 +1,8 @@
-//! `WATCH`. Two checks make it exact. The flag catches every acknowledged write, even of the same
-//! value. The fingerprints are read again inside `EXEC`'s transaction, and so catch a write that is
-//! racing with it, an expiry, a `FLUSHDB`, and a write by a program that embeds the server.
+//! `WATCH`. Two checks together find every change to a watched key.
+//!
+//! - A write through this server raises a flag before it is acknowledged, even if the value is the same.
+//! - A fingerprint of each key is taken again inside `EXEC`'s transaction. That finds a write that is
+//!   racing with it, an expiry, a `FLUSHDB`, and a write by a program that embeds the server.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -12,18 +14,18 @@ use super::login::{Login, QUICK_BYTES, transact};
 use crate::commands::{Keyspace, Outcome, Scope, Touched, refuse};
 use crate::limits::WATCHED_KEYS;
 use crate::resp::{Args, Replies};
-use crate::tenant::{Flag, Served};
+use crate::tenant::{Flag, ServedTenant};
 
 /// A connection's watched keys. Dropping it stops watching them.
 #[derive(Default)]
 pub struct Watched(Option<Box<Keys>>);
 
 struct Keys {
-    served: Arc<Served>,
+    served: Arc<ServedTenant>,
     written: Flag,
     hasher: RandomState,
     keys: Vec<(usize, Vec<u8>)>,
-    /// Of the first so many keys: one that could not be read has none, and counts as changed.
+    /// In the order of `keys`. Keys that could not be read have none, and so count as changed.
     fingerprints: Vec<u64>,
     size_bytes: usize,
 }

@@ -31,7 +31,7 @@ impl Default for Cursors {
 }
 
 impl Cursors {
-    /// The cursor stays valid for a retry; the one before it has served its purpose.
+    /// The cursor stays valid, so that a client can retry. The one that led to it is forgotten.
     pub fn resume(&mut self, cursor: u64) -> Option<Position> {
         if cursor == 0 {
             return Some(Position::default());

@@ -1,4 +1,4 @@
-//! What the connections of one tenant share.
+//! What the connections of one tenant share: its databases, watches, cursors and fair share.
 
 mod cursors;
 mod share;
@@ -10,21 +10,21 @@ use data_bridge_kv::{Collection, Family, Result, Tenant};
 use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard};
 
 pub use cursors::{Cursors, Position};
-pub use share::{Holding, Share, cost};
+pub use share::{Reservation, Share, cost};
 pub use watches::{Flag, Watches};
 
 use crate::limits::DATABASES;
 
 #[derive(Debug)]
-pub struct Served {
+pub struct ServedTenant {
     pub tenant: Tenant,
     pub share: Arc<Share>,
     pub watches: Watches,
     pub cursors: Mutex<Cursors>,
     databases: [OnceLock<Database>; DATABASES],
-    /// Written to give a database its collection. Recursive, so that readers on the runtime never
-    /// queue behind a writer that waits for a slow one.
-    shape: RecursiveRwLock<()>,
+    /// It is taken for writing to give a database its collection. It is recursive so that readers
+    /// on the runtime never queue behind a writer that is waiting for a slow reader.
+    collections_lock: RecursiveRwLock<()>,
 }
 
 /// Database `N` is the family `N` and, once it has held a document, the collection `N.json`.
@@ -34,22 +34,22 @@ pub struct Database {
     pub documents: OnceLock<Collection>,
 }
 
-impl Served {
-    pub fn new(tenant: Tenant) -> Served {
-        Served {
+impl ServedTenant {
+    pub fn new(tenant: Tenant) -> ServedTenant {
+        ServedTenant {
             tenant,
             share: Arc::default(),
             watches: Watches::default(),
             cursors: Mutex::default(),
             databases: Default::default(),
-            shape: RecursiveRwLock::default(),
+            collections_lock: RecursiveRwLock::default(),
         }
     }
 
     /// While this is held no database gets its collection. So a command that found none cannot
     /// write a string under a key that has just become a document's.
-    pub fn hold_shape(&self) -> RecursiveRwLockReadGuard<'_, ()> {
-        self.shape.read()
+    pub fn freeze_collections(&self) -> RecursiveRwLockReadGuard<'_, ()> {
+        self.collections_lock.read()
     }
 
     pub fn is_open(&self, number: usize, with_documents: bool) -> bool {
@@ -58,24 +58,21 @@ impl Served {
             .is_some_and(|open| !with_documents || open.documents.get().is_some())
     }
 
-    /// Unless it is open already, this writes and may wait for the disk.
+    /// The database `number`. Unless it is open already, this writes and may wait for the disk.
     pub fn database(&self, number: usize, with_documents: bool) -> Result<&Database> {
         let collection = || format!("{number}.json");
         let database = match self.databases[number].get() {
             Some(database) => database,
             None => {
                 let strings = self.tenant.family(&number.to_string())?;
-                let documents = self
-                    .tenant
-                    .existing_collection(&collection())?
-                    .map(OnceLock::from)
-                    .unwrap_or_default();
+                let existing = self.tenant.existing_collection(&collection())?;
+                let documents = existing.map(OnceLock::from).unwrap_or_default();
                 self.databases[number].get_or_init(|| Database { strings, documents })
             }
         };
         if with_documents && database.documents.get().is_none() {
             let documents = self.tenant.collection(&collection())?;
-            let _alone = self.shape.write();
+            let _alone = self.collections_lock.write();
             database.documents.get_or_init(|| documents);
         }
         Ok(database)

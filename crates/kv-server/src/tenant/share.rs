@@ -60,9 +60,9 @@ impl Share {
 
 /// One connection's part of its tenant's buffer memory, given back when dropped.
 #[derive(Debug, Default)]
-pub struct Holding(Option<(Arc<Share>, usize)>);
+pub struct Reservation(Option<(Arc<Share>, usize)>);
 
-impl Holding {
+impl Reservation {
     pub fn is_held(&self) -> bool {
         self.0.is_some()
     }
@@ -84,7 +84,7 @@ impl Holding {
     }
 }
 
-impl Drop for Holding {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.give_back();
     }
@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn only_the_connection_that_grows_past_the_tenants_limit_is_refused() {
         let share = Arc::new(Share::default());
-        let (mut first, mut second) = (Holding::default(), Holding::default());
+        let (mut first, mut second) = (Reservation::default(), Reservation::default());
         assert!(first.resize(&share, TENANT_BUFFER_BYTES));
         assert!(!second.resize(&share, 10));
         assert!(first.resize(&share, TENANT_BUFFER_BYTES - 1));

@@ -72,7 +72,7 @@ fn stats(scope: &Scope) -> Outcome<Vec<String>> {
         return Ok(fields::lines("", &json!(store.stats()?)));
     }
     let mut own = scope.served.tenant.stats()?;
-    // The cause names files.
+    // The cause names files, of which an isolated tenant must learn nothing.
     own.volume.failure = own.volume.failure.map(|_| "yes".into());
     own.volume.reason = None;
     let mut own = json!(own);
