@@ -1,9 +1,10 @@
 //! One atomic commit of the base: rows, dropped tables, upkeep, and the log position they cover.
 
-use super::runs::{self, Runs};
-use super::state::{META, POSITION_KEY, TableState, Tables};
-use super::table::MainTable;
-use super::{At, Base, Raw, rows};
+use super::table::main::MainTable;
+use super::table::rows;
+use super::table::runs::{self, Runs};
+use super::table::state::{META, POSITION_KEY, TableState, Tables};
+use super::{At, Base, Raw};
 use crate::model::{Entry, Result, Seq, Source, TableId};
 use redb::{ReadableTable, WriteTransaction};
 use std::collections::BTreeSet;

@@ -1,8 +1,9 @@
 //! One commit of the base, as readers see it.
 
-use super::rows::{self, Reader};
-use super::state::{TableState, Tables};
-use super::{At, Handle, Raw, filter};
+use super::table::bloom;
+use super::table::rows::{self, Reader};
+use super::table::state::{TableState, Tables};
+use super::{At, Handle, Raw};
 use crate::model::{Bounds, Direction, Entry, Expiry, Merge, Result, Seq, Source, TableId};
 use ahash::AHashMap;
 use redb::{ReadTransaction, ReadableTable};
@@ -78,7 +79,7 @@ impl Header {
     pub fn get(&self, id: TableId, key: &[u8]) -> Result<Option<Entry>> {
         let Some(table) = self.tables.get(&id) else { return Ok(None) };
         let find = || -> Raw<Option<Entry>> {
-            let hash = if table.state.has_runs() { filter::hash(key) } else { 0 };
+            let hash = if table.state.has_runs() { bloom::hash(key) } else { 0 };
             let mut filters = table.state.runs.iter().rev().map(|run| run.filter.as_deref());
             for layer in self.layers(id, table)? {
                 if filters.next().flatten().is_none_or(|filter| filter.may_contain(hash))

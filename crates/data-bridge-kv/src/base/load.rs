@@ -2,9 +2,10 @@
 //!
 //! The list of tables and the position are written last, so a base that was not finished has none.
 
-use super::state::{META, POSITION_KEY, Tables};
-use super::table::MainTable;
-use super::{At, Base, BaseFile, Raw, commit, rows};
+use super::table::main::MainTable;
+use super::table::rows;
+use super::table::state::{META, POSITION_KEY, Tables};
+use super::{At, Base, BaseFile, Raw, commit};
 use crate::model::{Entry, Result, Seq, TableId};
 use redb::{CompactionMode, WriteTransaction};
 use std::sync::Arc;

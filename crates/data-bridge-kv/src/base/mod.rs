@@ -6,37 +6,31 @@
 //! call that met the fault gets its cause, and others get a stale error.
 
 mod commit;
-mod filter;
-mod gather;
+mod compaction;
+mod file;
 mod header;
 mod load;
-mod overlay;
-mod pages;
-mod rows;
-mod runs;
 pub(crate) mod salvage;
 mod shrink;
-mod state;
-mod stretch;
-mod successor;
-mod sums;
 mod table;
 
 use crate::model::{Error, Result, Seq};
 pub(crate) use commit::{Change, Commit, Effort};
+use file::pages::{self, Pages};
+use file::{coalesce, overlay};
 pub(crate) use header::Header;
 use kv_wal::fs::{File, Fs};
 pub(crate) use load::Loader;
-use pages::Pages;
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase};
-pub(crate) use runs::MIN_STEP_ROWS;
 pub(crate) use shrink::{Quota, Step};
-pub(crate) use state::Tables;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+pub(crate) use table::runs::MIN_STEP_ROWS;
+pub(crate) use table::state::Tables;
+use table::{rows, runs, state};
 
 /// Where a base lives.
 #[derive(Clone, Debug)]
@@ -96,7 +90,7 @@ pub(crate) struct Base {
     /// How many checkpoints a lap of the merge should take.
     lap_checkpoints: u64,
     /// The copy that a compaction is making, or why that failed.
-    successor: Option<Result<Box<successor::Successor>>>,
+    successor: Option<Result<Box<compaction::Successor>>>,
 }
 
 impl Base {
@@ -151,7 +145,7 @@ impl Base {
     ) -> Result<Base> {
         let path = file.as_ref().map_or_else(|| "the base in memory".into(), |f| f.path.clone());
         let mut builder = Database::builder();
-        builder.set_cache_size(cache_bytes - cache_bytes / gather::SHARE_OF_CACHE);
+        builder.set_cache_size(cache_bytes - cache_bytes / coalesce::SHARE_OF_CACHE);
         let database = Mutex::new(Some(builder.create_with_backend(backend).at(&path)?));
         let handle = Arc::new(Handle { database, broken, path });
         let (position, tables) = (Seq(0), Arc::default());

@@ -3,11 +3,12 @@
 //! None of these commits moves the base's position. What they remove, the log has durably removed
 //! already, so replay from that position ends in the same state.
 
-use super::pages::{self, file_offset};
-use super::state::{META, TableState, Tables};
-use super::sums::PAGE_BYTES;
-use super::table::MainTable;
-use super::{At, Base, Raw, commit, raw, rows, salvage};
+use super::file::checksums::PAGE_BYTES;
+use super::file::pages::{self, file_offset};
+use super::table::main::MainTable;
+use super::table::rows;
+use super::table::state::{META, TableState, Tables};
+use super::{At, Base, Raw, commit, raw, salvage};
 use crate::model::{Direction, Entry, Error, Key, Merge, Result, Row, Source, TableId};
 use redb::{ReadableTableMetadata, WriteTransaction};
 use std::ops::Bound;

@@ -3,7 +3,7 @@
 
 use super::lists::list_trees;
 use super::node::{Pointer, Tree};
-use super::source::Source;
+use super::reader::Source;
 use crate::base::BaseFile;
 use crate::model::Result;
 use kv_wal::fs::File;

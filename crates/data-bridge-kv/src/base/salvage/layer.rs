@@ -1,7 +1,7 @@
 //! One tree of a table, checked row by row: its main rows, a run, or its index of expiries.
 
 use super::node::Tree;
-use super::source::Source;
+use super::reader::Source;
 use super::walk::{Step, Walk};
 use crate::model::Bounds;
 use std::ops::Bound;

@@ -2,10 +2,10 @@
 
 use super::layer::Layer;
 use super::node::{Node, Pointer, Tree};
-use super::source::Source;
+use super::reader::Source;
 use super::walk::{Step, Walk};
-use crate::base::rows;
-use crate::base::state::{META, POSITION_KEY, TableState};
+use crate::base::table::rows;
+use crate::base::table::state::{META, POSITION_KEY, TableState};
 use crate::model::{Bounds, Seq, TableId};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -2,10 +2,10 @@
 
 use super::layer::Layer;
 use super::node::Tree;
-use super::source::Source;
+use super::reader::Source;
 use super::walk::{Step, Walk};
-use crate::base::rows;
-use crate::base::state::TableState;
+use crate::base::table::rows;
+use crate::base::table::state::TableState;
 use crate::model::{self, Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -1,7 +1,7 @@
 //! Walks one tree in key order, and steps over what is damaged.
 
 use super::node::{Node, Pointer, Tree, Widths};
-use super::source::Source;
+use super::reader::Source;
 use crate::model::{Bounds, Key};
 use std::ops::Bound;
 

@@ -3,7 +3,7 @@
 //! Pages are held until there are enough, or until anything else is done to the file. Reads see
 //! them meanwhile. Like any write that is not synced, they may be lost.
 
-use super::sums::PAGE_BYTES;
+use super::checksums::PAGE_BYTES;
 use kv_wal::fs::File;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
@@ -11,14 +11,14 @@ use std::io;
 use std::sync::Arc;
 
 /// Held pages may take one part in this many of a base's cache.
-pub(super) const SHARE_OF_CACHE: usize = 8;
+pub(crate) const SHARE_OF_CACHE: usize = 8;
 const MAX_WRITE_BYTES: usize = 512 << 10;
 
 /// By offset.
 type Held = BTreeMap<u64, Box<[u8]>>;
 
 #[derive(Debug)]
-pub(super) struct Gather {
+pub(crate) struct Gather {
     file: Arc<dyn File>,
     /// Taken before `held`, to change it. A flush keeps it throughout, while readers go on.
     changing: Mutex<()>,

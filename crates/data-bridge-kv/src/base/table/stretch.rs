@@ -4,7 +4,7 @@
 //! inserting each, and leaves its pages full instead of split.
 
 use super::rows::Writer;
-use super::{Raw, raw};
+use crate::base::{Raw, raw};
 use crate::model::{Entry, Result};
 use redb::ReadableTable;
 use std::iter::Peekable;
@@ -17,7 +17,7 @@ const STORED_BYTES_PER_NEW_ROW: usize = 2048;
 const SLACK_ROWS: usize = 6;
 
 #[derive(Default)]
-pub(super) struct Stretch {
+pub(crate) struct Stretch {
     /// In key order.
     pub new: Vec<Entry>,
     /// The stored keys and values, back to back, and for each row their two lengths.

@@ -3,15 +3,16 @@
 //! In the table `meta`, the empty key holds the log position. A table's id (big-endian) holds its
 //! rows, bytes and first expiry, then each run's number and rows, all `u64`s.
 
+use super::rows;
 use super::runs::{Mark, Run};
-use super::{Raw, malformed, rows};
+use crate::base::{Raw, malformed};
 use crate::model::{Expiry, Seq, TableId};
 use redb::{ReadTransaction, ReadableTable, TableError};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) const META: &str = "meta";
-pub(super) const POSITION_KEY: &[u8] = b"";
+pub(crate) const META: &str = "meta";
+pub(crate) const POSITION_KEY: &[u8] = b"";
 
 pub(crate) type Tables = BTreeMap<TableId, Arc<TableState>>;
 
@@ -22,9 +23,9 @@ pub(crate) struct TableState {
     pub bytes: u64,
     pub first_expiry: Expiry,
     /// Oldest first.
-    pub(super) runs: Vec<Run>,
+    pub(crate) runs: Vec<Run>,
     /// How far the runs have been merged. It is not stored, as merging again is harmless.
-    pub(super) merged: Mark,
+    pub(crate) merged: Mark,
 }
 
 impl Default for TableState {
@@ -39,11 +40,11 @@ impl TableState {
         !self.runs.is_empty()
     }
 
-    pub(super) fn run_rows(&self) -> u64 {
+    pub(crate) fn run_rows(&self) -> u64 {
         self.runs.iter().fold(0, |rows, run| rows.saturating_add(run.rows))
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         [self.rows, self.bytes, self.first_expiry.0]
             .into_iter()
             .chain(self.runs.iter().flat_map(|run| [run.number, run.rows]))
@@ -51,7 +52,7 @@ impl TableState {
             .collect()
     }
 
-    pub(super) fn decode(stored: &[u8]) -> Option<TableState> {
+    pub(crate) fn decode(stored: &[u8]) -> Option<TableState> {
         let (numbers, []) = stored.as_chunks() else { return None };
         let numbers: Vec<u64> = numbers.iter().copied().map(u64::from_le_bytes).collect();
         let (&[rows, bytes, first_expiry], runs) = numbers.split_first_chunk()?;
@@ -64,7 +65,7 @@ impl TableState {
     }
 }
 
-pub(super) fn load(transaction: &ReadTransaction) -> Raw<(Seq, Tables)> {
+pub(crate) fn load(transaction: &ReadTransaction) -> Raw<(Seq, Tables)> {
     let (mut position, mut tables) = (Seq(0), Tables::new());
     let meta = match transaction.open_table(rows::table(META)) {
         Err(TableError::TableDoesNotExist(_)) => return Ok((position, tables)),

@@ -1,7 +1,7 @@
 //! A file whose changes stay in memory. redb writes even to open a database, and this lets it
 //! read one that must not, or cannot, be written.
 
-use super::sums::PAGE_BYTES;
+use super::checksums::PAGE_BYTES;
 use kv_wal::fs::File;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ struct Changes {
 }
 
 #[derive(Debug)]
-pub(super) struct Overlay {
+pub(crate) struct Overlay {
     under: Arc<dyn File>,
     changes: RwLock<Changes>,
 }

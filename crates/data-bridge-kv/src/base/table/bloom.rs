@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 const KEYS_PER_WORD: usize = 4;
 
 #[derive(Debug)]
-pub(super) struct Filter(Vec<u64>);
+pub(crate) struct Filter(Vec<u64>);
 
-pub(super) fn hash(key: &[u8]) -> u64 {
+pub(crate) fn hash(key: &[u8]) -> u64 {
     // Fixed seeds keep simulations repeatable; a forced collision only costs a lookup.
     static HASHER: LazyLock<ahash::RandomState> =
         LazyLock::new(|| ahash::RandomState::with_seeds(1, 2, 3, 4));

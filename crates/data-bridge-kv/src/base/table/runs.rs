@@ -9,11 +9,11 @@
 //! - While a table has runs, every change to it goes into a run, and runs go oldest first. So a
 //!   row that is merged but still in its run never hides a newer one.
 
-use super::filter::{self, Filter};
+use super::bloom::{self, Filter};
+use super::main::MainTable;
 use super::rows;
 use super::state::TableState;
-use super::table::MainTable;
-use super::{Raw, raw};
+use crate::base::{Raw, raw};
 use crate::model::{Direction, Entry, Key, Merge, Result, Source, TableId};
 use redb::WriteTransaction;
 use std::ops::Bound;
@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 /// How many checkpoints a lap takes, and so how many runs a table has, under steady load. A long
 /// lap makes writes cheaper and scans dearer.
-pub(super) const SHORTEST_LAP: u64 = 4;
-pub(super) const LONGEST_LAP: u64 = 32;
+pub(crate) const SHORTEST_LAP: u64 = 4;
+pub(crate) const LONGEST_LAP: u64 = 32;
 const MAX_RUNS: usize = 40;
 /// Runs of no more rows than this are merged in one commit.
 pub(crate) const MIN_STEP_ROWS: u64 = 20_000;
@@ -31,7 +31,7 @@ const PAGE_FILL_BYTES: f64 = 3000.0;
 
 /// A place on the circle: the first key that is still to be merged, and the laps made so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     lap: u64,
     key: Key,
 }
@@ -43,7 +43,7 @@ impl Mark {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub number: u64,
     pub rows: u64,
     /// Missing after a crash, until the run is merged.
@@ -53,17 +53,17 @@ pub(super) struct Run {
 }
 
 /// The lap for checkpoints of `bytes`: as `wanted`, unless the runs would outgrow a large table.
-pub(super) fn lap_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
+pub(crate) fn lap_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
     wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_LAP))
 }
 
 /// Whether merging all of a table's runs would cost far more than a checkpoint of `rows`.
-pub(super) fn outweigh(state: &TableState, rows: u64) -> bool {
+pub(crate) fn outweigh(state: &TableState, rows: u64) -> bool {
     state.run_rows() > MIN_STEP_ROWS.max(2 * SHORTEST_LAP * rows)
 }
 
 /// Whether scattered rows cost fewer page writes as a run than written straight into the table.
-pub(super) fn pays(state: &TableState, rows: u64, bytes: u64, lap: u64) -> bool {
+pub(crate) fn pays(state: &TableState, rows: u64, bytes: u64, lap: u64) -> bool {
     let pages = state.bytes as f64 / PAGE_FILL_BYTES + 1.0;
     let touched = |rows: u64| pages * (1.0 - (-(rows as f64) / pages).exp());
     // A run's pages are written once and read back once.
@@ -72,7 +72,7 @@ pub(super) fn pays(state: &TableState, rows: u64, bytes: u64, lap: u64) -> bool 
 }
 
 /// A table's runs, within one commit.
-pub(super) struct Runs<'a> {
+pub(crate) struct Runs<'a> {
     pub transaction: &'a WriteTransaction,
     pub path: &'a Path,
     pub id: TableId,
@@ -90,7 +90,7 @@ impl Runs<'_> {
         let (mut filter, mut buffer) = (Filter::new(rows as usize), Vec::new());
         for entry in entries {
             let entry = entry.map_err(raw)?;
-            filter.insert(filter::hash(entry.key()));
+            filter.insert(bloom::hash(entry.key()));
             cursor.insert_before(entry.key(), rows::encode(entry.row(), &mut buffer))?;
         }
         cursor.close()?;

@@ -3,7 +3,7 @@
 use super::rows::{self, Writer};
 use super::state::TableState;
 use super::stretch::Stretch;
-use super::{Raw, raw};
+use crate::base::{Raw, raw};
 use crate::model::{Entry, Expiry, Result, Row, TableId};
 use redb::{ReadableTable, WriteTransaction};
 use std::ops::Bound;
@@ -11,7 +11,7 @@ use std::ops::Bound;
 /// After a stretch that is not dense, up to this many rows are inserted before the next try.
 const MAX_UNTRIED_ROWS: usize = 512;
 
-pub(super) struct MainTable<'a> {
+pub(crate) struct MainTable<'a> {
     rows: Writer<'a>,
     ledger: Ledger<'a>,
     now_us: u64,

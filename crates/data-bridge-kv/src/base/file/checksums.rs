@@ -4,13 +4,13 @@ use kv_wal::fs::File;
 use parking_lot::Mutex;
 use std::io;
 
-pub(super) const PAGE_BYTES: usize = 4096;
-pub(super) const GROUP_PAGES: u64 = PAGE_BYTES as u64 / 4;
+pub(crate) const PAGE_BYTES: usize = 4096;
+pub(crate) const GROUP_PAGES: u64 = PAGE_BYTES as u64 / 4;
 /// Sums may take one part in this many of a base's cache.
-pub(super) const SHARE_OF_CACHE: usize = 8;
+pub(crate) const SHARE_OF_CACHE: usize = 8;
 
 /// Where a group's page of sums is.
-pub(super) fn file_offset(group: u64) -> u64 {
+pub(crate) fn file_offset(group: u64) -> u64 {
     group * (GROUP_PAGES + 1) * PAGE_BYTES as u64
 }
 
@@ -33,7 +33,7 @@ impl SumPage {
 
 /// Direct-mapped: a group has one slot that it can be in.
 #[derive(Debug)]
-pub(super) struct Sums(Vec<Mutex<Option<Box<SumPage>>>>);
+pub(crate) struct Sums(Vec<Mutex<Option<Box<SumPage>>>>);
 
 impl Sums {
     pub fn new(capacity_bytes: usize) -> Sums {

@@ -4,9 +4,9 @@
 //! commit can reach, and syncs new pages before the header that reaches them, so their sums are
 //! durable by then too. Its header is rewritten in place, and has its sum in the same sector.
 
-use super::BaseFile;
-use super::gather::{self, Gather};
-use super::sums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
+use super::checksums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
+use super::coalesce::{self, Gather};
+use crate::base::BaseFile;
 use crate::model::Error;
 use kv_wal::fs::File;
 use parking_lot::{Mutex, RwLock};
@@ -19,13 +19,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: u64 = PAGE_BYTES as u64;
-pub(super) const HEADER_BYTES: usize = 320;
-pub(super) const SLOT_BYTES: usize = 128;
-pub(super) const FIRST_SLOT: usize = HEADER_BYTES - 2 * SLOT_BYTES;
+pub(crate) const HEADER_BYTES: usize = 320;
+pub(crate) const SLOT_BYTES: usize = 128;
+pub(crate) const FIRST_SLOT: usize = HEADER_BYTES - 2 * SLOT_BYTES;
 const REDB_FORMAT: u8 = 3;
 
 #[derive(Debug)]
-pub(super) struct Pages {
+pub(crate) struct Pages {
     /// `None` once closed: a reader that lingers must not hold the descriptor.
     file: RwLock<Option<Arc<dyn File>>>,
     path: PathBuf,
@@ -37,19 +37,19 @@ pub(super) struct Pages {
 
 /// The pages that have been written since the header. After a commit, redb changes its own lists
 /// once more without a header, so it may need these though nothing on the disk reaches them.
-pub(super) type RecentPages = Arc<Mutex<Vec<Range<u64>>>>;
+pub(crate) type RecentPages = Arc<Mutex<Vec<Range<u64>>>>;
 
-pub(super) fn file_offset(page: u64) -> u64 {
-    sums::file_offset(page / GROUP_PAGES) + (1 + page % GROUP_PAGES) * PAGE
+pub(crate) fn file_offset(page: u64) -> u64 {
+    checksums::file_offset(page / GROUP_PAGES) + (1 + page % GROUP_PAGES) * PAGE
 }
 
 /// How many of redb's pages a file of this size holds.
-pub(super) fn count(file_bytes: u64) -> u64 {
+pub(crate) fn count(file_bytes: u64) -> u64 {
     let pages = file_bytes / PAGE;
     pages - pages.div_ceil(GROUP_PAGES + 1)
 }
 
-pub(super) fn page_sum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
+pub(crate) fn page_sum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
     let seed = (salt.wrapping_add(page).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
     let mut hasher = crc32fast::Hasher::new_with_initial(seed);
     hasher.update(bytes);
@@ -57,7 +57,7 @@ pub(super) fn page_sum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
 }
 
 /// Splits a span of whole pages where sums interrupt it: each part's first page, and its bytes.
-pub(super) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
+pub(crate) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
     if !offset.is_multiple_of(PAGE) || !bytes.is_multiple_of(PAGE_BYTES) {
         return Err(io::Error::other("redb asked for part of a page"));
     }
@@ -70,7 +70,7 @@ pub(super) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item 
 }
 
 /// Each of the header's two commits starts with the version of redb's file format.
-pub(super) fn check_format(header: &[u8], path: &Path) -> crate::model::Result<()> {
+pub(crate) fn check_format(header: &[u8], path: &Path) -> crate::model::Result<()> {
     let version = header[FIRST_SLOT].max(header[FIRST_SLOT + SLOT_BYTES]);
     if version > REDB_FORMAT { Err(Error::newer_base(path, version)) } else { Ok(()) }
 }
@@ -85,8 +85,9 @@ fn stated_count(header: &[u8; HEADER_BYTES]) -> u64 {
 
 impl Pages {
     pub fn new(file: Arc<dyn File>, place: &BaseFile, cache_bytes: usize) -> Pages {
-        let sums = Sums::new(cache_bytes / sums::SHARE_OF_CACHE);
-        let file: Arc<dyn File> = Arc::new(Gather::new(file, cache_bytes / gather::SHARE_OF_CACHE));
+        let sums = Sums::new(cache_bytes / checksums::SHARE_OF_CACHE);
+        let file: Arc<dyn File> =
+            Arc::new(Gather::new(file, cache_bytes / coalesce::SHARE_OF_CACHE));
         let (file, broken) = (RwLock::new(Some(file)), Arc::default());
         Pages {
             file,

@@ -6,8 +6,8 @@
 //! change of four bytes that would explain it; and the hash tells whether any of those is true.
 
 use super::node::{Node, Pointer, Tree, Widths};
-use crate::base::pages::{self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_sum};
-use crate::base::sums::{PAGE_BYTES, Sums};
+use crate::base::file::checksums::{PAGE_BYTES, Sums};
+use crate::base::file::pages::{self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_sum};
 use crate::model::{Error, Result};
 use kv_wal::envelope::Fields;
 use kv_wal::fs::File;

@@ -3,36 +3,36 @@
 //! A row's value is the user's value and a zero byte or, if it expires, the value, the expiry
 //! (`u64`) and a one.
 
-use super::{At, Raw, malformed};
+use crate::base::{At, Raw, malformed};
 use crate::model::{Entry, Expiry, Row, Source, TableId, limits};
 use redb::{ReadableTable, TableDefinition};
 use std::ops::Bound;
 use std::path::Path;
 
-pub(super) type Bytes = &'static [u8];
-pub(super) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
-pub(super) type Writer<'txn> = redb::Table<'txn, Bytes, Bytes>;
+pub(crate) type Bytes = &'static [u8];
+pub(crate) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
+pub(crate) type Writer<'txn> = redb::Table<'txn, Bytes, Bytes>;
 
-pub(super) fn table(name: &str) -> TableDefinition<'_, Bytes, Bytes> {
+pub(crate) fn table(name: &str) -> TableDefinition<'_, Bytes, Bytes> {
     TableDefinition::new(name)
 }
 
 /// Holds a family's rows.
-pub(super) fn main_name(id: TableId) -> String {
+pub(crate) fn main_name(id: TableId) -> String {
     format!("t{}", id.0)
 }
 
 /// Holds the expiry (big-endian) and key of each main row that expires, with empty values.
-pub(super) fn expiry_name(id: TableId) -> String {
+pub(crate) fn expiry_name(id: TableId) -> String {
     format!("x{}", id.0)
 }
 
 /// Holds one checkpoint's rows, deletions too, until they are merged into the main table.
-pub(super) fn run_name(id: TableId, number: u64) -> String {
+pub(crate) fn run_name(id: TableId, number: u64) -> String {
     format!("r{}.{number}", id.0)
 }
 
-pub(super) fn encode<'a>(row: Row<'_>, out: &'a mut Vec<u8>) -> &'a [u8] {
+pub(crate) fn encode<'a>(row: Row<'_>, out: &'a mut Vec<u8>) -> &'a [u8] {
     out.clear();
     out.reserve(row.value.len() + 9);
     out.extend_from_slice(row.value);
@@ -43,7 +43,7 @@ pub(super) fn encode<'a>(row: Row<'_>, out: &'a mut Vec<u8>) -> &'a [u8] {
     out
 }
 
-pub(super) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
+pub(crate) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
     let row = match stored.split_last() {
         Some((0, value)) => Some(Row::lasting(key, value)),
         Some((1, rest)) => rest.split_last_chunk().map(|(value, expiry)| Row {
@@ -56,12 +56,12 @@ pub(super) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
     row.filter(|_| key.len() <= limits::MAX_KEY_BYTES).ok_or_else(|| malformed("a row"))
 }
 
-pub(super) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
+pub(crate) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
     decode(key, stored).map(Entry::new)
 }
 
 /// The entries of a table within a commit, in key order.
-pub(super) fn source<'a>(
+pub(crate) fn source<'a>(
     table: &'a Writer<'_>,
     bounds: (Bound<&[u8]>, Bound<&[u8]>),
     path: &'a Path,
@@ -72,11 +72,11 @@ pub(super) fn source<'a>(
     })))
 }
 
-pub(super) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {
+pub(crate) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {
     [&expiry.0.to_be_bytes(), key].concat()
 }
 
-pub(super) fn split_expiry_key(stored: &[u8]) -> Raw<(Expiry, &[u8])> {
+pub(crate) fn split_expiry_key(stored: &[u8]) -> Raw<(Expiry, &[u8])> {
     let (expiry, key) = stored.split_first_chunk().ok_or_else(|| malformed("an expiry row"))?;
     Ok((Expiry(u64::from_be_bytes(*expiry)), key))
 }
