@@ -1,9 +1,10 @@
-//! One commit of the base, as readers see it.
+//! One commit of the base, as readers see it. It never changes, so reading takes no lock.
 
+use super::error::{At, Raw};
+use super::handle::Handle;
 use super::table::bloom;
 use super::table::rows::{self, Reader};
 use super::table::state::{TableState, Tables};
-use super::{At, Handle, Raw};
 use crate::model::{Bounds, Direction, Entry, Expiry, Merge, Result, Seq, Source, TableId};
 use ahash::AHashMap;
 use redb::{ReadTransaction, ReadableTable};
@@ -11,14 +12,14 @@ use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-struct Table {
+struct OpenTable {
     state: Arc<TableState>,
     /// The runs, newest first, and then the main table. Opened on first use, and then kept.
     layers: OnceLock<Vec<Reader>>,
 }
 
 pub(crate) struct Header {
-    tables: AHashMap<TableId, Table>,
+    tables: AHashMap<TableId, OpenTable>,
     transaction: ReadTransaction,
     handle: Arc<Handle>,
     /// Tells the base that this commit's pages are still read.
@@ -34,37 +35,36 @@ pub(crate) struct Header {
 impl Header {
     pub(super) fn new(
         handle: Arc<Handle>,
-        transaction: ReadTransaction,
         position: Seq,
         states: Arc<Tables>,
         commit: Arc<()>,
-    ) -> Header {
+    ) -> Result<Header> {
         let table =
-            |state: &Arc<TableState>| Table { state: state.clone(), layers: OnceLock::new() };
-        Header {
+            |state: &Arc<TableState>| OpenTable { state: state.clone(), layers: OnceLock::new() };
+        Ok(Header {
             tables: states.iter().map(|(id, state)| (*id, table(state))).collect(),
             first_expiry: states.values().map(|s| s.first_expiry).min().unwrap_or(Expiry::NEVER),
             has_runs: states.values().any(|state| state.has_runs()),
             run_rows: states.values().map(|state| state.run_rows()).sum(),
-            transaction,
+            transaction: handle.read()?,
             handle,
             _commit: commit,
             position,
             states,
-        }
+        })
     }
 
-    /// If not, the table reads as empty, without I/O.
+    /// Whether the base holds the table. One that it does not hold reads as empty, without I/O.
     pub fn has(&self, id: TableId) -> bool {
         self.tables.contains_key(&id)
     }
 
-    /// Whether the base has been poisoned or closed since.
+    /// Whether the base has been poisoned or closed since this commit.
     pub fn is_stale(&self) -> bool {
         self.handle.broken.load(Ordering::Acquire)
     }
 
-    fn layers<'a>(&self, id: TableId, table: &'a Table) -> Raw<&'a [Reader]> {
+    fn layers<'a>(&self, id: TableId, table: &'a OpenTable) -> Raw<&'a [Reader]> {
         if let Some(layers) = table.layers.get() {
             return Ok(layers);
         }

@@ -2,10 +2,11 @@
 //!
 //! The list of tables and the position are written last, so a base that was not finished has none.
 
-use super::table::main::MainTable;
-use super::table::rows;
-use super::table::state::{META, POSITION_KEY, Tables};
-use super::{At, Base, BaseFile, Raw, commit};
+use super::error::At;
+use super::file::BaseFile;
+use super::handle::Handle;
+use super::table::runs::TableEdit;
+use super::table::state::{self, Tables};
 use crate::model::{Entry, Result, Seq, TableId};
 use redb::{CompactionMode, WriteTransaction};
 use std::sync::Arc;
@@ -14,24 +15,24 @@ use std::sync::Arc;
 const COMMIT_BYTES: usize = 64 << 20;
 
 pub(crate) struct Loader {
-    /// Declared before the base, so that it ends first.
+    /// Declared before the handle, so that it ends first.
     transaction: Option<WriteTransaction>,
-    base: Base,
+    handle: Handle,
     tables: Tables,
     uncommitted_bytes: usize,
 }
 
 impl Loader {
     pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Loader> {
-        let base = Base::create(file, cache_bytes)?;
-        Ok(Loader { transaction: None, base, tables: Tables::new(), uncommitted_bytes: 0 })
+        let (handle, _) = Handle::create(&file, cache_bytes)?;
+        Ok(Loader { transaction: None, handle, tables: Tables::new(), uncommitted_bytes: 0 })
     }
 
     fn take_transaction(&mut self) -> Result<WriteTransaction> {
-        self.transaction.take().map_or_else(|| self.base.handle.write(), Ok)
+        self.transaction.take().map_or_else(|| self.handle.write(), Ok)
     }
 
-    /// Applies entries that come in key order. One that is not live removes its key.
+    /// Applies entries that come in key order. An entry that is not live removes its key.
     pub fn apply(
         &mut self,
         id: TableId,
@@ -47,13 +48,13 @@ impl Loader {
                 *bytes += entry.bytes.len() + size_of::<Entry>();
                 Some(Ok(entry))
             });
-            MainTable::open(&transaction, id, Arc::make_mut(state), now_us)
-                .and_then(|mut main| main.apply(share).and_then(|()| main.finish()))
-                .at(&self.base.handle.path)?;
+            let (path, state) = (&*self.handle.path, Arc::make_mut(state));
+            let mut table = TableEdit { transaction: &transaction, path, id, state, now_us };
+            table.update_main(|main| main.apply(share)).at(path)?;
             if self.uncommitted_bytes < COMMIT_BYTES {
                 self.transaction = Some(transaction);
             } else {
-                transaction.commit().at(&self.base.handle.path)?;
+                transaction.commit().at(&self.handle.path)?;
                 self.uncommitted_bytes = 0;
             }
         }
@@ -75,34 +76,26 @@ impl Loader {
     pub fn drop_table(&mut self, id: TableId) -> Result<()> {
         let Some(state) = self.tables.remove(&id) else { return Ok(()) };
         let transaction = self.take_transaction()?;
-        commit::drop_table(self.transaction.insert(transaction), id, &state)
-            .at(&self.base.handle.path)
+        state.delete_trees(self.transaction.insert(transaction), id).at(&self.handle.path)
     }
 
     /// Makes the file durable, as of the log record `position`, and closes it. The caller syncs
     /// the directory.
     pub fn finish(mut self, position: Seq) -> Result<()> {
         let transaction = self.take_transaction()?;
-        let commit = || -> Raw<()> {
-            let mut meta = transaction.open_table(rows::table(META))?;
-            for (id, state) in &self.tables {
-                meta.insert(&id.0.to_be_bytes()[..], &*state.encode())?;
-            }
-            meta.insert(POSITION_KEY, &position.0.to_le_bytes()[..])?;
-            drop(meta);
-            Ok(transaction.commit()?)
-        };
-        commit().at(&self.base.handle.path)?;
-        // redb fills the end of a file that has grown before its middle.
-        if let Some(database) = &mut *self.base.handle.database.lock() {
-            database.compact(CompactionMode::Balanced).at(&self.base.handle.path)?;
+        let states = self.tables.iter().map(|(id, state)| (*id, Some(&**state)));
+        state::store(&transaction, states, Some(position)).at(&self.handle.path)?;
+        transaction.commit().at(&self.handle.path)?;
+        // redb fills a grown file from its end, which leaves a gap that compacting closes.
+        if let Some(database) = &mut *self.handle.database.lock() {
+            database.compact(CompactionMode::Balanced).at(&self.handle.path)?;
         }
-        self.base.close()
+        self.handle.close()
     }
 }
 
 impl std::fmt::Debug for Loader {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Loader").field(&self.base.handle.path).finish()
+        f.debug_tuple("Loader").field(&self.handle.path).finish()
     }
 }

@@ -14,26 +14,20 @@ use std::sync::Arc;
 pub(crate) const SHARE_OF_CACHE: usize = 8;
 const MAX_WRITE_BYTES: usize = 512 << 10;
 
-/// By offset.
-type Held = BTreeMap<u64, Box<[u8]>>;
-
 #[derive(Debug)]
-pub(crate) struct Gather {
+pub(crate) struct Coalescer {
     file: Arc<dyn File>,
-    /// Taken before `held`, to change it. A flush keeps it throughout, while readers go on.
+    /// Whoever changes `held` takes this first. A flush holds it throughout, so readers can go on.
     changing: Mutex<()>,
-    held: RwLock<Held>,
+    /// The pages that are not written yet, by offset.
+    held: RwLock<BTreeMap<u64, Box<[u8]>>>,
     max_pages: usize,
 }
 
-impl Gather {
-    pub fn new(file: Arc<dyn File>, capacity_bytes: usize) -> Gather {
-        Gather {
-            file,
-            changing: Mutex::default(),
-            held: RwLock::default(),
-            max_pages: capacity_bytes / PAGE_BYTES,
-        }
+impl Coalescer {
+    pub fn new(file: Arc<dyn File>, capacity_bytes: usize) -> Coalescer {
+        let max_pages = capacity_bytes / PAGE_BYTES;
+        Coalescer { file, changing: Mutex::default(), held: RwLock::default(), max_pages }
     }
 
     fn flush(&self) -> io::Result<()> {
@@ -58,7 +52,7 @@ impl Gather {
     }
 }
 
-impl File for Gather {
+impl File for Coalescer {
     fn write_at(&self, offset: u64, data: &[u8]) -> io::Result<()> {
         let (pages, rest) = data.as_chunks::<PAGE_BYTES>();
         let aligned = rest.is_empty() && offset.is_multiple_of(PAGE_BYTES as u64);

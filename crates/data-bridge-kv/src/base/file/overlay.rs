@@ -1,15 +1,13 @@
 //! A file whose changes stay in memory. redb writes even to open a database, and this lets it
 //! read one that must not, or cannot, be written.
 
-use super::checksums::PAGE_BYTES;
+use super::checksums::{PAGE, PAGE_BYTES};
 use kv_wal::fs::File;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-
-const PAGE: u64 = PAGE_BYTES as u64;
 
 #[derive(Debug)]
 struct Changes {

@@ -1,12 +1,12 @@
-//! The file under redb, with a checksum on every page: redb's own reads verify none.
+//! redb's storage backend, which checks every page that is read, since redb's own reads do not.
 //!
-//! Each 1,024 of redb's pages follow one page of their sums. redb never overwrites a page that a
-//! commit can reach, and syncs new pages before the header that reaches them, so their sums are
-//! durable by then too. Its header is rewritten in place, and has its sum in the same sector.
+//! Each 1,024 of redb's pages follow one page of their checksums. redb never overwrites a page that
+//! a commit can reach, and it syncs new pages before the header that reaches them, so their
+//! checksums are durable by then too. Its header is rewritten in place, and so has its checksum in
+//! the same sector.
 
-use super::checksums::{self, GROUP_PAGES, PAGE_BYTES, Sums};
-use super::coalesce::{self, Gather};
-use crate::base::BaseFile;
+use super::checksums::{self, Checksums, GROUP_PAGES, PAGE, PAGE_BYTES};
+use super::coalesce::{self, Coalescer};
 use crate::model::Error;
 use kv_wal::fs::File;
 use parking_lot::{Mutex, RwLock};
@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const PAGE: u64 = PAGE_BYTES as u64;
 pub(crate) const HEADER_BYTES: usize = 320;
 pub(crate) const SLOT_BYTES: usize = 128;
 pub(crate) const FIRST_SLOT: usize = HEADER_BYTES - 2 * SLOT_BYTES;
@@ -28,9 +27,9 @@ const REDB_FORMAT: u8 = 3;
 pub(crate) struct Pages {
     /// `None` once closed: a reader that lingers must not hold the descriptor.
     file: RwLock<Option<Arc<dyn File>>>,
-    path: PathBuf,
+    pub path: PathBuf,
     salt: u64,
-    sums: Sums,
+    sums: Checksums,
     pub broken: Arc<AtomicBool>,
     pub recent: RecentPages,
 }
@@ -49,14 +48,14 @@ pub(crate) fn count(file_bytes: u64) -> u64 {
     pages - pages.div_ceil(GROUP_PAGES + 1)
 }
 
-pub(crate) fn page_sum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
+pub(crate) fn page_checksum(salt: u64, page: u64, bytes: &[u8]) -> u32 {
     let seed = (salt.wrapping_add(page).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
     let mut hasher = crc32fast::Hasher::new_with_initial(seed);
     hasher.update(bytes);
     hasher.finalize()
 }
 
-/// Splits a span of whole pages where sums interrupt it: each part's first page, and its bytes.
+/// Splits a span where pages of checksums interrupt it. Gives each part's first page and length.
 pub(crate) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item = (u64, usize)>> {
     if !offset.is_multiple_of(PAGE) || !bytes.is_multiple_of(PAGE_BYTES) {
         return Err(io::Error::other("redb asked for part of a page"));
@@ -67,6 +66,13 @@ pub(crate) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item 
         page = end.min((first / GROUP_PAGES + 1) * GROUP_PAGES);
         (first < end).then_some((first, (page - first) as usize * PAGE_BYTES))
     }))
+}
+
+/// Gives the space of these pages back to the file system.
+pub(crate) fn punch(file: &dyn File, pages: Range<u64>) -> io::Result<()> {
+    parts(pages.start * PAGE, ((pages.end - pages.start) * PAGE) as usize)?.try_for_each(
+        |(first, bytes)| file.punch(file_offset(first)..file_offset(first) + bytes as u64),
+    )
 }
 
 /// Each of the header's two commits starts with the version of redb's file format.
@@ -84,23 +90,12 @@ fn stated_count(header: &[u8; HEADER_BYTES]) -> u64 {
 }
 
 impl Pages {
-    pub fn new(file: Arc<dyn File>, place: &BaseFile, cache_bytes: usize) -> Pages {
-        let sums = Sums::new(cache_bytes / checksums::SHARE_OF_CACHE);
+    pub fn new(file: Arc<dyn File>, path: &Path, salt: u64, cache_bytes: usize) -> Pages {
+        let sums = Checksums::new(cache_bytes / checksums::SHARE_OF_CACHE);
         let file: Arc<dyn File> =
-            Arc::new(Gather::new(file, cache_bytes / coalesce::SHARE_OF_CACHE));
+            Arc::new(Coalescer::new(file, cache_bytes / coalesce::SHARE_OF_CACHE));
         let (file, broken) = (RwLock::new(Some(file)), Arc::default());
-        Pages {
-            file,
-            path: place.path.clone(),
-            salt: place.salt,
-            sums,
-            broken,
-            recent: Arc::default(),
-        }
-    }
-
-    fn sum(&self, page: u64, bytes: &[u8]) -> u32 {
-        page_sum(self.salt, page, bytes)
+        Pages { file, path: path.to_owned(), salt, sums, broken, recent: Arc::default() }
     }
 
     fn note_written(&self, pages: Range<u64>) {
@@ -131,16 +126,16 @@ impl Pages {
     }
 
     fn check(&self, page: u64, bytes: &[u8], expected: u32) -> io::Result<()> {
-        if self.sum(page, bytes) == expected {
+        if page_checksum(self.salt, page, bytes) == expected {
             return Ok(());
         }
         let reason = format!("the page at byte {} fails its checksum", file_offset(page));
         Err(io::Error::other(Error::corrupt(&self.path, reason)))
     }
 
-    /// Refuses a newer format, which redb would call damage. And after a crash redb takes the
-    /// file's length on trust, and panics if pages in use are gone. It syncs a new length before
-    /// any header states it, so a shorter file is damage.
+    /// Refuses a newer format, which redb would call damage, and a file that is too short, on which
+    /// redb would panic. redb syncs a new length before any header states it, so a file shorter
+    /// than its header states is damaged.
     pub fn check_header(&self) -> Result<(), BackendError> {
         self.with_file("open", |file| {
             let mut header = [0; HEADER_BYTES];
@@ -149,7 +144,7 @@ impl Pages {
             match count(file.size()?).cmp(&stated_count(&header)) {
                 cmp::Ordering::Less => Err(io::ErrorKind::UnexpectedEof.into()),
                 cmp::Ordering::Equal => Ok(()),
-                // A killed process grew it, and the next header will state that length.
+                // A killed process grew it. The length must be durable before a header states it.
                 cmp::Ordering::Greater => file.sync(),
             }
         })
@@ -189,7 +184,7 @@ impl redb::StorageBackend for Pages {
     fn write(&self, offset: u64, mut data: &[u8]) -> Result<(), BackendError> {
         self.with_file("write", |file| {
             if offset == 0 && data.len() == HEADER_BYTES {
-                let sum = self.sum(0, data).to_le_bytes();
+                let sum = page_checksum(self.salt, 0, data).to_le_bytes();
                 *self.recent.lock() = Vec::new();
                 return file.write_at(file_offset(0), &[data, &sum].concat());
             }
@@ -198,7 +193,7 @@ impl redb::StorageBackend for Pages {
                 let part = data.split_off(..bytes).unwrap_or_default();
                 file.write_at(file_offset(first), part)?;
                 for (page, bytes) in (first..).zip(part.chunks(PAGE_BYTES)) {
-                    self.sums.set(file, page, self.sum(page, bytes))?;
+                    self.sums.set(file, page, page_checksum(self.salt, page, bytes))?;
                 }
             }
             Ok(())

@@ -1,22 +1,22 @@
 //! One tree of a table, checked row by row: its main rows, a run, or its index of expiries.
 
 use super::node::Tree;
-use super::reader::Source;
-use super::walk::{Step, Walk};
+use super::reader::NodeReader;
+use super::walk::{Visit, Walk};
 use crate::model::Bounds;
 use std::ops::Bound;
 
-/// One damaged page of sums fails a thousand others, and a report need not name each.
+/// One damaged page of checksums fails a thousand others, and a report need not name each.
 const MAX_FAULTS: usize = 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Layer {
     pub tree: Tree,
-    /// In key order, and apart.
+    /// The ranges that cannot be read, in key order and without overlap.
     pub lost: Vec<Bounds>,
     pub rows: u64,
     pub healed_rows: u64,
-    /// Each with the keys that it touches.
+    /// What is wrong, each with the keys that it touches.
     pub faults: Vec<(String, Bounds)>,
 }
 
@@ -33,16 +33,16 @@ impl Layer {
 
     /// Gives `visit` each row that can be read; it says whether the row is well formed.
     pub fn check(
-        source: &Source,
+        reader: &NodeReader,
         tree: Tree,
         mut visit: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> Layer {
         let mut layer = Layer { tree, ..Layer::default() };
-        for step in Walk::new(source, tree) {
-            match step {
-                Step::Mended(fault, keys) => layer.note(fault, keys),
-                Step::Lost(fault, keys) => layer.lose(fault, keys),
-                Step::Leaf(leaf, keys, healed) => {
+        for found in Walk::new(reader, tree) {
+            match found {
+                Visit::Mended(fault, keys) => layer.note(fault, keys),
+                Visit::Lost(fault, keys) => layer.lose(fault, keys),
+                Visit::Leaf(leaf, keys, healed) => {
                     if leaf.rows().all(|(key, value)| visit(key, value)) {
                         layer.rows += leaf.rows().len() as u64;
                         layer.healed_rows += u64::from(healed) * leaf.rows().len() as u64;

@@ -2,10 +2,10 @@
 
 use super::layer::Layer;
 use super::node::{Node, Pointer, Tree};
-use super::reader::Source;
-use super::walk::{Step, Walk};
+use super::reader::NodeReader;
+use super::walk::{Visit, Walk};
 use crate::base::table::rows;
-use crate::base::table::state::{META, POSITION_KEY, TableState};
+use crate::base::table::state::{self, META, POSITION_KEY, Tables};
 use crate::model::{Bounds, Seq, TableId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,15 +14,15 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(super) struct Lists {
     pub trees: BTreeMap<Vec<u8>, Tree>,
     pub lost_names: Vec<Bounds>,
-    pub states: BTreeMap<TableId, TableState>,
+    pub states: Tables,
     pub lost_states: bool,
     pub position: Option<Seq>,
     pub faults: Vec<String>,
 }
 
-pub(super) fn list_trees(source: &Source, list: Tree) -> (BTreeMap<Vec<u8>, Tree>, Layer) {
+pub(super) fn list_trees(reader: &NodeReader, list: Tree) -> (BTreeMap<Vec<u8>, Tree>, Layer) {
     let mut trees = BTreeMap::new();
-    let layer = Layer::check(source, list, |name, definition| {
+    let layer = Layer::check(reader, list, |name, definition| {
         Tree::listed(definition).map(|tree| trees.insert(name.to_vec(), tree)).is_some()
     });
     (trees, layer)
@@ -37,13 +37,13 @@ impl Lists {
         Lists { lost_names: vec![Bounds::ALL], lost_states: true, ..Lists::default() }
     }
 
-    pub fn read(source: &Source, list: Tree) -> Lists {
-        let (mut trees, names) = list_trees(source, list);
+    pub fn read(reader: &NodeReader, list: Tree) -> Lists {
+        let (mut trees, names) = list_trees(reader, list);
         // None of our trees has a fixed width, and one that claimed it would escape the check of its order.
         trees.values_mut().for_each(|tree| tree.widths = [None; 2]);
         let mut lists = Lists { trees, lost_names: names.lost.clone(), ..Lists::default() };
         let states = match lists.trees.get(META.as_bytes()) {
-            Some(&meta) => Layer::check(source, meta, |key, value| lists.add(key, value).is_some()),
+            Some(&meta) => Layer::check(reader, meta, |key, value| lists.add(key, value)),
             None if names.has_lost(META.as_bytes()) => Layer::gone(),
             None => {
                 lists.position = Some(Seq(0));
@@ -55,37 +55,31 @@ impl Lists {
         lists
     }
 
-    fn add(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
-        if key == POSITION_KEY {
-            self.position = Some(Seq(u64::from_le_bytes(value.try_into().ok()?)));
-        } else {
-            let id = TableId(u64::from_be_bytes(key.try_into().ok()?));
-            self.states.insert(id, TableState::decode(value)?);
-        }
-        Some(())
+    fn add(&mut self, key: &[u8], value: &[u8]) -> bool {
+        state::read_row(key, value, &mut self.position, &mut self.states).is_some()
     }
 
-    /// With the way to the last commit lost, looks through the file for a list of trees that the
+    /// For when nothing leads to the last commit. Searches the file for a list of trees that the
     /// log can bring up to date: one whose position is `least` or later.
-    pub fn search(source: &Source, least: Seq) -> Option<Lists> {
+    pub fn search(reader: &NodeReader, least: Seq) -> Option<Lists> {
         let found =
-            roots(source, |key| key == META.as_bytes()).map(|list| Lists::read(source, list));
+            roots(reader, |key| key == META.as_bytes()).map(|list| Lists::read(reader, list));
         let usable = |lists: &Lists| !lists.lost_states && lists.position >= Some(least);
         // What was found may be only the first page of a longer list.
         let lost_names = vec![Bounds::ALL];
         Some(Lists { lost_names, ..found.filter(usable).max_by_key(|lists| lists.position)? })
     }
 
-    /// With the way to our list lost, looks through the file for one at exactly this position.
+    /// For when nothing leads to our list of tables. Searches the file for one at this position.
     /// Only a commit that moves the position adds runs, so any such list names them all.
-    pub fn search_states(&mut self, source: &Source, position: Seq) {
+    pub fn search_states(&mut self, reader: &NodeReader, position: Seq) {
         let first_row = (POSITION_KEY, &position.0.to_le_bytes()[..]);
-        let starts_right = |tree: &Tree| match Walk::new(source, *tree).next() {
-            Some(Step::Leaf(leaf, ..)) => leaf.rows().next() == Some(first_row),
+        let starts_right = |tree: &Tree| match Walk::new(reader, *tree).next() {
+            Some(Visit::Leaf(leaf, ..)) => leaf.rows().next() == Some(first_row),
             _ => false,
         };
-        for tree in roots(source, |key| key.len() <= size_of::<TableId>()).filter(starts_right) {
-            Layer::check(source, tree, |key, value| self.add(key, value).is_some());
+        for tree in roots(reader, |key| key.len() <= size_of::<TableId>()).filter(starts_right) {
+            Layer::check(reader, tree, |key, value| self.add(key, value));
         }
     }
 
@@ -104,15 +98,15 @@ impl Lists {
 
 /// Every intact page, current or free, whose first key is `wanted`, as the root of a tree.
 fn roots<'a>(
-    source: &'a Source,
+    reader: &'a NodeReader,
     wanted: impl Fn(&[u8]) -> bool + 'a,
 ) -> impl Iterator<Item = Tree> + 'a {
-    (1..source.pages).filter_map(move |first_page| {
-        let bytes = source.read(first_page, 1);
+    (1..reader.pages).filter_map(move |first_page| {
+        let bytes = reader.read(first_page, 1);
         let node = Node::decode(&bytes, [None; 2])?;
         let root = Some(Pointer { first_page, pages: 1, checksum: node.checksum });
         (wanted(&bytes[node.keys.first()?.clone()])
-            && source.failing(first_page, &bytes).is_empty())
+            && reader.failing(first_page, &bytes).is_empty())
         .then_some(Tree { root, ..Tree::default() })
     })
 }

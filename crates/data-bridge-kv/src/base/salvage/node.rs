@@ -10,7 +10,7 @@ const REGION_PAGES: u64 = 1 << 20;
 /// The largest value, with its key, takes a node of 128 MiB.
 const MAX_ORDER: u64 = 16;
 
-/// Of a tree's keys and values, where all have the same.
+/// The widths of a tree's keys and of its values, where those are fixed.
 pub(super) type Widths = [Option<usize>; 2];
 
 /// Where a node is, and what it must hash to.
@@ -46,7 +46,7 @@ impl Tree {
         Some(Tree { root, rows, widths: [None; 2] })
     }
 
-    /// From a value in redb's list of tables.
+    /// Decodes a value in redb's list of tables.
     pub fn listed(definition: &[u8]) -> Option<Tree> {
         let mut fields = Fields(definition);
         let [.., present] = fields.array::<10>()?;

@@ -1,13 +1,16 @@
 //! Reads nodes from a file that may be damaged, and mends what two checksums together can.
 //!
-//! Each node is covered twice: by the sums of its pages, and by the 128-bit hash in its parent.
-//! The hash alone decides whether a node is right, so a damaged sum loses nothing. Where a page
-//! fails its sum, the difference between the two sums gives, for each place in the page, the one
-//! change of four bytes that would explain it; and the hash tells whether any of those is true.
+//! Each node is covered twice: by the CRC-32 of each of its pages, and by the 128-bit hash in its
+//! parent. The hash alone decides whether a node is right, so a damaged CRC loses nothing. Where a
+//! page fails its CRC, the difference between the stored and the computed CRC gives, for each place
+//! in the page, the one change of four bytes that would explain it. The hash then tells whether any
+//! of those changes is the true one.
 
 use super::node::{Node, Pointer, Tree, Widths};
-use crate::base::file::checksums::{PAGE_BYTES, Sums};
-use crate::base::file::pages::{self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_sum};
+use crate::base::file::checksums::{Checksums, PAGE_BYTES};
+use crate::base::file::pages::{
+    self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_checksum,
+};
 use crate::model::{Error, Result};
 use kv_wal::envelope::Fields;
 use kv_wal::fs::File;
@@ -20,16 +23,16 @@ use xxhash_rust::xxh3::xxh3_128;
 const POLYNOMIAL: u32 = 0xEDB8_8320;
 /// Each candidate hashes the whole node, so in a larger one only changes of one byte are tried.
 const MAX_BURST_NODE_BYTES: usize = 64 << 10;
-/// Its lowest bit says which slot is current.
+/// The byte of the header whose lowest bit says which slot is current.
 const FLAGS: usize = 9;
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct NodeReader {
     file: Arc<dyn File>,
     pub path: PathBuf,
-    /// Without it, the sums of pages cannot be checked.
+    /// Without it, the checksums of pages cannot be checked.
     salt: Option<u64>,
-    sums: Sums,
+    sums: Checksums,
     pub pages: u64,
 }
 
@@ -56,11 +59,8 @@ impl Roots {
         let tables = Tree::rooted(&mut fields, has_tables != 0)?;
         let system = Tree::rooted(&mut fields, has_system != 0)?;
         let commit = fields.bytes(32).and_then(|_| fields.u64())?;
-        (xxh3_128(covered) == u128::from_le_bytes(*checksum)).then_some(Roots {
-            tables,
-            system,
-            commit,
-        })
+        let is_intact = xxh3_128(covered) == u128::from_le_bytes(*checksum);
+        is_intact.then_some(Roots { tables, system, commit })
     }
 }
 
@@ -89,19 +89,25 @@ fn mend<T>(
     None
 }
 
-impl Source {
-    pub fn new(file: Arc<dyn File>, path: PathBuf, salt: Option<u64>) -> Result<Source> {
+impl NodeReader {
+    pub fn new(file: Arc<dyn File>, path: PathBuf, salt: Option<u64>) -> Result<NodeReader> {
         let pages = pages::count(file.size().map_err(Error::io("measure", &path))?);
-        Ok(Source { file, path, salt, sums: Sums::new(1 << 20), pages })
+        Ok(NodeReader { file, path, salt, sums: Checksums::new(1 << 20), pages })
+    }
+
+    /// redb's header, and the checksum that is stored after it.
+    fn header(&self) -> ([u8; HEADER_BYTES], u32) {
+        let mut stored = [0; HEADER_BYTES + 4];
+        read_what_is_there(&*self.file, file_offset(0), &mut stored);
+        let [header @ .., a, b, c, d] = stored;
+        (header, u32::from_le_bytes([a, b, c, d]))
     }
 
     /// Fails if the header is intact and of a newer format, in which nothing here would be right.
     pub fn check_format(&self) -> Result<()> {
-        let mut stored = [0; HEADER_BYTES + 4];
-        read_what_is_there(&*self.file, file_offset(0), &mut stored);
-        let (header, sum) = stored.split_at(HEADER_BYTES);
+        let (header, sum) = &self.header();
         let intact = match self.salt {
-            Some(salt) => page_sum(salt, 0, header).to_le_bytes() == sum,
+            Some(salt) => page_checksum(salt, 0, header) == *sum,
             None => (0..2).all(|slot| Roots::decode(header, slot).is_some()),
         };
         if intact { pages::check_format(header, &self.path) } else { Ok(()) }
@@ -109,11 +115,8 @@ impl Source {
 
     /// The last commit, and whether the header matches its sum.
     pub fn roots(&self) -> (Option<Roots>, bool) {
-        let mut stored = [0; HEADER_BYTES + 4];
-        read_what_is_there(&*self.file, file_offset(0), &mut stored);
-        let [mut header @ .., a, b, c, d] = stored;
-        let off = |salt| page_sum(salt, 0, &header) ^ u32::from_le_bytes([a, b, c, d]);
-        let difference = self.salt.map_or(0, off);
+        let (mut header, sum) = self.header();
+        let difference = self.salt.map_or(0, |salt| page_checksum(salt, 0, &header) ^ sum);
         let current = Roots::decode(&header, usize::from(header[FLAGS] & 1));
         if difference == 0 && current.is_some() {
             return (current, true);
@@ -126,7 +129,7 @@ impl Source {
         (slots.max_by_key(|roots| roots.commit), false)
     }
 
-    /// Zeros stand for what cannot be read.
+    /// Reads whole pages, with zeros for what cannot be read.
     pub fn read(&self, first_page: u64, pages: u64) -> Vec<u8> {
         let mut bytes = vec![0; pages as usize * PAGE_BYTES];
         let mut rest = &mut bytes[..];
@@ -143,7 +146,7 @@ impl Source {
         let Some(salt) = self.salt else { return Vec::new() };
         let difference = |(page, bytes)| {
             let stored = || self.sums.get(&*self.file, page);
-            (page, page_sum(salt, page, bytes) ^ stored().or_else(|_| stored()).unwrap_or(0))
+            (page, page_checksum(salt, page, bytes) ^ stored().or_else(|_| stored()).unwrap_or(0))
         };
         let pages = (first_page..).zip(bytes.chunks(PAGE_BYTES));
         pages.map(difference).filter(|(_, difference)| *difference != 0).collect()

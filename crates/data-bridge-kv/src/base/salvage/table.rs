@@ -2,11 +2,11 @@
 
 use super::layer::Layer;
 use super::node::Tree;
-use super::reader::Source;
-use super::walk::{Step, Walk};
+use super::reader::NodeReader;
+use super::walk::{Visit, Walk};
 use crate::base::table::rows;
 use crate::base::table::state::TableState;
-use crate::model::{self, Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row};
+use crate::model::{Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row, Source};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The trees of one table. `None` stands for one whose root is not known.
@@ -19,14 +19,14 @@ pub(super) struct Trees {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Table {
+pub(crate) struct CheckedTable {
     /// The runs, newest first, and then the main rows.
     layers: Vec<Layer>,
-    /// Each with the keys that it touches, if it touches any.
+    /// What is wrong, each with the keys that it touches, if any.
     pub faults: Vec<(String, Option<Bounds>)>,
 }
 
-/// The same for two sets of expiries if the sets are equal, in whatever order they were added.
+/// A hash of a set of expiries that does not depend on the order in which they were added.
 #[derive(PartialEq)]
 struct Digest {
     sum: u64,
@@ -44,25 +44,29 @@ impl Digest {
     }
 }
 
-impl Table {
-    pub(super) fn gone() -> Table {
-        Table { layers: vec![Layer::gone()], faults: Vec::new() }
+impl CheckedTable {
+    pub(super) fn gone() -> CheckedTable {
+        CheckedTable { layers: vec![Layer::gone()], faults: Vec::new() }
     }
 
     /// Reads every row, and compares what is derived from them with what is stored.
-    pub(super) fn check(source: &Source, trees: Trees, state: Option<&TableState>) -> Table {
+    pub(super) fn check(
+        reader: &NodeReader,
+        trees: Trees,
+        state: Option<&TableState>,
+    ) -> CheckedTable {
         let check = |tree: Option<Tree>, visit: &mut dyn FnMut(Row<'_>)| {
             let visit =
                 |key: &[u8], stored: &[u8]| rows::decode(key, stored).map(&mut *visit).is_ok();
-            tree.map_or_else(Layer::gone, |tree| Layer::check(source, tree, visit))
+            tree.map_or_else(Layer::gone, |tree| Layer::check(reader, tree, visit))
         };
         let mut layers = Vec::from_iter(trees.runs.into_iter().map(|run| check(run, &mut |_| ())));
         let (mut bytes, mut expected, mut indexed) = (0, Digest::EMPTY, Digest::EMPTY);
         let main = check(trees.main, &mut |row| {
-            bytes += (row.key.len() + row.value.len()) as u64;
+            bytes += row.bytes() as u64;
             expected.add(row.expiry, row.key);
         });
-        let index = Layer::check(source, trees.expiries.unwrap_or_default(), |stored, _| {
+        let index = Layer::check(reader, trees.expiries.unwrap_or_default(), |stored, _| {
             rows::split_expiry_key(stored).map(|(expiry, key)| indexed.add(expiry, key)).is_ok()
         });
         let mut faults = Vec::from_iter(index.faults.into_iter().map(|(fault, _)| (fault, None)));
@@ -78,7 +82,7 @@ impl Table {
         layers.push(main);
         let touching = layers.iter_mut().flat_map(|layer| layer.faults.drain(..));
         faults.extend(touching.map(|(fault, keys)| (fault, Some(keys))));
-        Table { layers, faults }
+        CheckedTable { layers, faults }
     }
 
     /// The rows that could be read, in all layers.
@@ -86,7 +90,7 @@ impl Table {
         self.layers.iter().map(|layer| layer.rows).sum()
     }
 
-    /// Those of them that ordinary reads could not have reached.
+    /// The rows that could be read here, but that ordinary reads could not have reached.
     pub fn healed_rows(&self) -> u64 {
         self.layers.iter().map(|layer| layer.healed_rows).sum()
     }
@@ -108,10 +112,10 @@ impl Table {
     /// holds may be out of date, and so it comes as a deletion, which `withheld` is told of.
     pub(super) fn entries<'a>(
         &'a self,
-        source: &'a Source,
+        reader: &'a NodeReader,
         withheld: &'a (dyn Fn() + Sync),
     ) -> Merge<'a> {
-        let source = |(nth, layer): (usize, &'a Layer)| -> model::Source<'a> {
+        let source = |(nth, layer): (usize, &'a Layer)| -> Source<'a> {
             let entry = move |(key, stored): (&[u8], &[u8])| {
                 if self.layers[..nth].iter().any(|newer| newer.has_lost(key)) {
                     withheld();
@@ -119,14 +123,14 @@ impl Table {
                 }
                 rows::entry(key, stored).ok()
             };
-            Box::new(Walk::new(source, layer.tree).flat_map(move |step| -> Vec<Result<Entry>> {
-                match step {
-                    Step::Leaf(leaf, keys, _) if !layer.is_lost(&keys) => {
+            Box::new(Walk::new(reader, layer.tree).flat_map(move |visit| -> Vec<Result<Entry>> {
+                match visit {
+                    Visit::Leaf(leaf, keys, _) if !layer.is_lost(&keys) => {
                         leaf.rows().filter_map(entry).map(Ok).collect()
                     }
-                    Step::Lost(_, keys) if !layer.is_lost(&keys) => {
+                    Visit::Lost(_, keys) if !layer.is_lost(&keys) => {
                         let cause = std::io::Error::other("it reads differently each time");
-                        vec![Err(Error::io("read", &source.path)(cause))]
+                        vec![Err(Error::io("read", &reader.path)(cause))]
                     }
                     _ => Vec::new(),
                 }

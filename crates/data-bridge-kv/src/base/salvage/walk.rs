@@ -1,7 +1,7 @@
 //! Walks one tree in key order, and steps over what is damaged.
 
 use super::node::{Node, Pointer, Tree, Widths};
-use super::reader::Source;
+use super::reader::NodeReader;
 use crate::model::{Bounds, Key};
 use std::ops::Bound;
 
@@ -17,8 +17,8 @@ impl Leaf {
     }
 }
 
-pub(super) enum Step {
-    /// With whether a fault would have kept redb from reading it.
+pub(super) enum Visit {
+    /// A leaf, the keys that it covers, and whether a fault would have kept redb from reading it.
     Leaf(Leaf, Bounds, bool),
     /// A fault in the node that holds these keys. It was mended, and the walk goes on into it.
     Mended(String, Bounds),
@@ -27,13 +27,13 @@ pub(super) enum Step {
 
 enum Due {
     Fetch(Pointer, Bounds, bool),
-    Yield(Step),
+    Yield(Visit),
 }
 
 pub(super) struct Walk<'a> {
-    source: &'a Source,
+    reader: &'a NodeReader,
     widths: Widths,
-    /// The next is the last.
+    /// A stack of what is still to come.
     due: Vec<Due>,
     /// A node's hash covers its children's, so there can be no cycle. But branches could share their children, and
     /// so make far more paths than the file has pages.
@@ -41,9 +41,9 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(source: &'a Source, tree: Tree) -> Walk<'a> {
+    pub fn new(reader: &'a NodeReader, tree: Tree) -> Walk<'a> {
         let due = tree.root.map(|root| Due::Fetch(root, Bounds::ALL, false));
-        Walk { source, widths: tree.widths, due: Vec::from_iter(due), nodes_left: source.pages }
+        Walk { reader, widths: tree.widths, due: Vec::from_iter(due), nodes_left: reader.pages }
     }
 
     /// Whether a node's keys ascend within `keys`. Only then do leaves and losses come in order, and apart.
@@ -66,27 +66,27 @@ impl<'a> Walk<'a> {
 }
 
 impl Iterator for Walk<'_> {
-    type Item = Step;
+    type Item = Visit;
 
-    fn next(&mut self) -> Option<Step> {
+    fn next(&mut self) -> Option<Visit> {
         loop {
             let (pointer, keys, healed) = match self.due.pop()? {
                 Due::Fetch(pointer, keys, healed) => (pointer, keys, healed),
-                Due::Yield(step) => return Some(step),
+                Due::Yield(visit) => return Some(visit),
             };
-            let fetched = self.source.fetch(pointer, self.widths);
+            let fetched = self.reader.fetch(pointer, self.widths);
             let Some((node, bytes)) = fetched.node else {
-                return Some(Step::Lost(fetched.fault.unwrap_or_default(), keys));
+                return Some(Visit::Lost(fetched.fault.unwrap_or_default(), keys));
             };
             if self.nodes_left == 0 || !self.is_ordered(&node, &bytes, &keys) {
                 let what = if node.children.is_empty() { "rows" } else { "keys" };
-                return Some(Step::Lost(format!("a page holds malformed {what}"), keys));
+                return Some(Visit::Lost(format!("a page holds malformed {what}"), keys));
             }
             self.nodes_left -= 1;
             let healed = healed || fetched.fault.is_some();
-            let mended = fetched.fault.map(|fault| Step::Mended(fault, keys.clone()));
+            let mended = fetched.fault.map(|fault| Visit::Mended(fault, keys.clone()));
             if node.children.is_empty() {
-                self.due.push(Due::Yield(Step::Leaf(Leaf { node, bytes }, keys, healed)));
+                self.due.push(Due::Yield(Visit::Leaf(Leaf { node, bytes }, keys, healed)));
             } else {
                 self.descend(&node, &bytes, &keys, healed);
             }

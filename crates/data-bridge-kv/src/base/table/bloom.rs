@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
-/// Two bytes a key, all of a key's bits in one word: about one false match in two hundred.
+/// All the bits of a key lie in one word. Two bytes a key give about one false match in 200.
 const KEYS_PER_WORD: usize = 4;
 
 #[derive(Debug)]
-pub(crate) struct Filter(Vec<u64>);
+pub(crate) struct BloomFilter(Vec<u64>);
 
 pub(crate) fn hash(key: &[u8]) -> u64 {
     // Fixed seeds keep simulations repeatable; a forced collision only costs a lookup.
@@ -15,9 +15,9 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
     HASHER.hash_one(key)
 }
 
-impl Filter {
-    pub fn new(keys: usize) -> Filter {
-        Filter(vec![0; keys / KEYS_PER_WORD + 1])
+impl BloomFilter {
+    pub fn new(keys: usize) -> BloomFilter {
+        BloomFilter(vec![0; keys / KEYS_PER_WORD + 1])
     }
 
     fn place(&self, hash: u64) -> (usize, u64) {

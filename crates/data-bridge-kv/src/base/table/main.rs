@@ -1,9 +1,9 @@
-//! Writes a family's main table, and keeps its counts and its index of expiries in step.
+//! Writes a family's main tree, and keeps its counts and its index of expiries in step.
 
 use super::rows::{self, Writer};
 use super::state::TableState;
 use super::stretch::Stretch;
-use crate::base::{Raw, raw};
+use crate::base::error::{Raw, raw};
 use crate::model::{Entry, Expiry, Result, Row, TableId};
 use redb::{ReadableTable, WriteTransaction};
 use std::ops::Bound;
@@ -13,20 +13,20 @@ const MAX_UNTRIED_ROWS: usize = 512;
 
 pub(crate) struct MainTable<'a> {
     rows: Writer<'a>,
-    ledger: Ledger<'a>,
+    derived: Derived<'a>,
     now_us: u64,
     buffer: Vec<u8>,
 }
 
-/// All that is derived from the rows.
-struct Ledger<'a> {
+/// The counts and the index of expiries, which follow from the rows.
+struct Derived<'a> {
     transaction: &'a WriteTransaction,
     id: TableId,
     state: &'a mut TableState,
     expiries: Option<Writer<'a>>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Derived<'a> {
     fn expiries(&mut self) -> Raw<&mut Writer<'a>> {
         let opened = match self.expiries.take() {
             Some(opened) => opened,
@@ -37,7 +37,7 @@ impl<'a> Ledger<'a> {
 
     fn added(&mut self, row: Row<'_>) -> Raw<()> {
         self.state.rows += 1;
-        self.state.bytes += (row.key.len() + row.value.len()) as u64;
+        self.state.bytes += row.bytes() as u64;
         if row.expiry != Expiry::NEVER {
             self.expiries()?.insert(&*rows::expiry_key(row.expiry, row.key), &[][..])?;
         }
@@ -46,8 +46,7 @@ impl<'a> Ledger<'a> {
 
     fn removed(&mut self, row: Row<'_>) -> Raw<()> {
         self.state.rows = self.state.rows.saturating_sub(1);
-        self.state.bytes =
-            self.state.bytes.saturating_sub((row.key.len() + row.value.len()) as u64);
+        self.state.bytes = self.state.bytes.saturating_sub(row.bytes() as u64);
         if row.expiry != Expiry::NEVER {
             self.expiries()?.remove(&*rows::expiry_key(row.expiry, row.key))?;
         }
@@ -63,11 +62,11 @@ impl<'a> MainTable<'a> {
         now_us: u64,
     ) -> Raw<MainTable<'a>> {
         let rows = transaction.open_table(rows::table(&rows::main_name(id)))?;
-        let ledger = Ledger { transaction, id, state, expiries: None };
-        Ok(MainTable { rows, ledger, now_us, buffer: Vec::new() })
+        let derived = Derived { transaction, id, state, expiries: None };
+        Ok(MainTable { rows, derived, now_us, buffer: Vec::new() })
     }
 
-    /// Applies entries that come in key order. One that is not live removes its key.
+    /// Applies entries that come in key order. An entry that is not live removes its key.
     pub fn apply(&mut self, entries: impl Iterator<Item = Result<Entry>>) -> Raw<()> {
         let mut entries = entries.peekable();
         let (mut stretch, mut untried_rows) = (Stretch::default(), 0);
@@ -98,13 +97,13 @@ impl<'a> MainTable<'a> {
         for row in stretch.new.iter().map(Entry::row) {
             while let Some((key, value)) = stored.next_if(|(key, _)| *key <= row.key) {
                 match key == row.key {
-                    true => self.ledger.removed(rows::decode(key, value)?)?,
+                    true => self.derived.removed(rows::decode(key, value)?)?,
                     false => cursor.insert_before(key, value)?,
                 }
             }
             if row.expiry.is_live(|| self.now_us) {
                 cursor.insert_before(row.key, rows::encode(row, &mut self.buffer))?;
-                self.ledger.added(row)?;
+                self.derived.added(row)?;
             }
         }
         Ok(cursor.close()?)
@@ -117,15 +116,15 @@ impl<'a> MainTable<'a> {
             false => self.rows.remove(row.key)?,
         };
         if let Some(old) = old {
-            self.ledger.removed(rows::decode(row.key, old.value())?)?;
+            self.derived.removed(rows::decode(row.key, old.value())?)?;
         }
-        if live { self.ledger.added(row) } else { Ok(()) }
+        if live { self.derived.added(row) } else { Ok(()) }
     }
 
     /// Removes expired rows, at most `quota`, and reads no others.
     pub fn sweep(&mut self, quota: &mut usize) -> Raw<()> {
         while *quota > 0 {
-            let Some((first, _)) = self.ledger.expiries()?.first()? else { break };
+            let Some((first, _)) = self.derived.expiries()?.first()? else { break };
             let stored = first.value().to_vec();
             drop(first);
             let (expiry, key) = rows::split_expiry_key(&stored)?;
@@ -139,8 +138,8 @@ impl<'a> MainTable<'a> {
     }
 
     pub fn finish(self) -> Raw<()> {
-        if let Some(expiries) = &self.ledger.expiries {
-            self.ledger.state.first_expiry = match expiries.first()? {
+        if let Some(expiries) = &self.derived.expiries {
+            self.derived.state.first_expiry = match expiries.first()? {
                 Some((first, _)) => rows::split_expiry_key(first.value())?.0,
                 None => Expiry::NEVER,
             };

@@ -3,12 +3,13 @@
 //! A row's value is the user's value and a zero byte or, if it expires, the value, the expiry
 //! (`u64`) and a one.
 
-use crate::base::{At, Raw, malformed};
-use crate::model::{Entry, Expiry, Row, Source, TableId, limits};
+use crate::base::error::{At, Raw, malformed};
+use crate::model::{Direction, Entry, Expiry, Merge, Row, Source, TableId, limits};
 use redb::{ReadableTable, TableDefinition};
 use std::ops::Bound;
 use std::path::Path;
 
+type Ends<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 pub(crate) type Bytes = &'static [u8];
 pub(crate) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
 pub(crate) type Writer<'txn> = redb::Table<'txn, Bytes, Bytes>;
@@ -17,17 +18,17 @@ pub(crate) fn table(name: &str) -> TableDefinition<'_, Bytes, Bytes> {
     TableDefinition::new(name)
 }
 
-/// Holds a family's rows.
+/// The tree that holds a family's rows.
 pub(crate) fn main_name(id: TableId) -> String {
     format!("t{}", id.0)
 }
 
-/// Holds the expiry (big-endian) and key of each main row that expires, with empty values.
+/// The tree whose keys are the expiry (big-endian) and key of each main row that expires.
 pub(crate) fn expiry_name(id: TableId) -> String {
     format!("x{}", id.0)
 }
 
-/// Holds one checkpoint's rows, deletions too, until they are merged into the main table.
+/// The tree that holds one checkpoint's rows, deletions too, until they are merged.
 pub(crate) fn run_name(id: TableId, number: u64) -> String {
     format!("r{}.{number}", id.0)
 }
@@ -63,13 +64,23 @@ pub(crate) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
 /// The entries of a table within a commit, in key order.
 pub(crate) fn source<'a>(
     table: &'a Writer<'_>,
-    bounds: (Bound<&[u8]>, Bound<&[u8]>),
+    bounds: Ends<'_>,
     path: &'a Path,
 ) -> Raw<Source<'a>> {
     Ok(Box::new(table.range(bounds)?.map(move |row| {
         let (key, stored) = row.at(path)?;
         entry(key.value(), stored.value()).at(path)
     })))
+}
+
+/// The newest entry of each key within `bounds`, from `runs` that are newest first.
+pub(crate) fn merged<'a>(
+    runs: &'a [Writer<'_>],
+    bounds: Ends<'_>,
+    path: &'a Path,
+) -> Raw<Merge<'a>> {
+    let sources = runs.iter().map(|run| source(run, bounds, path));
+    Ok(Merge::new(sources.collect::<Raw<_>>()?, Direction::Ascending))
 }
 
 pub(crate) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {

@@ -1,78 +1,56 @@
 //! Sorted runs, which make scattered writes to a large table cheap.
 //!
-//! Writing a checkpoint straight into a large table rewrites most of its pages for a row or two
-//! each. Instead the checkpoint becomes a run, a table of its own, and a mark that circles the key
-//! space merges one slice of all the runs into the main table. A run goes once the mark has made
-//! a full lap since it was written, so each checkpoint does about the same work.
+//! Writing a checkpoint straight into a large tree rewrites most of its pages for a row or two
+//! each. Instead the checkpoint becomes a run, a tree of its own, and each checkpoint merges one
+//! slice of all the runs into the main tree. A cursor marks where the next slice starts, and wraps
+//! around at the end of the key space. A run is deleted once the cursor has made a whole pass
+//! since it was written, so each checkpoint does about the same work.
 //!
-//! - Readers look in the runs, newest first, and then in the main table.
-//! - While a table has runs, every change to it goes into a run, and runs go oldest first. So a
-//!   row that is merged but still in its run never hides a newer one.
+//! - Readers look in the runs, newest first, and then in the main tree.
+//! - While a table has runs, every change to it goes into a run, and runs are deleted oldest first.
+//!   So a row that is merged but still in its run never hides a newer one.
 
-use super::bloom::{self, Filter};
+use super::bloom::{self, BloomFilter};
 use super::main::MainTable;
-use super::rows;
-use super::state::TableState;
-use crate::base::{Raw, raw};
-use crate::model::{Direction, Entry, Key, Merge, Result, Source, TableId};
+use super::rows::{self, Writer};
+use super::state::{MergeCursor, Run, TableState};
+use crate::base::error::{Raw, raw};
+use crate::model::{Entry, Key, Result, TableId};
 use redb::WriteTransaction;
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
-/// How many checkpoints a lap takes, and so how many runs a table has, under steady load. A long
-/// lap makes writes cheaper and scans dearer.
-pub(crate) const SHORTEST_LAP: u64 = 4;
-pub(crate) const LONGEST_LAP: u64 = 32;
+/// How many checkpoints a pass takes, and so how many runs a table has, under steady load. A long
+/// pass makes writes cheaper and scans dearer.
+pub(crate) const SHORTEST_PASS: u64 = 4;
+pub(crate) const LONGEST_PASS: u64 = 32;
 const MAX_RUNS: usize = 40;
 /// Runs of no more rows than this are merged in one commit.
 pub(crate) const MIN_STEP_ROWS: u64 = 20_000;
 const PAGE_FILL_BYTES: f64 = 3000.0;
 
-/// A place on the circle: the first key that is still to be merged, and the laps made so far.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Mark {
-    lap: u64,
-    key: Key,
-}
-
-impl Mark {
-    pub fn lap_on(&self) -> Mark {
-        Mark { lap: self.lap + 1, key: self.key.clone() }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Run {
-    pub number: u64,
-    pub rows: u64,
-    /// Missing after a crash, until the run is merged.
-    pub filter: Option<Arc<Filter>>,
-    /// Where the mark will be when all of the run is merged.
-    pub end: Mark,
-}
-
-/// The lap for checkpoints of `bytes`: as `wanted`, unless the runs would outgrow a large table.
-pub(crate) fn lap_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
-    wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_LAP))
+/// How many checkpoints of `bytes` a pass takes: `wanted`, unless the runs would outgrow the table.
+pub(crate) fn pass_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
+    wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_PASS))
 }
 
 /// Whether merging all of a table's runs would cost far more than a checkpoint of `rows`.
 pub(crate) fn outweigh(state: &TableState, rows: u64) -> bool {
-    state.run_rows() > MIN_STEP_ROWS.max(2 * SHORTEST_LAP * rows)
+    state.run_rows() > MIN_STEP_ROWS.max(2 * SHORTEST_PASS * rows)
 }
 
 /// Whether scattered rows cost fewer page writes as a run than written straight into the table.
-pub(crate) fn pays(state: &TableState, rows: u64, bytes: u64, lap: u64) -> bool {
+pub(crate) fn pays(state: &TableState, rows: u64, bytes: u64, pass: u64) -> bool {
     let pages = state.bytes as f64 / PAGE_FILL_BYTES + 1.0;
     let touched = |rows: u64| pages * (1.0 - (-(rows as f64) / pages).exp());
     // A run's pages are written once and read back once.
     let own_pages = 2.0 * bytes as f64 / PAGE_FILL_BYTES;
-    own_pages + touched(rows * lap) / (lap as f64) < 0.8 * touched(rows)
+    own_pages + touched(rows * pass) / (pass as f64) < 0.8 * touched(rows)
 }
 
-/// A table's runs, within one commit.
-pub(crate) struct Runs<'a> {
+/// One table, within one commit.
+pub(crate) struct TableEdit<'a> {
     pub transaction: &'a WriteTransaction,
     pub path: &'a Path,
     pub id: TableId,
@@ -80,34 +58,47 @@ pub(crate) struct Runs<'a> {
     pub now_us: u64,
 }
 
-impl Runs<'_> {
+impl<'a> TableEdit<'a> {
+    /// Changes the main tree, and creates it if the table is new.
+    pub fn update_main(&mut self, change: impl FnOnce(&mut MainTable) -> Raw<()>) -> Raw<()> {
+        let mut main = MainTable::open(self.transaction, self.id, self.state, self.now_us)?;
+        change(&mut main)?;
+        main.finish()
+    }
+
+    /// The trees of the runs, newest first.
+    pub fn open_runs(&self) -> Raw<Vec<Writer<'a>>> {
+        let names = self.state.runs.iter().rev().map(|run| rows::run_name(self.id, run.number));
+        names.map(|name| Ok(self.transaction.open_table(rows::table(&name))?)).collect()
+    }
+
     /// Writes `rows` entries, in key order, as the newest run.
     pub fn add(&mut self, entries: impl Iterator<Item = Result<Entry>>, rows: u64) -> Raw<()> {
         let number = self.state.runs.last().map_or(0, |newest| newest.number + 1);
         let name = rows::run_name(self.id, number);
         let mut table = self.transaction.open_table(rows::table(&name))?;
         let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
-        let (mut filter, mut buffer) = (Filter::new(rows as usize), Vec::new());
+        let (mut filter, mut buffer) = (BloomFilter::new(rows as usize), Vec::new());
         for entry in entries {
             let entry = entry.map_err(raw)?;
             filter.insert(bloom::hash(entry.key()));
             cursor.insert_before(entry.key(), rows::encode(entry.row(), &mut buffer))?;
         }
         cursor.close()?;
-        let (filter, end) = (Some(Arc::new(filter)), self.state.merged.lap_on());
+        let (filter, end) = (Some(Arc::new(filter)), self.state.merged.a_pass_later());
         self.state.runs.push(Run { number, rows, filter, end });
         Ok(())
     }
 
     /// Merges one checkpoint's share.
-    pub fn merge_share(&mut self, lap: u64) -> Raw<()> {
-        self.merge(self.state.run_rows().div_ceil(lap), 0)?;
+    pub fn merge_share(&mut self, pass: u64) -> Raw<()> {
+        self.merge(self.state.run_rows().div_ceil(pass), 0)?;
         self.merge_excess()
     }
 
     /// Merges a share of the runs of a table that is not being written, or all if they are small.
     pub fn merge_step(&mut self) -> Raw<()> {
-        self.merge(self.state.run_rows().div_ceil(2 * SHORTEST_LAP).max(MIN_STEP_ROWS), 0)
+        self.merge(self.state.run_rows().div_ceil(2 * SHORTEST_PASS).max(MIN_STEP_ROWS), 0)
     }
 
     /// Merges only what keeps the number of runs within its bound.
@@ -119,7 +110,7 @@ impl Runs<'_> {
         self.merge(u64::MAX, 0)
     }
 
-    /// Moves the mark on, until `quota` rows are merged or only `keep` runs are left.
+    /// Moves the cursor on, until `quota` rows are merged or only `keep` runs are left.
     fn merge(&mut self, mut quota: u64, keep: usize) -> Raw<()> {
         while quota > 0 && self.state.runs.len() > keep {
             self.state.merged = self.merge_stretch(&mut quota)?;
@@ -131,25 +122,23 @@ impl Runs<'_> {
         Ok(())
     }
 
-    /// Merges up to the oldest run's end, the end of the lap or the quota, whichever comes first.
-    fn merge_stretch(&mut self, quota: &mut u64) -> Raw<Mark> {
+    /// Merges up to the oldest run's end, the end of the pass or the quota, whichever comes first.
+    fn merge_stretch(&mut self, quota: &mut u64) -> Raw<MergeCursor> {
         let from = self.state.merged.clone();
-        let mut to =
-            self.state.runs[0].end.clone().min(Mark { lap: from.lap + 1, key: Key::new() });
-        let end = if to.lap == from.lap { Bound::Excluded(&to.key[..]) } else { Bound::Unbounded };
-        let names = self.state.runs.iter().rev().map(|run| rows::run_name(self.id, run.number));
-        let tables = names.map(|name| self.transaction.open_table(rows::table(&name)));
-        let tables = tables.collect::<Result<Vec<_>, _>>()?;
-        let bounds = (Bound::Included(&from.key[..]), end);
-        let sources = tables.iter().map(|table| rows::source(table, bounds, self.path));
-        let sources: Vec<Source<'_>> = sources.collect::<Raw<_>>()?;
-        let mut entries = Merge::new(sources, Direction::Ascending);
-        let mut main = MainTable::open(self.transaction, self.id, self.state, self.now_us)?;
+        let mut to = self.state.runs[0]
+            .end
+            .clone()
+            .min(MergeCursor { pass: from.pass + 1, key: Key::new() });
+        let end =
+            if to.pass == from.pass { Bound::Excluded(&to.key[..]) } else { Bound::Unbounded };
+        let runs = self.open_runs()?;
+        let mut entries = rows::merged(&runs, (Bound::Included(&from.key[..]), end), self.path)?;
         let allowed = usize::try_from(*quota).unwrap_or(usize::MAX);
-        main.apply(entries.by_ref().take(allowed).inspect(|_| *quota -= 1))?;
-        main.finish()?;
+        self.update_main(|main| {
+            main.apply(entries.by_ref().take(allowed).inspect(|_| *quota -= 1))
+        })?;
         if let Some(next) = entries.next() {
-            to = Mark { lap: from.lap, key: next.map_err(raw)?.key().into() };
+            to = MergeCursor { pass: from.pass, key: next.map_err(raw)?.key().into() };
         }
         Ok(to)
     }

@@ -4,16 +4,16 @@
 //! inserting each, and leaves its pages full instead of split.
 
 use super::rows::Writer;
-use crate::base::{Raw, raw};
+use crate::base::error::{Raw, raw};
 use crate::model::{Entry, Result};
 use redb::ReadableTable;
 use std::iter::Peekable;
 
 const MAX_BYTES: usize = 256 << 10;
-/// Dense is at least this many new entries, with no more stored bytes than this for each.
+/// A stretch is dense if it has at least this many new entries and few stored bytes for each.
 const MIN_NEW_ROWS: usize = 32;
 const STORED_BYTES_PER_NEW_ROW: usize = 2048;
-/// How many new entries may be missing before the search gives up.
+/// A stretch may lack this many new entries for its stored bytes before it counts as sparse.
 const SLACK_ROWS: usize = 6;
 
 #[derive(Default)]
