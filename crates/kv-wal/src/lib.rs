@@ -20,29 +20,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod commit;
+mod append;
 mod config;
-#[doc(hidden)]
-pub mod envelope;
 mod error;
+mod format;
 pub mod fs;
 mod log;
-mod manifest;
-mod record;
-mod replay;
+mod recovery;
 #[doc(hidden)]
 pub mod salvage;
-mod segment;
-mod shelf;
 #[cfg(feature = "sim")]
 pub mod sim;
-mod tail;
-mod window;
 
-pub use commit::SyncCounts;
+pub use append::group_commit::SyncCounts;
+pub use append::tail::{Cut, SpareClaim, Tail};
 pub use config::{Config, Mode, Sizing};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use format::envelope;
+pub use format::record::{MAX_RECORD_BYTES, Payload, Seq};
 pub use log::Log;
-pub use record::{MAX_RECORD_BYTES, Payload, Seq};
-pub use replay::Recovery;
-pub use tail::{Cut, SpareClaim, Tail};
+pub use recovery::Recovery;

@@ -2,10 +2,10 @@
 //!
 //! Lock order: the claim on the spare, the shelf, then group commit, then the tail.
 
-use crate::commit::{GroupCommit, SyncCounts};
-use crate::shelf::Shelf;
-use crate::tail::{Cut, OpenSegment, SpareClaim, Tail, TailState, Unsynced};
-use crate::window::Slide;
+use crate::append::group_commit::{GroupCommit, SyncCounts};
+use crate::append::segment_pool::Shelf;
+use crate::append::tail::{Cut, OpenSegment, SpareClaim, Tail, TailState, Unsynced};
+use crate::append::window::Slide;
 use crate::{Error, Mode, Payload, Result, Seq};
 use parking_lot::Mutex;
 use std::sync::OnceLock;

@@ -1,9 +1,9 @@
 //! Internal: reads whatever a damaged log still holds, and says what is wrong. It writes nothing.
 
+use crate::format::manifest::{self, Manifest};
+use crate::format::record::{self, ALIGN_BYTES, HEADER_BYTES, Header};
+use crate::format::segment::{FIRST_OFFSET, Segment};
 use crate::fs::{File, Fs};
-use crate::manifest::{self, Manifest};
-use crate::record::{self, ALIGN_BYTES, HEADER_BYTES, Header};
-use crate::segment::{FIRST_OFFSET, Segment};
 use crate::{Error, MAX_RECORD_BYTES, Result, Seq};
 use std::io::ErrorKind;
 use std::ops::RangeInclusive;

@@ -8,12 +8,12 @@
 //! keeps the pages and takes them for written. So records that nothing shows to have been synced
 //! are written again.
 
+use crate::append::segment_pool::Shelf;
+use crate::append::tail::{Cut, TailState};
+use crate::format::manifest::{self, Manifest};
+use crate::format::record::{self, ALIGN_BYTES, HEADER_BYTES, Header};
+use crate::format::segment::FIRST_OFFSET;
 use crate::fs::Fs;
-use crate::manifest::{self, Manifest};
-use crate::record::{self, ALIGN_BYTES, HEADER_BYTES, Header};
-use crate::segment::FIRST_OFFSET;
-use crate::shelf::Shelf;
-use crate::tail::{Cut, TailState};
 use crate::{Config, Error, Log, Result, Seq};
 use std::collections::VecDeque;
 use std::ops::Range;

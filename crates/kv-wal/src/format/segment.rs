@@ -3,7 +3,7 @@
 //! Its header never changes. What makes each use of the file distinct is the salt, which stands
 //! in the manifest, so recycling any number of segments is one manifest write.
 
-use crate::envelope::Envelope;
+use super::envelope::Envelope;
 use crate::fs::{File, Fs};
 use crate::{Error, Mode, Result};
 use std::ffi::OsStr;

@@ -1,10 +1,10 @@
 //! The end of the log, where records are appended. All of it is guarded by the log's mutex, and
 //! nothing here waits for space or a sync.
 
+use super::window::{Slide, Window};
+use crate::format::record::{HEADER_BYTES, Header, Payload};
+use crate::format::segment::{FIRST_OFFSET, Segment};
 use crate::fs::{File, Mapping};
-use crate::record::{HEADER_BYTES, Header, Payload};
-use crate::segment::{FIRST_OFFSET, Segment};
-use crate::window::{Slide, Window};
 use crate::{Error, Mode, Result, Seq};
 use parking_lot::{Mutex, MutexGuard};
 use std::mem;

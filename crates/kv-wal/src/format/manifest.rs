@@ -1,8 +1,8 @@
 //! The file that says which segments make up the log, and where replay starts.
 
-use crate::envelope::{Envelope, Fields};
+use super::envelope::{Envelope, Fields};
+use super::segment::Segment;
 use crate::fs::Fs;
-use crate::segment::Segment;
 use crate::{Error, Result, Seq};
 use std::path::Path;
 

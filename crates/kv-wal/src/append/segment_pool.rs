@@ -4,10 +4,10 @@
 //! the manifest fails, the disk may hold the old one or the new. Both describe the records so far,
 //! and the old one is written again before anything else changes.
 
+use super::tail::{Cut, OpenSegment};
+use crate::format::manifest::Manifest;
+use crate::format::segment::{FIRST_OFFSET, MIN_BYTES, Segment};
 use crate::fs::Fs;
-use crate::manifest::Manifest;
-use crate::segment::{FIRST_OFFSET, MIN_BYTES, Segment};
-use crate::tail::{Cut, OpenSegment};
 use crate::{Config, Error, Mode, Result, Seq};
 use std::path::PathBuf;
 use std::sync::Arc;
