@@ -45,19 +45,15 @@ pub enum Error {
     TooLarge(usize),
 }
 
+/// Internal: how the engine makes these errors. Any of it may change in any release.
+#[doc(hidden)]
 impl Error {
     /// For `map_err`: names what was tried, and on which file.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
     pub fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |source| Error::Io { action, path: path.to_owned(), source: Arc::new(source) }
     }
 
     /// As [`Error::io`], for a file that must exist in full: missing or short is damage.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
     pub fn listed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
         move |source| match source.kind() {
             io::ErrorKind::NotFound => Error::corrupt(path, "the file is missing"),
@@ -67,9 +63,6 @@ impl Error {
     }
 
     /// Damage to the file at `path`.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
     pub fn corrupt(path: &Path, reason: impl Into<String>) -> Error {
         Error::Corrupt { path: path.to_owned(), reason: reason.into() }
     }

@@ -1,23 +1,22 @@
 //! The open log.
 //!
-//! Lock order: the claim on the spare, the shelf, then group commit, then the tail.
+//! Records go into the active segment. The next segment, the spare, is made ready in advance, so
+//! that an append never waits for a file under the tail's mutex.
+//!
+//! Lock order: the claim on the spare, the segment pool, group commit, and then the tail.
 
 use crate::append::group_commit::{GroupCommit, SyncCounts};
-use crate::append::segment_pool::Shelf;
+use crate::append::segment_pool::SegmentPool;
 use crate::append::tail::{Cut, OpenSegment, SpareClaim, Tail, TailState, Unsynced};
 use crate::append::window::Slide;
 use crate::{Error, Mode, Payload, Result, Seq};
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use std::sync::OnceLock;
 use std::task::{Poll, Waker};
 
 /// Each full segment holds a descriptor until it is synced.
-const MAX_SEALED: usize = 6;
-
-/// Keeps the mutex that writers fight over off the cache lines that are only read.
-#[derive(Debug)]
-#[repr(align(128))]
-struct Apart<T>(T);
+const MAX_FULL_SEGMENTS: usize = 6;
 
 /// A log that threads append to and wait on. [`Recovery`](crate::Recovery) makes one.
 ///
@@ -25,59 +24,20 @@ struct Apart<T>(T);
 /// log's mutex. After a failed write or sync every append fails, until the log is reopened.
 #[derive(Debug)]
 pub struct Log<T = ()> {
-    tail: Apart<Mutex<TailState<T>>>,
+    /// Padded, so that the mutex that writers contend for shares no cache line with what is read.
+    tail: CachePadded<Mutex<TailState<T>>>,
     commit: GroupCommit,
     /// Empty while the log has no files.
-    shelf: OnceLock<Mutex<Shelf>>,
+    pool: OnceLock<Mutex<SegmentPool>>,
+    /// Held by the one [`SpareClaim`].
     spare_turn: Mutex<()>,
 }
 
 impl<T> Log<T> {
-    pub(crate) fn new(shelf: Option<Shelf>, tail: TailState<T>) -> Log<T> {
+    pub(crate) fn new(pool: Option<SegmentPool>, tail: TailState<T>) -> Log<T> {
         let commit = GroupCommit::new(tail.end.seq);
-        let shelf = shelf.map_or_else(OnceLock::new, |shelf| Mutex::new(shelf).into());
-        Log { tail: Apart(Mutex::new(tail)), commit, shelf, spare_turn: Mutex::new(()) }
-    }
-
-    /// A log with no files: it numbers the records that follow `last`, and keeps none.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn null(last: Seq, owner: T) -> Log<T> {
-        Log::new(None, TailState::new(Cut { seq: last, ..Cut::default() }, None, owner))
-    }
-
-    /// Gives a log with no files those of `recovered`, which must end at the same record and have
-    /// taken no appends.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn adopt(&self, recovered: Log<T>) {
-        let from = recovered.tail.0.into_inner();
-        let mut tail = self.tail.0.lock();
-        if let Some(shelf) = recovered.shelf.into_inner()
-            && self.shelf.set(shelf).is_ok()
-        {
-            (tail.end, tail.mode) = (from.end, from.mode);
-        }
-    }
-
-    /// Locks the log for appending.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    #[inline]
-    pub fn lock(&self) -> Tail<'_, T> {
-        Tail { state: self.tail.0.lock(), durable: self.durable() }
-    }
-
-    /// As [`Log::lock`], unless another thread has the lock.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    #[inline]
-    pub fn try_lock(&self) -> Option<Tail<'_, T>> {
-        Some(Tail { state: self.tail.0.try_lock()?, durable: self.durable() })
+        let pool = pool.map_or_else(OnceLock::new, |pool| Mutex::new(pool).into());
+        Log { tail: Mutex::new(tail).into(), commit, pool, spare_turn: Mutex::new(()) }
     }
 
     /// Appends a record, preparing a segment first if none is ready. It does not wait for a sync.
@@ -92,49 +52,6 @@ impl<T> Log<T> {
         }
     }
 
-    /// Gets ready for the appends to come; see [`Tail::wants_preparing`].
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn prepare(&self) -> Result<()> {
-        let (slide, wants_spare) = self.tail.0.lock().take_chores();
-        slide.into_iter().for_each(Slide::make);
-        if wants_spare { self.make_room(0) } else { Ok(()) }
-    }
-
-    /// Waits for the writers that have claimed the next segment already, and then claims it.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn claim_spare(&self) -> SpareClaim<'_, T> {
-        SpareClaim::new(&self.tail.0, self.spare_turn.lock())
-    }
-
-    /// Has a segment ready with room for a record of [`Payload::stored_bytes`] or, for no bytes,
-    /// has a spare ready.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
-        let Some(shelf) = self.shelf.get() else { return Ok(()) };
-        if self.tail.0.lock().sealed.len() >= MAX_SEALED {
-            self.sync()?;
-        }
-        let mut shelf = shelf.lock();
-        let mut tail = self.tail.0.lock();
-        if tail.has_room(stored_bytes) {
-            return Ok(());
-        }
-        let too_small = tail.spare.take();
-        let unmapped: Vec<_> = tail.sealed.iter_mut().map(OpenSegment::unmap).collect();
-        drop(tail);
-        shelf.used -= usize::from(too_small.is_some());
-        drop((too_small, unmapped));
-        let spare = shelf.take(stored_bytes, self.durable())?;
-        self.tail.0.lock().spare = Some(spare);
-        Ok(())
-    }
-
     /// The last record that is known to survive power loss.
     #[inline]
     pub fn durable(&self) -> Seq {
@@ -147,7 +64,7 @@ impl<T> Log<T> {
             return Ok(());
         }
         self.commit.wait(seq, || {
-            let mut tail = self.tail.0.lock();
+            let mut tail = self.tail.lock();
             let (covers, mode) = (tail.end.seq, tail.mode);
             let (unsynced, full) = tail.take_unsynced();
             let sync = move || {
@@ -155,10 +72,10 @@ impl<T> Log<T> {
                 let synced = unsynced.into_iter().try_for_each(Unsynced::sync);
                 match &synced {
                     Ok(()) if mode == Some(Mode::Buffered) => {
-                        self.tail.0.lock().mark_durable(covers);
+                        self.tail.lock().mark_durable(covers);
                     }
                     Ok(()) => {}
-                    Err(error) => self.tail.0.lock().failed = Some(error.clone()),
+                    Err(error) => self.tail.lock().failed = Some(error.clone()),
                 }
                 synced
             };
@@ -168,7 +85,7 @@ impl<T> Log<T> {
 
     /// Makes every record so far survive power loss.
     pub fn sync(&self) -> Result<()> {
-        let last = self.tail.0.lock().end.seq;
+        let last = self.tail.lock().end.seq;
         self.wait_durable(last)
     }
 
@@ -186,82 +103,140 @@ impl<T> Log<T> {
     /// Forgets the records before `cut`, and recycles the segments that held them.
     pub fn truncate(&self, cut: Cut) -> Result<()> {
         self.wait_durable(cut.seq)?;
-        let Some(shelf) = self.shelf.get() else { return Ok(()) };
-        shelf.lock().truncate(cut, self.durable())
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        pool.lock().truncate(cut, self.durable())
     }
 
     /// As [`Log::truncate`]; and if no record follows `cut`, deletes every segment.
     pub fn release(&self, cut: Cut) -> Result<()> {
         self.wait_durable(cut.seq)?;
-        let Some(shelf) = self.shelf.get() else { return Ok(()) };
-        let mut shelf = shelf.lock();
-        let mut tail = self.tail.0.lock();
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        let mut pool = pool.lock();
+        let mut tail = self.tail.lock();
         if tail.end.seq != cut.seq || tail.spare_claimed {
             drop(tail);
-            return shelf.truncate(cut, self.durable());
+            return pool.truncate(cut, self.durable());
         }
         let open = (tail.active.take(), tail.spare.take());
         drop(tail);
         // If clearing fails, the log goes on in the spare, as replay stops at an empty segment.
-        shelf.used -= usize::from(open.1.is_some());
+        pool.used -= usize::from(open.1.is_some());
         drop(open);
-        shelf.clear(cut.seq)
+        pool.clear(cut.seq)
     }
 
     /// Syncs, and records that it did: damage to any record so far can then never pass for a torn
     /// write. Call it before dropping the log.
     pub fn seal(&self) -> Result<()> {
         self.sync()?;
-        let Some(shelf) = self.shelf.get() else { return Ok(()) };
-        shelf.lock().amend(self.durable(), |_| {})
-    }
-
-    /// Closes the segments of a log that has been sealed, so that dropping it does no I/O.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn close_segments(&self) {
-        let mut tail = self.tail.0.lock();
-        let open = (tail.active.take(), tail.spare.take(), std::mem::take(&mut tail.sealed));
-        drop(tail);
-        drop(open);
-    }
-
-    /// The failed write or sync after which the log takes no more records. No other error lasts.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn failure(&self) -> Option<Error> {
-        self.commit.failure().or_else(|| self.tail.0.lock().failed.clone())
-    }
-
-    /// If a write of the manifest has failed, writes the previous manifest again.
-    ///
-    /// Internal: it may change in any release.
-    #[doc(hidden)]
-    pub fn restore_manifest(&self) -> Result<()> {
-        self.shelf.get().map_or(Ok(()), |shelf| shelf.lock().restore())
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        pool.lock().amend(self.durable(), |_| {})
     }
 
     /// The owner's bytes in the manifest.
     pub fn note(&self) -> Vec<u8> {
-        self.shelf.get().map_or_else(Vec::new, |shelf| shelf.lock().manifest().note.clone())
+        self.pool.get().map_or_else(Vec::new, |pool| pool.lock().manifest().note.clone())
     }
 
     /// Durably replaces the owner's bytes in the manifest.
     pub fn set_note(&self, note: &[u8]) -> Result<()> {
-        let Some(shelf) = self.shelf.get() else { return Ok(()) };
-        shelf.lock().amend(self.durable(), |next| next.note = note.to_vec())
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        pool.lock().amend(self.durable(), |next| next.note = note.to_vec())
     }
 
     /// The total size of the segments.
     pub fn disk_bytes(&self) -> u64 {
-        let Some(shelf) = self.shelf.get() else { return 0 };
-        shelf.lock().manifest().segments.iter().map(|segment| segment.size_bytes).sum()
+        let Some(pool) = self.pool.get() else { return 0 };
+        pool.lock().manifest().segments.iter().map(|segment| segment.size_bytes).sum()
     }
 
     /// How well syncs have been shared since the log was opened.
     pub fn sync_counts(&self) -> SyncCounts {
         self.commit.counts()
+    }
+}
+
+/// Internal: what the engine needs. Any of it may change in any release.
+#[doc(hidden)]
+impl<T> Log<T> {
+    /// A log with no files: it numbers the records that follow `last`, and keeps none.
+    pub fn null(last: Seq, owner: T) -> Log<T> {
+        Log::new(None, TailState::new(Cut { seq: last, ..Cut::default() }, None, owner))
+    }
+
+    /// Gives a log with no files those of `recovered`, which must end at the same record and have
+    /// taken no appends.
+    pub fn adopt(&self, recovered: Log<T>) {
+        let from = recovered.tail.into_inner().into_inner();
+        let mut tail = self.tail.lock();
+        if let Some(pool) = recovered.pool.into_inner()
+            && self.pool.set(pool).is_ok()
+        {
+            (tail.end, tail.mode) = (from.end, from.mode);
+        }
+    }
+
+    /// Locks the log for appending.
+    #[inline]
+    pub fn lock(&self) -> Tail<'_, T> {
+        Tail { state: self.tail.lock(), durable: self.durable() }
+    }
+
+    /// As [`Log::lock`], unless another thread has the lock.
+    #[inline]
+    pub fn try_lock(&self) -> Option<Tail<'_, T>> {
+        Some(Tail { state: self.tail.try_lock()?, durable: self.durable() })
+    }
+
+    /// Gets ready for the appends to come; see [`Tail::wants_preparing`].
+    pub fn prepare(&self) -> Result<()> {
+        let (slide, wants_spare) = self.tail.lock().take_preparations();
+        slide.into_iter().for_each(Slide::make);
+        if wants_spare { self.make_room(0) } else { Ok(()) }
+    }
+
+    /// Waits for the writers that have claimed the next segment already, and then claims it.
+    pub fn claim_spare(&self) -> SpareClaim<'_, T> {
+        SpareClaim::new(&self.tail, self.spare_turn.lock())
+    }
+
+    /// Has a segment ready with room for a record of [`Payload::stored_bytes`] or, for no bytes,
+    /// has a spare ready.
+    pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        if self.tail.lock().full.len() >= MAX_FULL_SEGMENTS {
+            self.sync()?;
+        }
+        let mut pool = pool.lock();
+        let mut tail = self.tail.lock();
+        if tail.has_room(stored_bytes) {
+            return Ok(());
+        }
+        let too_small = tail.spare.take();
+        let unmapped: Vec<_> = tail.full.iter_mut().map(OpenSegment::unmap).collect();
+        drop(tail);
+        pool.used -= usize::from(too_small.is_some());
+        drop((too_small, unmapped));
+        let spare = pool.take(stored_bytes, self.durable())?;
+        self.tail.lock().spare = Some(spare);
+        Ok(())
+    }
+
+    /// Closes the segments of a log that has been sealed, so that dropping it does no I/O.
+    pub fn close_segments(&self) {
+        let mut tail = self.tail.lock();
+        let open = (tail.active.take(), tail.spare.take(), std::mem::take(&mut tail.full));
+        drop(tail);
+        drop(open);
+    }
+
+    /// The failed write or sync after which the log takes no more records. No other error lasts.
+    pub fn failure(&self) -> Option<Error> {
+        self.commit.failure().or_else(|| self.tail.lock().failed.clone())
+    }
+
+    /// If a write of the manifest has failed, writes the previous manifest again.
+    pub fn restore_manifest(&self) -> Result<()> {
+        self.pool.get().map_or(Ok(()), |pool| pool.lock().restore())
     }
 }

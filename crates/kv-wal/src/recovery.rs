@@ -8,7 +8,7 @@
 //! keeps the pages and takes them for written. So records that nothing shows to have been synced
 //! are written again.
 
-use crate::append::segment_pool::Shelf;
+use crate::append::segment_pool::SegmentPool;
 use crate::append::tail::{Cut, TailState};
 use crate::format::manifest::{self, Manifest};
 use crate::format::record::{self, ALIGN_BYTES, HEADER_BYTES, Header};
@@ -16,6 +16,7 @@ use crate::format::segment::FIRST_OFFSET;
 use crate::fs::Fs;
 use crate::{Config, Error, Log, Result, Seq};
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -44,8 +45,9 @@ pub struct Recovery {
     index: usize,
     bytes: Vec<u8>,
     offset: usize,
-    /// After the last good record, and how many segments reach up to it.
+    /// The place after the last good record.
     end: Cut,
+    /// How many segments hold the records up to there.
     used: usize,
     /// The records read so far that may not be durable, oldest first.
     unproven: VecDeque<Stretch>,
@@ -64,9 +66,7 @@ impl Recovery {
     #[doc(hidden)]
     pub fn create_after(fs: Arc<dyn Fs>, dir: &Path, note: &[u8], last: Seq) -> Result<Recovery> {
         if Recovery::exists(&*fs, dir)? {
-            return Err(Error::io("create a log in", dir)(
-                std::io::ErrorKind::AlreadyExists.into(),
-            ));
+            return Err(Error::io("create a log in", dir)(ErrorKind::AlreadyExists.into()));
         }
         let manifest = Manifest {
             log_id: fs.random(),
@@ -243,14 +243,14 @@ impl Recovery {
         while self.next_record()?.is_some() {}
         self.secure()?;
         let tail = TailState::new(self.end, Some(config.mode), owner);
-        let mut shelf = Shelf::new(self.fs, self.dir, config, self.manifest);
-        shelf.remove_strays()?;
+        let mut pool = SegmentPool::new(self.fs, self.dir, config, self.manifest);
+        pool.remove_strays()?;
         if self.used == 0 {
-            shelf.clear(self.end.seq)?;
+            pool.clear(self.end.seq)?;
         } else {
-            shelf.amend(self.end.seq, |next| next.segments.truncate(self.used))?;
-            shelf.used = self.used;
+            pool.amend(self.end.seq, |next| next.segments.truncate(self.used))?;
+            pool.used = self.used;
         }
-        Ok(Log::new(Some(shelf), tail))
+        Ok(Log::new(Some(pool), tail))
     }
 }

@@ -66,7 +66,7 @@ pub struct Found<'a> {
     pub intact: bool,
 }
 
-/// Which records count.
+/// Which records can be replayed, and which are lost.
 #[derive(Clone, Debug, Default)]
 pub struct Outline {
     /// From here up to the owner's position, every record is intact.
@@ -87,7 +87,7 @@ pub struct Salvage {
     manifest: Option<Manifest>,
     /// In the order of use, each with its salt if the manifest is there to give it.
     segments: Vec<(PathBuf, Option<u64>)>,
-    /// At most 2^31 records from any that the log holds.
+    /// A number within 2^31 of every record in the log, since a header stores only the low half.
     near: Seq,
     /// All that is wrong, as far as it is known.
     pub faults: Vec<Error>,
@@ -122,11 +122,11 @@ impl Salvage {
             Err(error) => note(error).and_then(|()| mend_manifest(&*fs, dir))?,
         };
         let mut segments = Vec::new();
-        for (manifest, segment) in
-            manifest.iter().flat_map(|m| m.segments.iter().map(move |s| (m, s)))
-        {
-            segment.open(&*fs, dir, manifest.log_id).map(drop).or_else(&mut note)?;
-            segments.push((segment.path(dir), Some(segment.salt)));
+        if let Some(manifest) = &manifest {
+            for segment in &manifest.segments {
+                segment.open(&*fs, dir, manifest.log_id).map(drop).or_else(&mut note)?;
+                segments.push((segment.path(dir), Some(segment.salt)));
+            }
         }
         let near = manifest.as_ref().map_or(Seq(0), |manifest| manifest.truncated);
         Ok(Salvage { fs, dir: dir.to_owned(), manifest, segments, near, faults })
@@ -296,7 +296,7 @@ impl Salvage {
     }
 }
 
-/// The header's own sum and its payload's must both match.
+/// Mends one byte of a header. Its own checksum and its payload's must then both match.
 fn mend_header(bytes: &mut [u8], salt: u64, least: Seq) -> Option<Header> {
     let (stored, rest) = bytes.split_first_chunk_mut::<HEADER_BYTES>()?;
     mend_byte(stored, |stored| {

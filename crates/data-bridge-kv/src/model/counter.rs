@@ -1,9 +1,8 @@
 //! Counters are decimal text, as in Redis.
 
 use super::{Error, Result, Value};
-use std::io::Write;
 
-/// Absent is 0. Only the shortest form of a number is one: not `+1`, `01` or ` 1`.
+/// An absent value counts as 0. Only the shortest form is a number: `+1`, `01` and ` 1` are not.
 pub(crate) fn add(key: &[u8], current: Option<&[u8]>, by: i64) -> Result<(i64, Value)> {
     let refuse = |why: &str| {
         let key = key[..key.len().min(64)].escape_ascii();
@@ -12,12 +11,7 @@ pub(crate) fn add(key: &[u8], current: Option<&[u8]>, by: i64) -> Result<(i64, V
     let number =
         current.map_or(Some(0), parse).ok_or_else(|| refuse("its value is not an integer"))?;
     let sum = number.checked_add(by).ok_or_else(|| refuse("that would overflow 64 bits"))?;
-    let mut digits = [0; 20];
-    let mut rest = &mut digits[..];
-    // The longest number has twenty characters.
-    let _ = write!(rest, "{sum}");
-    let unused = rest.len();
-    Ok((sum, Value::copy_of(&digits[..digits.len() - unused])))
+    Ok((sum, Value::copy_of(itoa::Buffer::new().format(sum).as_bytes())))
 }
 
 fn parse(text: &[u8]) -> Option<i64> {

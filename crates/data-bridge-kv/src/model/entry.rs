@@ -1,5 +1,5 @@
-//! One version of a key. A deletion is a version that expired before time began, so everything
-//! that must hide older versions, or treat a key as absent, has one case to handle.
+//! One version of a key. A deletion is a version that expired at time zero, so code that hides older
+//! versions, or treats a key as absent, handles deletion and expiry as one case.
 
 use super::{Ttl, Value};
 use smallvec::SmallVec;
@@ -17,7 +17,7 @@ impl Expiry {
     pub const DELETED: Expiry = Expiry(0);
     pub const NEVER: Expiry = Expiry(u64::MAX);
 
-    /// Saturates just short of `NEVER`.
+    /// The time `ttl` from now. It saturates just short of `NEVER`.
     pub fn after(now_us: u64, ttl: Duration) -> Expiry {
         match u64::try_from(ttl.as_micros()).unwrap_or(u64::MAX) {
             0 => Expiry::DELETED,
@@ -76,8 +76,7 @@ pub(crate) struct Entry {
 impl Entry {
     /// The key must be within its limit.
     pub fn new(row: Row<'_>) -> Entry {
-        let mut bytes: Arc<[u8]> =
-            std::iter::repeat_n(0, row.key.len() + row.value.len()).collect();
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, row.bytes()).collect();
         let (key, value) = Arc::make_mut(&mut bytes).split_at_mut(row.key.len());
         key.copy_from_slice(row.key);
         value.copy_from_slice(row.value);

@@ -41,7 +41,7 @@ pub enum ErrorKind {
     ReadOnly,
 }
 
-/// Errors that the engine answers itself.
+/// Marks the errors that the engine handles itself, by trying again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Signal {
     /// The call would have to wait, on a thread that must not.
@@ -105,7 +105,7 @@ impl Error {
         Error::new(ErrorKind::Io, format!("the engine panicked ({text}); open the store again"))
     }
 
-    /// The system's reason, if the file system refused. Such a cause may pass.
+    /// The system's reason, if the file system refused. Such a fault may be temporary.
     pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.source.as_ref().map(|source| source.kind())
     }
@@ -119,7 +119,7 @@ impl Error {
         matches!(self.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem))
     }
 
-    /// The same error, with the way out.
+    /// The same error, with advice on what to do added to its message.
     pub(crate) fn advising(&self, advice: &str) -> Error {
         let Details { kind, message, signal, source } = &*self.0;
         let (message, source) = (format!("{message}; {advice}"), source.clone());

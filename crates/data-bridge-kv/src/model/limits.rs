@@ -29,7 +29,7 @@ pub(crate) fn check_row(key: &[u8], value: &[u8]) -> Result<()> {
     check_key(key)
 }
 
-/// What a row counts towards a batch. The floor bounds the number of rows too.
+/// What a row counts towards a batch. The minimum of 8 bytes bounds the number of rows too.
 pub(crate) fn batch_bytes(key: &[u8], value: &[u8]) -> usize {
     (key.len() + value.len()).max(8)
 }

@@ -1,4 +1,4 @@
-//! Merges sorted layers, of which the newest has the last word on a key.
+//! Merges sorted layers, and takes each key from the newest layer that has it.
 
 use super::{Entry, Result};
 use std::cmp::Ordering;

@@ -1,4 +1,4 @@
-//! The words that every other layer speaks: ids, values, operations, limits and errors. No I/O.
+//! The types that every other folder uses: ids, values, operations, limits and errors. No I/O.
 
 pub(crate) mod catalog;
 pub(crate) mod counter;
@@ -35,6 +35,6 @@ impl TableId {
 pub(crate) struct CacheId(pub u64);
 
 impl CacheId {
-    /// What a dropped family has.
+    /// The id of a family that has been dropped.
     pub const NONE: CacheId = CacheId(0);
 }

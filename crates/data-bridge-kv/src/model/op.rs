@@ -4,6 +4,7 @@
 //! expiry if the tag says so, then the key and the value. Numbers are LEB128.
 
 use super::{Expiry, Row, TableId, limits};
+use leb128::read::unsigned as read_number;
 
 const LASTING: u8 = 1;
 const EXPIRING: u8 = 2;
@@ -41,15 +42,15 @@ impl<'a> Op<'a> {
     /// Takes one operation off the front. `None` if the bytes are not one.
     pub fn decode(input: &mut &'a [u8]) -> Option<Op<'a>> {
         let tag = *input.split_off_first()?;
-        let table = TableId(take_number(input)?);
+        let table = TableId(read_number(input).ok()?);
         if tag == DROP_TABLE {
             return Some(Op::DropTable(table));
         }
-        let key_bytes = usize::try_from(take_number(input)?).ok()?;
-        let value_bytes = usize::try_from(take_number(input)?).ok()?;
+        let key_bytes = usize::try_from(read_number(input).ok()?).ok()?;
+        let value_bytes = usize::try_from(read_number(input).ok()?).ok()?;
         let expiry = match tag {
             LASTING => Expiry::NEVER,
-            EXPIRING => Expiry(take_number(input)?),
+            EXPIRING => Expiry(read_number(input).ok()?),
             _ => return None,
         };
         let (key, value) = (input.split_off(..key_bytes)?, input.split_off(..value_bytes)?);
@@ -59,22 +60,7 @@ impl<'a> Op<'a> {
 }
 
 #[inline]
-fn put_number(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-fn take_number(input: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
+fn put_number(out: &mut Vec<u8>, number: u64) {
+    // A write to a `Vec` cannot fail.
+    let _ = leb128::write::unsigned(out, number);
 }

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-/// Up to here a copy is cheaper than writing to a reference count that other cores share.
+/// Up to this length, a copy is cheaper than writing to a reference count that other cores share.
 const INLINE_BYTES: usize = 112;
 
 /// A key or a value. It dereferences to `[u8]`, is cheap to clone, and holds no lock.

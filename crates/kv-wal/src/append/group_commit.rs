@@ -1,12 +1,13 @@
-//! Group commit: any number of waiters, one sync at a time. No I/O of its own.
+//! Group commit: any number of threads wait, and one of them, the leader, syncs for all. It does no
+//! I/O of its own.
 //!
-//! - A waiter leaves only when `durable` covers it or `failed` is set, and both are final.
-//! - A leader learns what it covers *before* it syncs, and syncs without the mutex.
+//! - A waiter leaves only when `durable` covers its record or `failed` is set. Neither is undone.
+//! - A leader learns which records it covers *before* it syncs, and syncs without the mutex.
 //! - Syncs are numbered in rounds, and a waiter sleeps on the condvar of the round that will cover
-//!   it. A leader that finishes wakes all of its round and one of the next, who leads or times.
-//! - Writers that were just released usually come straight back, so the next round waits a moment
-//!   for as many as there were. The last to arrive leads; one sleeper holds a timer in case they
-//!   do not all come.
+//!   it. A leader that finishes wakes all of its own round, and one waiter of the next.
+//! - Writers that a sync has released usually come straight back, so the next round waits a moment
+//!   for as many as there were. The last to arrive leads. One waiter sleeps with a timeout, and
+//!   leads if they do not all come.
 //!
 //! Lock order: this mutex, then the tail's.
 
@@ -39,6 +40,7 @@ struct State {
     syncing: Option<Seq>,
     /// Threads that wait for this round and the next, by the round's parity.
     waiting: [usize; 2],
+    /// How many waiters the next round waits for, until `gather_until` at the latest.
     expected: usize,
     gather_until: Option<Instant>,
     timer_held: bool,

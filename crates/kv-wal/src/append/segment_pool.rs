@@ -1,8 +1,9 @@
-//! The log's files: making, listing, recycling and deleting segments.
+//! The segment pool: it makes, lists, recycles and deletes the log's files.
 //!
-//! A file is synced, then listed, then used; and unlisted before it is deleted. When a write of
-//! the manifest fails, the disk may hold the old one or the new. Both describe the records so far,
-//! and the old one is written again before anything else changes.
+//! A file is synced before the manifest lists it and listed before it is used, and it leaves the
+//! list before it is deleted. When a write of the manifest fails, the disk may hold the old one or
+//! the new. Both describe the records so far, and the old one is written again before anything else
+//! changes.
 
 use super::tail::{Cut, OpenSegment};
 use crate::format::manifest::Manifest;
@@ -13,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Debug)]
-pub(crate) struct Shelf {
+pub(crate) struct SegmentPool {
     fs: Arc<dyn Fs>,
     dir: PathBuf,
     config: Config,
@@ -25,10 +26,10 @@ pub(crate) struct Shelf {
     in_doubt: bool,
 }
 
-impl Shelf {
-    pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, config: Config, manifest: Manifest) -> Shelf {
+impl SegmentPool {
+    pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, config: Config, manifest: Manifest) -> SegmentPool {
         let used = manifest.segments.len();
-        Shelf { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, in_doubt: false }
+        SegmentPool { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, in_doubt: false }
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -59,7 +60,7 @@ impl Shelf {
         next.write(&*self.fs, &self.dir).inspect_err(|_| self.in_doubt = true)?;
         for old in std::mem::replace(&mut self.manifest, next).segments {
             if !self.manifest.segments.iter().any(|kept| kept.number == old.number) {
-                // One that stays behind is removed at the next opening.
+                // A file that cannot be removed now is removed at the next opening.
                 let _ = self.fs.remove_file(&old.path(&self.dir));
             }
         }
@@ -106,7 +107,7 @@ impl Shelf {
             salt: self.fs.random(),
         };
         segment.create(&*self.fs, &self.dir, self.manifest.log_id, self.config.mode)?;
-        // A buffered log fills fast, and its segments need not be written to be made.
+        // Buffered segments grow faster, as they fill quickly and need no zeros written to them.
         self.next_size_bytes = usual_bytes * if self.config.mode == Mode::Sync { 4 } else { 8 };
         let at = self.used;
         self.amend(durable, |next| {

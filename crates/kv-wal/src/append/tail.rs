@@ -52,7 +52,7 @@ impl OpenSegment {
         OpenSegment { segment, path, file, mapping, window, held, held_offset, unsynced: false }
     }
 
-    /// For a full segment: what holds its mapping, to be dropped without the mutex.
+    /// Takes the mapping of a full segment, so that the caller can drop it outside the mutex.
     pub fn unmap(&mut self) -> impl Sized + use<> {
         let unmapped = Window::new(None, self.segment.size_bytes);
         (self.mapping.take(), mem::replace(&mut self.window, unmapped))
@@ -120,11 +120,11 @@ impl Unsynced {
     }
 }
 
-/// All that an append changes comes first, to share one cache line with the mutex.
+/// The fields that an append changes come first, so that they share a cache line with the mutex.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct TailState<T> {
-    /// In the active segment, if there is one.
+    /// The place after the last record, which is in the active segment if there is one.
     pub end: Cut,
     pub owner: T,
     /// `None` for a log that keeps nothing.
@@ -132,7 +132,7 @@ pub(crate) struct TailState<T> {
     pub active: Option<OpenSegment>,
     pub spare: Option<OpenSegment>,
     /// Full segments that the next sync must cover.
-    pub sealed: Vec<OpenSegment>,
+    pub full: Vec<OpenSegment>,
     pub spare_requested: bool,
     /// Whether the spare is kept for the holder of a [`SpareClaim`](crate::SpareClaim).
     pub spare_claimed: bool,
@@ -141,19 +141,9 @@ pub(crate) struct TailState<T> {
 
 impl<T> TailState<T> {
     pub fn new(end: Cut, mode: Option<Mode>, owner: T) -> TailState<T> {
-        let (active, spare, sealed) = (None, None, Vec::new());
+        let (active, spare, full) = (None, None, Vec::new());
         let (spare_requested, spare_claimed, failed) = (false, false, None);
-        TailState {
-            end,
-            mode,
-            active,
-            spare,
-            sealed,
-            spare_requested,
-            spare_claimed,
-            failed,
-            owner,
-        }
+        TailState { end, mode, active, spare, full, spare_requested, spare_claimed, failed, owner }
     }
 
     /// Whether the active segment or the spare can take a record of `stored_bytes`. With no
@@ -165,14 +155,14 @@ impl<T> TailState<T> {
         fits(&self.spare, FIRST_OFFSET) || (stored_bytes > 0 && fits(&self.active, self.end.offset))
     }
 
-    /// All that is not yet synced, and the full segments, to be closed without the mutex.
+    /// Takes all that is not yet synced, and the full segments, to be closed outside the mutex.
     pub fn take_unsynced(&mut self) -> (Vec<Unsynced>, Vec<OpenSegment>) {
-        let open = self.sealed.iter_mut().chain(&mut self.active);
-        (open.filter_map(OpenSegment::take_unsynced).collect(), mem::take(&mut self.sealed))
+        let open = self.full.iter_mut().chain(&mut self.active);
+        (open.filter_map(OpenSegment::take_unsynced).collect(), mem::take(&mut self.full))
     }
 
     /// How the active segment's window should move, and whether a spare is wanted now.
-    pub fn take_chores(&mut self) -> (Option<Slide>, bool) {
+    pub fn take_preparations(&mut self) -> (Option<Slide>, bool) {
         let Some(active) = &mut self.active else { return (None, false) };
         let filling = self.end.offset >= active.segment.size_bytes / 8;
         let wants_spare = filling && !mem::replace(&mut self.spare_requested, true);
@@ -265,7 +255,7 @@ impl<T> Tail<'_, T> {
                 let is_ours = claim.is_some() || !state.spare_claimed;
                 let spare = state.spare.take_if(|spare| is_ours && spare.fits(FIRST_OFFSET, bytes));
                 let Some(spare) = spare else { return Ok(None) };
-                state.sealed.extend(active.take());
+                state.full.extend(active.take());
                 state.spare_requested = false;
                 (active.insert(spare), FIRST_OFFSET)
             }
@@ -277,7 +267,7 @@ impl<T> Tail<'_, T> {
         Ok(Some(seq))
     }
 
-    /// True a few times in each segment. Calling [`Log::prepare`](crate::Log::prepare) then, on
+    /// This is true a few times in each segment. Calling [`Log::prepare`](crate::Log::prepare) then, on
     /// another thread, saves writers the wait for pages and for the next segment.
     #[inline]
     pub fn wants_preparing(&mut self) -> bool {

@@ -19,7 +19,7 @@ pub(crate) struct Manifest {
     /// Replay must get at least this far. After a clean close it is the last record.
     pub durable: Seq,
     pub next_number: u64,
-    /// In the order of use. Those at the end may be empty.
+    /// In the order in which they are used. Those at the end may be empty.
     pub segments: Vec<Segment>,
     pub note: Vec<u8>,
 }

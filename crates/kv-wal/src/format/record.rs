@@ -110,7 +110,7 @@ impl Header {
         Header::parse(stored, room_bytes, least).filter(|header| header.encode(salt) == *stored)
     }
 
-    /// For when the salt is lost: what starts `bytes`, if the payload that it describes is intact.
+    /// For when the salt is lost: the header that starts `bytes`, if its payload is intact.
     pub fn guess(bytes: &[u8], least: Seq) -> Option<Header> {
         let (stored, rest) = bytes.split_at_checked(HEADER_BYTES)?;
         Header::parse(stored, rest.len(), least).filter(|header| header.payload(bytes).is_some())

@@ -1,6 +1,6 @@
 //! Appends that bypass the page cache, so that a sync only has to flush the device.
 
-use super::os::{OsFile, read_write};
+use super::os_file::{OsFile, read_write};
 use super::{File, mapping};
 use parking_lot::Mutex;
 use rustix::fs::{Advice, AtFlags, OFlags, StatxFlags};
@@ -27,7 +27,7 @@ struct Tail {
     buffer: Vec<u8>,
 }
 
-/// An ordinary file, where direct I/O is not known to work.
+/// Opens the file for direct I/O or, where that is not known to work, as an ordinary file.
 pub(super) fn open(path: &Path) -> io::Result<Arc<dyn File>> {
     let file = read_write().open(path)?;
     let fits = |align: u32| (1..=BLOCK_BYTES).contains(&(align as usize));

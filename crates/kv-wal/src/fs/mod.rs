@@ -4,6 +4,7 @@
 mod direct;
 mod mapping;
 mod os;
+mod os_file;
 #[cfg(unix)]
 mod owner;
 mod read_only;

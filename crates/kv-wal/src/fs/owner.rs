@@ -1,8 +1,8 @@
 //! The operating system's files, where each new one takes a given owner and mode. Root can then
 //! work on another user's store, and that user can still open it.
 
-use super::os::{self, OsFile, read_write};
-use super::{File, Fs, OsFs};
+use super::os_file::{OsFile, hold, read_write};
+use super::{File, Fs};
 use rustix::fs::{Mode, OFlags};
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -36,16 +36,18 @@ impl Ownership {
 
 #[derive(Debug)]
 pub(super) struct OwnedFs {
+    os: &'static dyn Fs,
     files: Ownership,
     dirs: Ownership,
 }
 
 impl OwnedFs {
     /// Where `file` is missing, files follow `dir` too.
-    pub fn like(file: &Path, dir: &Path) -> Option<OwnedFs> {
+    pub fn like(os: &'static dyn Fs, file: &Path, dir: &Path) -> Option<OwnedFs> {
         let dirs = Ownership::of(dir)?;
         let files = Ownership::of(file).unwrap_or(dirs);
         Some(OwnedFs {
+            os,
             files: Ownership { mode: files.mode & 0o666 | 0o600, ..files },
             dirs: Ownership { mode: dirs.mode | 0o700, ..dirs },
         })
@@ -80,56 +82,56 @@ impl Fs for OwnedFs {
 
     fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
         match self.create_new(path) {
-            Ok(file) => os::hold(file, fs::File::try_lock),
-            Err(_) => OsFs.lock(path),
+            Ok(file) => hold(file, fs::File::try_lock),
+            Err(_) => self.os.lock(path),
         }
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        OsFs.open(path)
+        self.os.open(path)
     }
 
     fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        OsFs.open_for_synced_appends(path)
+        self.os.open_for_synced_appends(path)
     }
 
     fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        OsFs.open_to_read(path)
+        self.os.open_to_read(path)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<OsString>> {
-        OsFs.list(path)
+        self.os.list(path)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        OsFs.rename(from, to)
+        self.os.rename(from, to)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
-        OsFs.remove_file(path)
+        self.os.remove_file(path)
     }
 
     fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
-        OsFs.remove_dir_all(path)
+        self.os.remove_dir_all(path)
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        OsFs.sync_dir(path)
+        self.os.sync_dir(path)
     }
 
     fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
-        OsFs.share(path)
+        self.os.share(path)
     }
 
     fn is_shared(&self, path: &Path) -> bool {
-        OsFs.is_shared(path)
+        self.os.is_shared(path)
     }
 
     fn available_bytes(&self, dir: &Path) -> Option<u64> {
-        OsFs.available_bytes(dir)
+        self.os.available_bytes(dir)
     }
 
     fn random(&self) -> u64 {
-        OsFs.random()
+        self.os.random()
     }
 }

@@ -1,7 +1,7 @@
 //! One simulated file: what reads see, what the medium holds, and the changes between the two.
 //! Blocks are shared until written, so copying a disk is cheap.
 
-use super::Luck;
+use super::luck::Luck;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -83,7 +83,7 @@ pub(super) struct Contents {
     durable: Image,
     /// Oldest first.
     unsynced: Vec<Change>,
-    /// Claimed beyond its end.
+    /// The blocks that are claimed beyond the file's end.
     pub held_blocks: usize,
 }
 
@@ -171,8 +171,8 @@ impl Contents {
         }
     }
 
-    /// The cache takes every block for written, though only some were. Lengths are journalled
-    /// apart from the data, and do get there.
+    /// After a failed sync the cache counts every block as written, though only some were. Lengths
+    /// are journalled apart from the data, and so do reach the medium.
     pub fn fail_sync(&mut self, luck: &mut Luck) {
         for change in self.unsynced.drain(..) {
             let is_length = matches!(change, Change::Resized { .. });

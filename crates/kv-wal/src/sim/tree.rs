@@ -2,7 +2,7 @@
 //! changes between the two. A rename is atomic, and changes to one name reach the medium in order.
 //! Nothing else is promised until the directory is synced.
 
-use super::Luck;
+use super::luck::Luck;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};

@@ -1,16 +1,112 @@
-//! Open files, mappings and locks of the simulated disk.
+//! The simulated disk as the code under test sees it: a file system, files, mappings and locks.
 
+use super::call::{Fault, Op};
 use super::contents::{BLOCK_BYTES, SECTOR_BYTES};
+use super::disk::{SimDisk, State};
+use super::luck::Luck;
 use super::tree::Inode;
-use super::{Fault, Luck, Op, SimDisk, State};
-use crate::fs::{File, Mapping};
+use crate::fs::{File, Fs, Mapping};
+use std::ffi::OsString;
+use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+impl Fs for SimDisk {
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        let mut state = self.begin(Op::Create, path)?;
+        let inode = state.find_or_create(path)?;
+        state.file(inode)?.resize(0);
+        Ok(self.handle(&mut state, inode, path, false))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open_as(Op::Open, path, false)
+    }
+
+    fn open_to_read(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open_as(Op::OpenToRead, path, false)
+    }
+
+    fn open_for_synced_appends(&self, path: &Path) -> io::Result<Arc<dyn File>> {
+        self.open_as(Op::Open, path, true)
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        self.begin(Op::CreateDir, path)?.tree.add(path, true).map(drop)
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<OsString>> {
+        self.begin(Op::List, path)?.tree.list(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.begin(Op::Rename, from)?.tree.rename(from, to)
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        let mut state = self.begin(Op::Remove, path)?;
+        let inode = state.tree.find(path)?;
+        state.file(inode)?;
+        state.tree.remove(path)
+    }
+
+    fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
+        let mut names = self.list(path)?;
+        // A real directory gives its names in no useful order.
+        self.state().rng.shuffle(&mut names);
+        for child in names.into_iter().map(|name| path.join(name)) {
+            let is_dir = self.state().tree.list(&child).is_ok();
+            if is_dir { self.remove_dir_all(&child) } else { self.remove_file(&child) }?;
+        }
+        self.begin(Op::Remove, path)?.tree.remove(path)
+    }
+
+    fn sync_dir(&self, path: &Path) -> io::Result<()> {
+        let mut state = self.begin(Op::SyncDir, path)?;
+        state.tree.sync(path)?;
+        state.forget_unreachable();
+        Ok(())
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+        let mut state = self.begin(Op::Lock, path)?;
+        let inode = state.find_or_create(path)?;
+        if state.locks.contains_key(&inode) {
+            return Ok(None);
+        }
+        state.locks.insert(inode, 0);
+        Ok(Some(Box::new(Lock { disk: self.clone(), inode })))
+    }
+
+    fn share(&self, path: &Path) -> io::Result<Option<Box<dyn Debug + Send + Sync>>> {
+        let mut state = self.begin(Op::Share, path)?;
+        let inode = state.tree.find(path)?;
+        if state.locks.get(&inode) == Some(&0) {
+            return Ok(None);
+        }
+        *state.locks.entry(inode).or_default() += 1;
+        Ok(Some(Box::new(Lock { disk: self.clone(), inode })))
+    }
+
+    fn is_shared(&self, path: &Path) -> bool {
+        let state = self.state();
+        state.tree.find(path).is_ok_and(|inode| state.locks.contains_key(&inode))
+    }
+
+    fn available_bytes(&self, _: &Path) -> Option<u64> {
+        let state = self.state();
+        state.capacity_bytes.map(|_| (state.free_blocks() * BLOCK_BYTES) as u64)
+    }
+
+    fn random(&self) -> u64 {
+        self.state().rng.u64(..)
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct Handle {
+struct Handle {
     disk: SimDisk,
     inode: Inode,
     path: PathBuf,
@@ -18,16 +114,17 @@ pub(super) struct Handle {
     pads: bool,
 }
 
-impl Handle {
-    pub fn open(
-        disk: &SimDisk,
-        state: &mut State,
-        inode: Inode,
-        path: &Path,
-        pads: bool,
-    ) -> Arc<Handle> {
+impl SimDisk {
+    fn open_as(&self, op: Op, path: &Path, pads: bool) -> io::Result<Arc<dyn File>> {
+        let mut state = self.begin(op, path)?;
+        let inode = state.tree.find(path)?;
+        state.file(inode)?;
+        Ok(self.handle(&mut state, inode, path, pads))
+    }
+
+    fn handle(&self, state: &mut State, inode: Inode, path: &Path, pads: bool) -> Arc<Handle> {
         *state.handles.entry(inode).or_default() += 1;
-        Arc::new(Handle { disk: disk.clone(), inode, path: path.to_owned(), pads })
+        Arc::new(Handle { disk: self.clone(), inode, path: path.to_owned(), pads })
     }
 }
 
@@ -115,7 +212,7 @@ impl File for Handle {
         if !state.mappable {
             return None;
         }
-        let file = Handle::open(&self.disk, &mut state, self.inode, &self.path, false);
+        let file = self.disk.handle(&mut state, self.inode, &self.path, false);
         Some(Box::new(Mapped { file, bytes }))
     }
 }
@@ -138,9 +235,9 @@ impl Mapping for Mapped {
 }
 
 #[derive(Debug)]
-pub(super) struct Lock {
-    pub disk: SimDisk,
-    pub inode: Inode,
+struct Lock {
+    disk: SimDisk,
+    inode: Inode,
 }
 
 impl Drop for Lock {
