@@ -3,7 +3,7 @@
 //! Any failed read or write poisons the whole database until it is opened again. The call that met
 //! the fault gets its cause, and every other call gets a stale error.
 
-use super::error::At;
+use super::error::{At, Raw};
 use super::file::pages::{Pages, RecentPages};
 use super::file::{BaseFile, coalesce};
 use crate::model::{Error, Result};
@@ -26,10 +26,17 @@ pub(super) struct Handle {
     pub path: PathBuf,
 }
 
+fn open(backend: impl StorageBackend, cache_bytes: usize) -> Raw<Mutex<Option<Database>>> {
+    let mut builder = Database::builder();
+    builder.set_cache_size(cache_bytes - cache_bytes / coalesce::SHARE_OF_CACHE);
+    Ok(Mutex::new(Some(builder.create_with_backend(backend)?)))
+}
+
 impl Handle {
     pub fn in_memory(cache_bytes: usize) -> Result<Handle> {
-        let backend = redb::backends::InMemoryBackend::new();
-        Handle::start(backend, Default::default(), "the base in memory".into(), cache_bytes)
+        let path = PathBuf::from("the base in memory");
+        let database = open(redb::backends::InMemoryBackend::new(), cache_bytes).at(&path)?;
+        Ok(Handle { database, broken: Arc::default(), recent: Arc::default(), path })
     }
 
     /// Makes an empty database, and gives its open file too. The caller syncs the directory.
@@ -40,20 +47,9 @@ impl Handle {
     }
 
     pub fn on(pages: Pages, cache_bytes: usize) -> Result<Handle> {
-        let (shared, path) = ((pages.broken.clone(), pages.recent.clone()), pages.path.clone());
-        Handle::start(pages, shared, path, cache_bytes)
-    }
-
-    fn start(
-        backend: impl StorageBackend,
-        (broken, recent): (Arc<AtomicBool>, RecentPages),
-        path: PathBuf,
-        cache_bytes: usize,
-    ) -> Result<Handle> {
-        let mut builder = Database::builder();
-        builder.set_cache_size(cache_bytes - cache_bytes / coalesce::SHARE_OF_CACHE);
-        let database = Mutex::new(Some(builder.create_with_backend(backend).at(&path)?));
-        Ok(Handle { database, broken, recent, path })
+        let (broken, recent, path) =
+            (pages.broken.clone(), pages.recent.clone(), pages.path.clone());
+        Ok(Handle { database: open(pages, cache_bytes).at(&path)?, broken, recent, path })
     }
 
     /// Closes the file, whatever headers remain.

@@ -45,8 +45,8 @@ impl<'a> Writer<'a> {
         self.store(&key, old.as_ref(), draft, self.expiry(ttl))
     }
 
-    /// A `put` that spares the read if no index needs the old document. It then cannot conflict
-    /// with a rival write, whose version might be the greater, so there must be none.
+    /// A `put` that skips the read if no index needs the old document. Without the read it cannot
+    /// detect a concurrent write with a greater version, so the caller must be the only writer.
     pub(super) fn overwrite(&mut self, id: &str, draft: &mut Draft) -> Result<()> {
         if self.schema.live().next().is_some() {
             return self.put(id, draft, None).map(drop);
@@ -220,7 +220,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// What a write changes in the schema is harmless if that write is then refused.
+    /// It may come before the last check, as a change to the schema is harmless without its write.
     fn save_schema(&mut self) -> Result<()> {
         if std::mem::take(&mut self.schema_changed) {
             self.schema.save(self.txn, self.family)?;

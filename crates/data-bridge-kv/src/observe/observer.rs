@@ -2,7 +2,7 @@
 
 use super::profiler::Profiler;
 use super::recorder::Recorder;
-use super::{Profile, RecordOptions, Recording, sampler};
+use super::{Place, Profile, RecordOptions, Recording, Stage, Use, sampler};
 use crate::model::{Error, ErrorKind, Result};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
@@ -15,69 +15,6 @@ use std::time::{Duration, Instant};
 const HAS_HOOKS: bool = option_env!("DATA_BRIDGE_KV_WITHOUT_HOOKS").is_none();
 const PROFILING: u8 = 1;
 const RECORDING: u8 = 2;
-
-/// What a call can wait for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
-    ShardLock,
-    /// The log's mutex.
-    LogLock,
-    /// The disk, for a sync or for the next segment.
-    Sync,
-    BackPressure,
-    BaseRead,
-    TenantOpen,
-}
-
-/// What a caller asked for. A call on many keys is one of these for each key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
-    Get,
-    /// A read that found nothing.
-    Miss,
-    Set,
-    Delete,
-    Incr,
-    /// A swap, an update or a change of expiry.
-    Modify,
-    Scan,
-}
-
-impl Operation {
-    #[inline]
-    pub fn read(found: bool) -> Operation {
-        if found { Operation::Get } else { Operation::Miss }
-    }
-}
-
-/// One operation on one key.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Use<'a> {
-    pub operation: Operation,
-    pub tenant: &'a str,
-    pub family: &'a str,
-    /// For a scan, where it starts.
-    pub key: &'a [u8],
-    /// The value's bytes, or a scan's rows.
-    pub size: usize,
-    /// The same call has just done the same to another key of the family.
-    pub further: bool,
-}
-
-/// Where a wait happened.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Place<'a> {
-    pub tenant: &'a str,
-    /// The family and the key, if the call has one.
-    pub key: Option<(&'a str, &'a [u8])>,
-    pub shard: Option<u8>,
-}
-
-impl<'a> Place<'a> {
-    pub fn tenant(tenant: &'a str) -> Place<'a> {
-        Place { tenant, key: None, shard: None }
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {
@@ -107,8 +44,8 @@ impl Observer {
         self.listeners() & PROFILING != 0
     }
 
-    /// Notes an operation. Most are not sampled, and then `describe` is not called. It gives the
-    /// key's shard too.
+    /// Notes an operation. Most are not sampled, and then `describe` is not called. `describe`
+    /// gives the operation and its key's shard.
     #[inline]
     pub fn operation<'a>(&self, describe: impl FnOnce() -> (Use<'a>, Option<u8>)) {
         let listeners = self.listeners();
@@ -133,7 +70,7 @@ impl Observer {
     }
 
     /// Runs `wait`, and charges the time it takes to `stage`. For a lock, the engine calls this
-    /// only when the lock is taken.
+    /// only if another thread holds it.
     #[inline]
     pub fn time<T>(&self, stage: Stage, place: Place<'_>, wait: impl FnOnce() -> T) -> T {
         if !self.is_profiling() {
@@ -145,7 +82,7 @@ impl Observer {
         outcome
     }
 
-    /// It may run under a shard lock or the log's mutex.
+    /// Charges `time` to `stage`. The caller may hold a shard lock or the log's mutex.
     pub fn waited(&self, stage: Stage, place: Place<'_>, time: Duration) {
         if self.is_profiling() {
             self.profiler.waited(stage, place, time);

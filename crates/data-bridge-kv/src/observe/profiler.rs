@@ -14,7 +14,7 @@ use std::time::Duration;
 
 const SHARDS: usize = u8::MAX as usize + 1;
 const HOT_KEYS: usize = 32;
-/// In each stripe. Further tenants count in the totals only.
+/// The most tenants that one stripe tells apart. Further ones count in the totals only.
 const MAX_TENANTS: usize = 8192;
 
 #[derive(Debug, Default)]
@@ -99,10 +99,9 @@ impl Profiler {
         for tally in self.0.iter().map(|tally| tally.lock()) {
             all.add(&tally.all);
             samples += tally.samples;
-            tally
-                .tenants
-                .iter()
-                .for_each(|(name, part)| tenants.entry(name.to_string()).or_default().add(part));
+            for (name, part) in &tally.tenants {
+                tenants.entry(name.to_string()).or_default().add(part);
+            }
             for (sum, shard) in shards.iter_mut().zip(&tally.shards) {
                 sum.operations += shard.operations;
                 sum.shard_lock.add(shard.shard_lock);
@@ -118,14 +117,7 @@ impl Profiler {
             .into_iter()
             .map(|(name, Part { operations, waits })| TenantProfile { name, operations, waits })
             .collect();
-        Profile {
-            operations: all.operations,
-            samples,
-            waits: all.waits,
-            tenants,
-            shards,
-            hot_keys,
-            ..Profile::default()
-        }
+        let Part { operations, waits } = all;
+        Profile { operations, samples, waits, tenants, shards, hot_keys, ..Profile::default() }
     }
 }

@@ -1,6 +1,6 @@
 //! Writes operations to a trace file, from a thread of its own, so that no call waits for it.
 //!
-//! The queue's mutex is a leaf, and no I/O happens under it.
+//! No other lock is taken, and no I/O is done, under the queue's mutex.
 
 use super::counters::thread_number;
 use super::{Use, trace};
@@ -136,12 +136,12 @@ impl Recorder {
 }
 
 impl Queue {
-    /// Whether it is now time to write.
+    /// Queues or drops a line, and returns whether the writer should now be woken.
     fn push(&mut self, line: &[u8]) -> bool {
         if self.finished {
             return false;
         }
-        // Once one line does not fit, none does: a full trace is a prefix, not the shortest keys.
+        // After one line has not fitted, none is taken, or the end of a trace would favour short keys.
         let room_bytes = self.room_bytes.checked_sub(line.len() as u64);
         if room_bytes.is_none() {
             self.room_bytes = 0;

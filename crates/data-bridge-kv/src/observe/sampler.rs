@@ -36,7 +36,7 @@ pub(super) fn restart() {
     ROUND.fetch_add(1, Relaxed);
 }
 
-/// Whether this operation is passed over. If not, it must be taken.
+/// Whether this operation is passed over. If it is not, the caller must call [`take`].
 #[inline]
 pub(super) fn skip() -> bool {
     let (round, left) = SKIP.get();
@@ -47,7 +47,7 @@ pub(super) fn skip() -> bool {
     skips
 }
 
-/// How many operations this one stands for.
+/// Samples this operation, and returns how many operations it stands for.
 pub(super) fn take() -> u64 {
     let (round, now) = (ROUND.load(Relaxed), Instant::now());
     let before = if SKIP.get().0 == round { PACE.get() } else { FIRST_PACE };

@@ -1,7 +1,7 @@
-//! The most used keys, in bounded memory.
+//! Finds the most used keys in bounded memory, in the manner of the Misra-Gries summary.
 //!
-//! When it is full, every key loses the median credit and those with none left go. So a key stays for as long as it is
-//! used more than most, and one that turns hot late still displaces those that were hot before.
+//! Each use earns its key credit. When the sketch is full, every key loses the median credit and
+//! those with none left go. So a key that turns hot late still displaces those that were hot before.
 
 use super::profile::HotKey;
 use ahash::{AHashMap, RandomState};
@@ -26,7 +26,7 @@ impl Name<'_> {
 
 #[derive(Debug, Default)]
 pub(super) struct Sketch {
-    /// Each with its credit.
+    /// By [`Name::id`], each with its credit.
     keys: AHashMap<u64, (u64, HotKey)>,
 }
 
@@ -42,15 +42,8 @@ impl Sketch {
         }
         let (credit, hot) = self.keys.entry(name.id()).or_insert_with(|| {
             let key = name.key[..name.key.len().min(KEPT_KEY_BYTES)].to_vec();
-            (
-                0,
-                HotKey {
-                    tenant: name.tenant.to_owned(),
-                    family: name.family.to_owned(),
-                    key,
-                    ..HotKey::default()
-                },
-            )
+            let (tenant, family) = (name.tenant.to_owned(), name.family.to_owned());
+            (0, HotKey { tenant, family, key, ..HotKey::default() })
         });
         *credit += operations;
         hot.operations += operations;

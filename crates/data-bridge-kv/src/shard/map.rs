@@ -1,13 +1,12 @@
 //! One shard: a hash table with CLOCK eviction.
 
-use super::Address;
 use crate::model::{CacheId, Entry, Expiry, Row, Seq, Value};
 use hashbrown::HashTable;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// The hand passes over a block of buckets, which share cache lines, and then jumps. An odd stride
-/// visits every block, and spreads the holes that eviction leaves.
+/// The clock's hand passes over a block of buckets, which share cache lines, and then jumps. An odd
+/// stride visits every block, and spreads the holes that eviction leaves.
 const HAND_STRIDE: usize = 0x9E37_79B1;
 const HAND_BLOCK: usize = 8;
 
@@ -15,6 +14,21 @@ const HAND_BLOCK: usize = 8;
 #[inline]
 pub(crate) fn footprint(bytes: usize) -> usize {
     (bytes + 24).next_multiple_of(16)
+}
+
+/// A key, with all that is needed to find it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address<'a> {
+    pub table: CacheId,
+    pub key: &'a [u8],
+    pub hash: u64,
+}
+
+impl Address<'_> {
+    #[inline]
+    pub fn shard(&self) -> u8 {
+        (self.hash >> 40) as u8
+    }
 }
 
 /// An entry, and the log record that wrote it.
@@ -34,7 +48,7 @@ pub(crate) struct Slot {
     pub expiry: Expiry,
     hash: u32,
     key_bytes: u16,
-    /// Not yet in a published header.
+    /// Whether it is not yet in a published header, and so cannot be evicted.
     pub dirty: bool,
     referenced: AtomicBool,
 }
@@ -164,14 +178,7 @@ impl Shard {
         }
     }
 
-    fn insert(
-        &mut self,
-        at: &Address<'_>,
-        bytes: Arc<[u8]>,
-        expiry: Expiry,
-        seq: Seq,
-        dirty: bool,
-    ) {
+    fn insert(&mut self, at: &Address, bytes: Arc<[u8]>, expiry: Expiry, seq: Seq, dirty: bool) {
         self.entry_bytes += footprint(bytes.len());
         self.clean_count += usize::from(!dirty);
         let (hash, key_bytes, referenced) = (at.hash as u32, at.key.len() as u16, false.into());

@@ -1,33 +1,18 @@
-//! The 256 shards: one map for the whole store, write buffer and read cache in one. No I/O.
+//! The 256 shards: one map that is the whole store's write buffer and read cache. They do no I/O.
 //!
 //! A shard holds the newest version of a key. A dirty one stays until a checkpoint has put it in a
-//! published header; a clean one may be evicted at any time. Shards lock in ascending order.
+//! published header; a clean one may be evicted at any time. Shards are locked in ascending order.
 
 mod map;
 
 use crate::model::CacheId;
 use crossbeam_utils::CachePadded;
-pub(crate) use map::{Shard, Slot, Version, footprint};
+pub(crate) use map::{Address, Shard, Slot, Version, footprint};
 use parking_lot::RwLock;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(crate) const SHARD_COUNT: usize = 256;
-
-/// A key, with all that is needed to find it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Address<'a> {
-    pub table: CacheId,
-    pub key: &'a [u8],
-    pub hash: u64,
-}
-
-impl Address<'_> {
-    #[inline]
-    pub fn shard(&self) -> u8 {
-        (self.hash >> 40) as u8
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Shards {

@@ -68,6 +68,14 @@ pub(crate) fn parts(offset: u64, bytes: usize) -> io::Result<impl Iterator<Item 
     }))
 }
 
+/// Appends `pages`, as part of the last range if they follow it.
+pub(crate) fn push_joined(ranges: &mut Vec<Range<u64>>, pages: Range<u64>) {
+    match ranges.last_mut() {
+        Some(last) if last.end == pages.start => last.end = pages.end,
+        _ => ranges.push(pages),
+    }
+}
+
 /// Gives the space of these pages back to the file system.
 pub(crate) fn punch(file: &dyn File, pages: Range<u64>) -> io::Result<()> {
     parts(pages.start * PAGE, ((pages.end - pages.start) * PAGE) as usize)?.try_for_each(
@@ -96,14 +104,6 @@ impl Pages {
             Arc::new(Coalescer::new(file, cache_bytes / coalesce::SHARE_OF_CACHE));
         let (file, broken) = (RwLock::new(Some(file)), Arc::default());
         Pages { file, path: path.to_owned(), salt, sums, broken, recent: Arc::default() }
-    }
-
-    fn note_written(&self, pages: Range<u64>) {
-        let mut recent = self.recent.lock();
-        match recent.last_mut() {
-            Some(last) if last.end == pages.start => last.end = pages.end,
-            _ => recent.push(pages),
-        }
     }
 
     fn with_file<T>(
@@ -188,7 +188,10 @@ impl redb::StorageBackend for Pages {
                 *self.recent.lock() = Vec::new();
                 return file.write_at(file_offset(0), &[data, &sum].concat());
             }
-            self.note_written(offset / PAGE..(offset + data.len() as u64) / PAGE);
+            push_joined(
+                &mut self.recent.lock(),
+                offset / PAGE..(offset + data.len() as u64) / PAGE,
+            );
             for (first, bytes) in parts(offset, data.len())? {
                 let part = data.split_off(..bytes).unwrap_or_default();
                 file.write_at(file_offset(first), part)?;

@@ -6,6 +6,7 @@ use super::node::{Pointer, Tree};
 use super::reader::NodeReader;
 use crate::base::file::BaseFile;
 use crate::base::file::checksums::PAGE;
+use crate::base::file::pages::push_joined;
 use crate::model::Result;
 use kv_wal::fs::File;
 use std::ops::Range;
@@ -31,10 +32,7 @@ pub(in crate::base) fn free_pages(
     }
     let mut free: Vec<Range<u64>> = Vec::new();
     for page in (1..reader.pages).filter(|page| !used.contains(*page)) {
-        match free.last_mut() {
-            Some(last) if last.end == page => last.end += 1,
-            _ => free.push(page..page + 1),
-        }
+        push_joined(&mut free, page..page + 1);
     }
     Ok(Some((free, used.0.iter().map(|word| u64::from(word.count_ones()) * PAGE).sum())))
 }

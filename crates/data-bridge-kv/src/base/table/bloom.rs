@@ -1,7 +1,5 @@
 //! A Bloom filter that lets a read skip most runs. It lives in memory only.
 
-use std::sync::LazyLock;
-
 /// All the bits of a key lie in one word. Two bytes a key give about one false match in 200.
 const KEYS_PER_WORD: usize = 4;
 
@@ -10,9 +8,7 @@ pub(crate) struct BloomFilter(Vec<u64>);
 
 pub(crate) fn hash(key: &[u8]) -> u64 {
     // Fixed seeds keep simulations repeatable; a forced collision only costs a lookup.
-    static HASHER: LazyLock<ahash::RandomState> =
-        LazyLock::new(|| ahash::RandomState::with_seeds(1, 2, 3, 4));
-    HASHER.hash_one(key)
+    const { ahash::RandomState::with_seeds(1, 2, 3, 4) }.hash_one(key)
 }
 
 impl BloomFilter {

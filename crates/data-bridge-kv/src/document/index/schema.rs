@@ -3,13 +3,14 @@
 //! Every write reads this row in its transaction, so a change to the indexes conflicts with the
 //! writes in flight and none of them misses an index. Writes change the row only rarely.
 //!
-//! Little-endian: format `u8`, process `u64`, ceiling `u64`, next index id `u32`; then for each
-//! index its id `u32`, state `u8`, flags `u8`, the field's length `u16` and the field.
+//! Its fields are little-endian: format `u8`, process `u64`, ceiling `u64`, next index id `u32`;
+//! then for each index its id `u32`, state `u8`, flags `u8`, the field's length `u16` and the field.
 //!
-//! A program that knows only format 1 would keep some indexes wrongly, and the row has format 2
-//! just while it lists one of those. Such a program also clears the flags that it does not know
-//! before it stores a document, which leaves an index reading [`Reading::PositionOnly`], as it does.
+//! The row has format 2 only while it lists an index that a reader of format 1 would maintain
+//! wrongly, which locks that reader out. A reader of format 1 also clears unknown flags before it
+//! stores a document. That marks the index [`Reading::PositionOnly`], which is how it reads paths.
 
+use kv_wal::envelope::Fields;
 use serde::Serialize;
 
 use crate::document::json::names;
@@ -17,7 +18,7 @@ use crate::document::json::path::{self, Reading};
 use crate::document::version::Grant;
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 
-/// Before the documents, so that ascending ids append to a collection without indexes.
+/// It sorts before the documents, so that ascending ids append to a collection without indexes.
 pub(crate) const KEY: &[u8] = b"a";
 const LATEST_FORMAT: u8 = 2;
 
@@ -42,7 +43,7 @@ pub struct IndexInfo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
-    /// Writes keep it up; older documents may still lack their entries.
+    /// Writes maintain it; older documents may still lack their entries.
     Building,
     Ready,
     /// Nothing reads or writes it; its entries may not all be deleted yet.
@@ -60,7 +61,7 @@ pub(crate) struct Index {
     pub(crate) has_several: bool,
     /// Some value has been too long for an entry to hold whole.
     pub(crate) has_long: bool,
-    /// How its entries were made. Writes and checks keep to it.
+    /// How its entries were made. Writes and checks must read paths in the same way.
     pub(crate) reading: Reading,
     /// In some document, a part of the path has been both a position and a name.
     pub(crate) has_forked: bool,
@@ -98,35 +99,29 @@ impl Schema {
                 ErrorKind::UnsupportedFormat,
                 format!("the collection has format {format}; open it with a newer data-bridge-kv"),
             )),
-            found => found.and_then(|(_, fields)| Schema::parse(fields)).ok_or_else(|| {
+            found => found.and_then(|(_, rest)| Schema::parse(Fields(rest))).ok_or_else(|| {
                 let message = "the collection's list of indexes is damaged; repair the store";
                 Error::new(ErrorKind::Corrupt, message)
             }),
         }
     }
 
-    fn parse(mut rest: &[u8]) -> Option<Schema> {
-        let process = u64::from_le_bytes(take(&mut rest)?);
-        let ceiling = u64::from_le_bytes(take(&mut rest)?);
-        let next_index_id = u32::from_le_bytes(take(&mut rest)?);
+    fn parse(mut fields: Fields) -> Option<Schema> {
+        let (process, ceiling, next_index_id) = (fields.u64()?, fields.u64()?, fields.u32()?);
         let mut indexes = Vec::new();
-        while !rest.is_empty() {
-            let id = u32::from_le_bytes(take(&mut rest)?);
-            let [state, flags] = take(&mut rest)?;
-            let field_bytes = usize::from(u16::from_le_bytes(take(&mut rest)?));
+        while !fields.0.is_empty() {
+            let (id, [state, flags]) = (fields.u32()?, fields.array()?);
+            let field_bytes = usize::from(u16::from_le_bytes(fields.array()?));
+            let has = |flag: u8| flags & flag != 0;
             indexes.push(Index {
                 id,
-                field: str::from_utf8(rest.split_off(..field_bytes)?).ok()?.to_owned(),
+                field: str::from_utf8(fields.bytes(field_bytes)?).ok()?.to_owned(),
                 state: *[State::Building, State::Ready, State::Dropped].get(usize::from(state))?,
-                unique: flags & UNIQUE != 0,
-                has_several: flags & HAS_SEVERAL != 0,
-                has_long: flags & HAS_LONG != 0,
-                reading: if flags & READS_BOTH != 0 {
-                    Reading::Both
-                } else {
-                    Reading::PositionOnly
-                },
-                has_forked: flags & HAS_FORKED != 0,
+                unique: has(UNIQUE),
+                has_several: has(HAS_SEVERAL),
+                has_long: has(HAS_LONG),
+                reading: if has(READS_BOTH) { Reading::Both } else { Reading::PositionOnly },
+                has_forked: has(HAS_FORKED),
             });
         }
         Some(Schema { grant: Grant { process, ceiling }, next_index_id, indexes })
@@ -172,7 +167,7 @@ impl Schema {
         id
     }
 
-    /// The indexes that writes keep up.
+    /// The indexes that writes maintain.
     pub(crate) fn live(&self) -> impl Iterator<Item = &Index> {
         self.indexes.iter().filter(|index| index.state != State::Dropped)
     }
@@ -191,8 +186,4 @@ impl Schema {
         indexes.sort_by(|a, b| a.field.cmp(&b.field));
         indexes
     }
-}
-
-fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    rest.split_off(..N)?.try_into().ok()
 }

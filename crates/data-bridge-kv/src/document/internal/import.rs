@@ -10,7 +10,7 @@ use crate::document::json::names::{self, Names};
 use crate::document::json::{self, Json, Type, path};
 use crate::document::record::{self, Draft};
 
-/// Internal: a unique value that a document would take.
+/// A unique value that a document would take.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Claim {
@@ -20,7 +20,7 @@ pub struct Claim {
     pub description: String,
 }
 
-/// Internal: documents that are written together, to a collection that nobody else is writing to.
+/// Documents that are written together, to a collection that nobody else is writing to.
 #[derive(Debug, Default)]
 pub struct Load {
     documents: Vec<(Option<String>, Draft)>,
@@ -45,13 +45,13 @@ impl Load {
     }
 }
 
-/// Internal: checks that `text` may be stored under `id`.
+/// Checks that `text` may be stored under `id`.
 pub fn check_document(id: &str, text: &str) -> Result<()> {
     record::checked_key(id)?;
     json::check_limits("document", Json::new(text.as_bytes()))
 }
 
-/// Internal: the JSON of the value that the dotted path `field` names in `text`.
+/// The JSON of the value that the dotted path `field` names in `text`.
 pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
     let step = |value: Json<'a>, name: &str| match value.kind() {
         Type::Object => value.member(name),
@@ -66,16 +66,16 @@ pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
     str::from_utf8(found?.bytes()).ok()
 }
 
-/// Internal: the path that leads through the fields called `names`.
+/// The path that leads through the fields called `names`.
 pub fn path_through(names: &[&str]) -> String {
     names::spell(names)
 }
 
-/// Internal: the unique values in `text`. One that a stored document other than `id`
+/// The unique values in `text`. One that a stored document other than `id`
 /// holds is `AlreadyExists`.
 pub fn claims(collection: &Collection, id: Option<&str>, text: &str) -> Result<Vec<Claim>> {
     let family = &collection.family;
-    // No id is a lone 0xFF, so a document still without one is the holder of nothing.
+    // No id is a lone 0xFF, so a document that has no id yet cannot pass for a value's holder.
     let id = id.map_or(&[0xFF][..], str::as_bytes);
     let mut claims = Vec::new();
     for index in Schema::decode(family.get(schema::KEY)?)?.live().filter(|index| index.unique) {

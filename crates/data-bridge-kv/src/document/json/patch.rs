@@ -1,4 +1,7 @@
 //! JSON Patch (RFC 6902) and JSON Merge Patch (RFC 7396).
+//!
+//! The `json-patch` crate cannot serve here, as it edits a `serde_json::Value`. That rewrites what a
+//! patch does not touch: it rounds long integers, turns `1.10` into `1.1`, and sorts the fields.
 
 use std::ops::Range;
 

@@ -24,7 +24,7 @@ pub(crate) enum Reached<'a> {
 pub(crate) enum Reading {
     /// That element, and the field of that name in each object there that has one.
     Both,
-    /// That element alone. No query reads a path so, but a stored index may.
+    /// That element alone. No query reads a path in this way, but an index of format 1 does.
     PositionOnly,
 }
 

@@ -94,21 +94,8 @@ impl<'a> Json<'a> {
 
     /// Whether arrays and objects are nested more than `limit` deep.
     pub(crate) fn is_deeper_than(self, limit: usize) -> bool {
-        if self.0.iter().filter(|&&byte| matches!(byte, b'[' | b'{')).count() <= limit {
-            return false;
-        }
-        let (mut depth, mut at) = (0_usize, 0);
-        while let Some(byte) = self.0.get(at) {
-            match byte {
-                b'"' => at += string_len(&self.0[at..]) - 1,
-                b'[' | b'{' if depth == limit => return true,
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            at += 1;
-        }
-        false
+        let opening = self.0.iter().filter(|&&byte| matches!(byte, b'[' | b'{')).count();
+        opening > limit && find_depth(self.0, |depth| depth > limit).is_some()
     }
 
     fn inside(self) -> &'a [u8] {
@@ -173,7 +160,7 @@ fn is_separator(byte: u8) -> bool {
 fn value_len(text: &[u8]) -> usize {
     match text.first() {
         Some(b'"') => string_len(text),
-        Some(b'[' | b'{') => container_len(text),
+        Some(b'[' | b'{') => find_depth(text, |depth| depth == 0).map_or(text.len(), |at| at + 1),
         _ => text.iter().position(|&byte| is_separator(byte)).unwrap_or(text.len()),
     }
 }
@@ -190,19 +177,21 @@ fn string_len(text: &[u8]) -> usize {
     text.len()
 }
 
-fn container_len(text: &[u8]) -> usize {
-    let (mut depth, mut at) = (1_usize, 1);
+/// The place of the first bracket, outside strings, after which the depth of nesting is `wanted`.
+fn find_depth(text: &[u8], wanted: impl Fn(usize) -> bool) -> Option<usize> {
+    let (mut depth, mut at) = (0_usize, 0);
     while let Some(byte) = text.get(at) {
         match byte {
             b'"' => at += string_len(&text[at..]) - 1,
+            b'[' | b'{' if wanted(depth + 1) => return Some(at),
             b'[' | b'{' => depth += 1,
-            b']' | b'}' if depth == 1 => return at + 1,
-            b']' | b'}' => depth -= 1,
+            b']' | b'}' if wanted(depth.saturating_sub(1)) => return Some(at),
+            b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
         at += 1;
     }
-    text.len()
+    None
 }
 
 struct Unescaped;

@@ -1,7 +1,4 @@
-//! A JSON value that can be edited, and is only taken apart along the paths that are edited.
-//!
-//! Whatever is left alone keeps its text. A `serde_json::Value` would round long numbers and
-//! reorder fields, which is why patches do not use one.
+//! A JSON value that is taken apart only along the paths that are edited. The rest keeps its text.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};

@@ -13,7 +13,7 @@ use crate::{Family, Result, Snapshot};
 
 /// A query in progress. It holds no view, so it serves snapshots and transactions alike.
 pub(crate) struct Cursor {
-    /// Its limit counts down.
+    /// Its limit counts down as documents are handed out.
     query: Query,
     order: Order,
 }

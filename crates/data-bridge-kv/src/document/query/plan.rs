@@ -22,7 +22,7 @@ pub(super) struct Span {
     pub(super) width: Width,
 }
 
-/// How much a span may hold, least first.
+/// How many entries a span may hold, from the fewest to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Width {
     /// At most the one entry at `start`.
@@ -161,7 +161,7 @@ fn beyond(index: &Index, bound: &[u8], side: Ordering, inclusive: bool) -> Span 
     let is_long = bound.len() > MAX_VALUE_BYTES;
     let mut edge = entry::key_in(index.id, &bound[..bound.len().min(MAX_VALUE_BYTES)]);
     if side.is_lt() == (inclusive || is_long) {
-        // Long enough to pass the hash that follows a long value.
+        // A long value is followed by 16 bytes of hash, and the edge must lie beyond any such hash.
         edge.extend_from_slice(&[AFTER; 17]);
     }
     let (start, end) = if side.is_lt() {

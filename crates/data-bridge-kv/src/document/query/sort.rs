@@ -1,7 +1,7 @@
 //! Sorts matches that no index puts in order, in bounded memory.
 //!
-//! A pass reads all matches and keeps the places of the first ones that fit. When those have been
-//! handed out, another pass finds the ones that follow.
+//! A pass reads all matches and keeps the sort keys of the first ones that fit. When those have been
+//! handed out, another pass finds the ones that follow. A query therefore needs no temporary files.
 
 use std::collections::BTreeSet;
 
