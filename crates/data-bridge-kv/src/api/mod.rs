@@ -3,6 +3,7 @@
 mod batch;
 mod family;
 #[doc(hidden)]
+#[path = "../internal/testing.rs"]
 pub mod internal;
 mod lease;
 mod observe;
@@ -13,6 +14,7 @@ mod snapshot;
 mod stats;
 mod store;
 #[cfg(feature = "tokio")]
+#[path = "asynchronous/mod.rs"]
 pub(crate) mod task;
 mod tenant;
 mod transaction;

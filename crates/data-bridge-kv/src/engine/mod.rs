@@ -5,42 +5,76 @@
 //! The budget, a delta and a tenant's watch are leaves. Under a shard lock nothing waits for space,
 //! a sync or the base, and no user code runs under any lock.
 
+#[path = "memory/budget.rs"]
 mod budget;
 pub(crate) mod call;
+#[path = "catalog/families.rs"]
 mod catalog;
+#[path = "volume/checkpoint/commit.rs"]
 mod checkpoint;
+#[path = "env/clock.rs"]
 mod clock;
+#[path = "volume/close.rs"]
 mod close;
+#[path = "memory/delta.rs"]
 mod delta;
+#[path = "disk/directory.rs"]
 mod directory;
+#[path = "memory/dirty_keys.rs"]
 mod dirty;
+#[path = "tenant/long_write_lock.rs"]
 mod exclusive;
+#[path = "tenant/family.rs"]
 mod family;
+#[path = "memory/gaps.rs"]
 mod gaps;
+#[path = "volume/health.rs"]
 mod health;
+#[path = "env/threads.rs"]
 mod jobs;
+#[path = "write/long.rs"]
 mod long_write;
+#[path = "disk/claim.rs"]
 mod open;
 mod ops;
+#[path = "volume/pool.rs"]
 mod pool;
+#[path = "read/point.rs"]
 mod read;
+#[path = "volume/checkpoint/reclaim.rs"]
 mod reclaim;
+#[path = "volume/recovery.rs"]
 mod recover;
+#[path = "catalog/saved_clock.rs"]
 mod saved_clock;
+#[path = "read/scan/mod.rs"]
 mod scan;
+#[path = "memory/shares.rs"]
 mod sizes;
+#[path = "disk/reserve.rs"]
 mod space;
 mod stats;
+#[path = "write/held.rs"]
 mod supply;
+#[path = "tenant/state.rs"]
 mod tenant;
+#[path = "catalog/tenants.rs"]
 mod tenants;
+#[path = "tenant/priority.rs"]
 mod ticket;
+#[path = "background.rs"]
 mod upkeep;
+#[path = "read/view.rs"]
 mod view;
+#[path = "volume/open.rs"]
 mod volume;
+#[path = "volume/tasks.rs"]
 mod waiters;
+#[path = "tenant/recent_writes.rs"]
 mod watch;
+#[path = "write/mod.rs"]
 mod write;
+#[path = "write/writer.rs"]
 mod writer;
 
 use crate::model::{CacheId, Durability, Error, Layout, Result};

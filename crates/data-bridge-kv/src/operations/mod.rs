@@ -1,8 +1,11 @@
 //! The operator's calls. They sit above collections, whose indexes they check and rebuild.
 
 #[cfg(feature = "tokio")]
+#[path = "../maintenance/asynchronous.rs"]
 mod asynchronous;
+#[path = "../maintenance/indexes.rs"]
 mod collections;
+#[path = "../maintenance/repair/mod.rs"]
 mod repair;
 
 use crate::{Layout, Result, Store, Tenant, VerifyReport};

@@ -1,10 +1,16 @@
 //! What an operator does to a store: back it up, compact it, verify it and repair it.
 
+#[path = "../../maintenance/backup.rs"]
 mod backup;
+#[path = "../../maintenance/compact.rs"]
 mod compact;
+#[path = "../../maintenance/volume_builder.rs"]
 mod draft;
+#[path = "../../maintenance/repair/stage.rs"]
 mod repair;
+#[path = "../../maintenance/report.rs"]
 mod report;
+#[path = "../../maintenance/verify.rs"]
 mod verify;
 
 pub(super) use compact::remove_stray_bases;
