@@ -30,12 +30,20 @@ mod base;
 #[cfg(feature = "documents")]
 mod document;
 mod engine;
+#[doc(hidden)]
+pub mod internal;
+mod maintenance;
 mod model;
 mod observe;
-mod operations;
 mod shard;
 
-pub use api::*;
+#[cfg(feature = "tokio")]
+pub use api::{AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily};
+pub use api::{
+    Batch, Bincode, Codec, CodecError, DecodeKey, EncodeKey, Family, FamilyStats, Lease, Options,
+    Scan, Snapshot, Stats, Store, Tenant, TenantStats, Transaction, TypedFamily, TypedScan,
+    VolumeStats,
+};
 #[cfg(all(feature = "documents", feature = "tokio"))]
 pub use document::{AsyncCollection, AsyncCollectionSnapshot, AsyncDocuments};
 #[cfg(feature = "documents")]
@@ -43,7 +51,7 @@ pub use document::{
     Collection, CollectionSnapshot, CollectionTransaction, Document, DocumentScan, Documents,
     Explanation, IndexInfo, Patch, Query, Version,
 };
-pub use engine::{Damage, RepairReport, VerifyReport};
+pub use maintenance::{Damage, RepairReport, VerifyReport};
 pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState};
 pub use observe::{
     HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,

@@ -1,9 +1,11 @@
 //! Writes that are gathered, and then made at once.
 
-use super::tenant::check_member;
-use crate::engine::{FamilyState, Write};
-use crate::model::{Expiry, Row, limits};
-use crate::{Error, Family, Result, Tenant};
+use super::family::Family;
+use super::tenant::Tenant;
+use crate::engine::call::Call;
+use crate::engine::tenant::family::FamilyState;
+use crate::engine::write::request::Write;
+use crate::model::{Error, Expiry, Result, Row, limits};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +20,7 @@ struct Queued {
 }
 
 #[derive(Clone, Default)]
-struct Gathered {
+pub(super) struct Gathered {
     queued: Vec<Queued>,
     /// Each write's key and value, end to end.
     bytes: Vec<u8>,
@@ -36,17 +38,20 @@ struct Gathered {
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
 pub struct Batch {
-    tenant: Tenant,
+    pub(super) tenant: Tenant,
     gathered: Gathered,
     /// Where the writes are while an async commit runs, and after one was cancelled.
-    lent: Option<Arc<Gathered>>,
+    pub(super) lent: Option<Arc<Gathered>>,
+}
+
+impl Tenant {
+    /// An empty batch.
+    pub fn batch(&self) -> Batch {
+        Batch { tenant: self.clone(), gathered: Gathered::default(), lent: None }
+    }
 }
 
 impl Batch {
-    pub(crate) fn new(tenant: Tenant) -> Batch {
-        Batch { tenant, gathered: Gathered::default(), lent: None }
-    }
-
     #[inline]
     fn take_back(&mut self) {
         if let Some(lent) = self.lent.take() {
@@ -93,7 +98,8 @@ impl Batch {
             return self;
         }
         *counted_bytes += limits::batch_bytes(key, value);
-        *error = check_member(&self.tenant.state, family)
+        *error = family
+            .check_belongs_to(&self.tenant.state)
             .and_then(|()| limits::check_row(key, value))
             .and_then(|()| limits::check_batch(*counted_bytes))
             .err();
@@ -110,7 +116,7 @@ impl Batch {
     /// way the batch is empty afterwards.
     pub fn commit(&mut self) -> Result<()> {
         self.take_back();
-        let outcome = self.gathered.apply(&self.tenant);
+        let outcome = self.gathered.apply(Call::BLOCKING, &self.tenant);
         let Gathered { queued, bytes, counted_bytes, error } = &mut self.gathered;
         queued.clear();
         bytes.clear();
@@ -118,25 +124,20 @@ impl Batch {
         outcome
     }
 
-    /// [`Batch::commit`] for a task. If the future is dropped, the writes have all been made or
-    /// none, and the batch still holds them, so committing again makes them.
+    /// Shares its writes with an async commit. It keeps them until `lent` is cleared.
     #[cfg(feature = "tokio")]
-    pub async fn commit_async(&mut self) -> Result<()> {
-        let lend = || Arc::new(std::mem::take(&mut self.gathered));
-        let lent = self.lent.get_or_insert_with(lend).clone();
-        let outcome = self.tenant.run(move |tenant| lent.apply(tenant)).await;
-        self.lent = None;
-        outcome
+    pub(super) fn lend(&mut self) -> Arc<Gathered> {
+        self.lent.get_or_insert_with(|| Arc::new(std::mem::take(&mut self.gathered))).clone()
     }
 }
 
 impl Gathered {
-    fn apply(&self, tenant: &Tenant) -> Result<()> {
+    pub(super) fn apply(&self, call: Call<'_>, tenant: &Tenant) -> Result<()> {
         self.error.clone().map_or(Ok(()), Err)?;
         if self.queued.is_empty() {
-            return tenant.check_alive();
+            return tenant.state.check_usable();
         }
-        let (mut rest, now_us) = (&self.bytes[..], tenant.engine().clock.now_us());
+        let (mut rest, now_us) = (&self.bytes[..], tenant.state.env.clock.now_us());
         let writes = self.queued.iter().map(|queued| {
             let (key, value);
             (key, rest) = rest.split_at(queued.key_bytes);
@@ -144,7 +145,7 @@ impl Gathered {
             let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
             Write { family: &queued.family, row: Row { key, value, expiry } }
         });
-        tenant.write(&Vec::from_iter(writes))
+        tenant.write(call, &Vec::from_iter(writes))
     }
 }
 

@@ -1,8 +1,11 @@
 //! Leases. A tenant keeps them in an internal family: the last token under the empty key, and
 //! under each lease's name its token (`u64`) and owner, expiring with the lease.
 
-use crate::model::{Kind, limits};
-use crate::{Error, ErrorKind, Family, Result, Tenant, Transaction, Value};
+use super::family::Family;
+use super::tenant::Tenant;
+use super::transaction::Transaction;
+use crate::engine::call::Call;
+use crate::model::{Error, ErrorKind, Kind, Result, Value, limits};
 use std::time::Duration;
 
 const FAMILY: &str = "leases";
@@ -48,73 +51,87 @@ impl Tenant {
     /// Takes the lease `name` for `ttl`. `None` if it is held, even by the same owner. It syncs,
     /// whatever the durability, so that no token is ever given twice.
     pub fn acquire_lease(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
-        limits::check_name("lease", name)?;
-        let leases = self.handle(self.engine().family(&self.state, FAMILY, Kind::Internal)?);
-        let lease = self.transaction(|txn| {
-            if txn.get(&leases, name)?.is_some() {
-                return Ok(None);
-            }
-            let token = txn.incr(&leases, LAST_TOKEN, 1)?.unsigned_abs();
-            txn.set_with_ttl(
-                &leases,
-                name,
-                [&token.to_le_bytes(), owner.as_bytes()].concat(),
-                ttl,
-            )?;
-            Ok(Some(Lease { owner: owner.to_owned(), token }))
-        })?;
-        self.synced(lease)
+        self.acquire_lease_in(Call::BLOCKING, name, owner, ttl)
     }
 
     /// Extends a lease to `ttl` from now, and syncs. `false` if `token` no longer holds it.
     pub fn renew_lease(&self, name: &str, token: u64, ttl: Duration) -> Result<bool> {
-        let renewed =
-            self.if_held(name, token, |txn, leases| txn.expire(leases, name, ttl).map(drop))?;
-        Ok(self.synced(renewed.then_some(()))?.is_some())
+        self.change_lease(Call::BLOCKING, name, token, Some(ttl))
     }
 
     /// Gives a lease up. `false` if `token` no longer holds it.
     pub fn release_lease(&self, name: &str, token: u64) -> Result<bool> {
-        self.if_held(name, token, |txn, leases| txn.delete(leases, name))
+        self.change_lease(Call::BLOCKING, name, token, None)
     }
 
     /// The lease `name`, if it is held.
     pub fn lease(&self, name: &str) -> Result<Option<Lease>> {
-        let Some(leases) = self.leases(name)? else { return Ok(None) };
-        self.synced(leases.get(name)?.map(Lease::decode).transpose()?)
+        self.lease_in(Call::BLOCKING, name)
     }
 
-    /// For when a repair cannot tell which tokens were given: the next is above the time in
-    /// microseconds, which tokens that go up by one for each sync never reach.
-    pub(crate) fn raise_lease_tokens(&self) -> Result<()> {
-        let leases = self.handle(self.engine().family(&self.state, FAMILY, Kind::Internal)?);
-        let now_us = i64::try_from(self.engine().clock.now_us()).unwrap_or(i64::MAX);
-        let last = leases.incr(LAST_TOKEN, 0)?;
-        leases.set(LAST_TOKEN, last.max(now_us).to_string())
-    }
-
-    fn leases(&self, name: &str) -> Result<Option<Family>> {
-        limits::check_name("lease", name)?;
-        self.open_family(FAMILY, Kind::Internal, false)
-    }
-
-    fn if_held(
+    pub(super) fn acquire_lease_in(
         &self,
+        call: Call<'_>,
+        name: &str,
+        owner: &str,
+        ttl: Duration,
+    ) -> Result<Option<Lease>> {
+        limits::check_name("lease", name)?;
+        let leases = self.open_family(call, FAMILY, Kind::Internal)?;
+        let acquire = |txn: &mut Transaction| -> Result<Option<Lease>> {
+            if txn.get(&leases, name)?.is_some() {
+                return Ok(None);
+            }
+            let token = txn.incr(&leases, LAST_TOKEN, 1)?.unsigned_abs();
+            let value = [&token.to_le_bytes(), owner.as_bytes()].concat();
+            txn.set_with_ttl(&leases, name, value, ttl)?;
+            Ok(Some(Lease { owner: owner.to_owned(), token }))
+        };
+        call.transaction(self, acquire)?
+            .map(|lease| self.state.sync(call).map(|()| lease))
+            .transpose()
+    }
+
+    /// If `token` holds the lease, this renews it for `ttl`, or without one releases it.
+    pub(super) fn change_lease(
+        &self,
+        call: Call<'_>,
         name: &str,
         token: u64,
-        change: impl Fn(&mut Transaction, &Family) -> Result<()>,
+        ttl: Option<Duration>,
     ) -> Result<bool> {
-        let Some(leases) = self.leases(name)? else { return Ok(false) };
-        self.transaction(|txn| match txn.get(&leases, name)?.map(Lease::decode).transpose()? {
-            Some(lease) if lease.token == token => change(txn, &leases).map(|()| true),
-            _ => Ok(false),
-        })
+        let Some(leases) = self.leases(call, name)? else { return Ok(false) };
+        let was_held = call.transaction(self, |txn| {
+            let lease = txn.get(&leases, name)?.map(Lease::decode).transpose()?;
+            match ttl {
+                _ if lease.is_none_or(|lease| lease.token != token) => Ok(false),
+                Some(ttl) => txn.expire(&leases, name, ttl),
+                None => txn.delete(&leases, name).map(|()| true),
+            }
+        })?;
+        if was_held && ttl.is_some() {
+            self.state.sync(call)?;
+        }
+        Ok(was_held)
     }
 
-    fn synced<T>(&self, answer: Option<T>) -> Result<Option<T>> {
-        if answer.is_some() {
-            self.engine().sync_tenant(&self.state)?;
-        }
-        Ok(answer)
+    pub(super) fn lease_in(&self, call: Call<'_>, name: &str) -> Result<Option<Lease>> {
+        let Some(leases) = self.leases(call, name)? else { return Ok(None) };
+        let lease = call.on(&leases).get(name.as_bytes())?.map(Lease::decode).transpose()?;
+        lease.map(|lease| self.state.sync(call).map(|()| lease)).transpose()
+    }
+
+    fn leases(&self, call: Call<'_>, name: &str) -> Result<Option<Family>> {
+        limits::check_name("lease", name)?;
+        self.find_family(call, FAMILY, Kind::Internal)
+    }
+
+    /// For a repair that cannot tell which tokens were given. The next token will be above the time
+    /// in microseconds, which tokens that go up by one for each sync never reach.
+    pub(crate) fn raise_lease_tokens(&self) -> Result<()> {
+        let leases = self.open_family(Call::BLOCKING, FAMILY, Kind::Internal)?;
+        let now_us = i64::try_from(leases.now_us()).unwrap_or(i64::MAX);
+        let last = leases.incr(LAST_TOKEN, 0)?;
+        leases.set(LAST_TOKEN, last.max(now_us).to_string())
     }
 }

@@ -1,36 +1,36 @@
-//! The public handles. They check arguments, call the engine, and wait for what it owes.
+//! The public handles. They check arguments, call the engine, and then wait for the sync.
+//!
+//! Each file adds its methods to the handles before it: a store has tenants, a tenant has
+//! families, and scans, snapshots, batches and transactions work on those.
 
+#[cfg(feature = "tokio")]
+pub(crate) mod asynchronous;
 mod batch;
 mod family;
-#[doc(hidden)]
-#[path = "../internal/testing.rs"]
-pub mod internal;
+mod keys;
 mod lease;
-mod observe;
 mod options;
 mod rows;
 mod scan;
 mod snapshot;
 mod stats;
 mod store;
-#[cfg(feature = "tokio")]
-#[path = "asynchronous/mod.rs"]
-pub(crate) mod task;
 mod tenant;
 mod transaction;
 mod typed;
 
+#[cfg(feature = "tokio")]
+pub use asynchronous::{
+    AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily,
+};
 pub use batch::Batch;
-pub use family::Family;
+pub use family::{Family, FamilyCall};
 pub use lease::Lease;
 pub use options::Options;
 pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub use stats::{FamilyStats, Stats, TenantStats, VolumeStats};
-pub(crate) use stats::{REPAIR_COUNTS, REPAIRS};
 pub use store::Store;
-#[cfg(feature = "tokio")]
-pub use task::{AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily};
 pub use tenant::Tenant;
 pub use transaction::Transaction;
 pub use typed::{Bincode, Codec, CodecError, DecodeKey, EncodeKey, TypedFamily, TypedScan};

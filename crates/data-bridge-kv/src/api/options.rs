@@ -1,7 +1,8 @@
 //! How to open a store.
 
-use crate::engine::{Engine, Settings};
-use crate::{Durability, Layout, Result, Store};
+use super::store::Store;
+use crate::engine::env::settings::Settings;
+use crate::model::{Durability, Layout, Result};
 use std::path::Path;
 
 /// The settings with which a store is opened. Only the layout is kept in the store.
@@ -32,7 +33,7 @@ impl Options {
     /// Unset, it is an existing store's own, or else [`Layout::SingleFile`]. Opening a store with
     /// another layout than its own is `InvalidInput`.
     pub fn layout(mut self, layout: Layout) -> Options {
-        self.settings.layout = Some(layout);
+        self.settings.mode.layout = Some(layout);
         self
     }
 
@@ -58,7 +59,7 @@ impl Options {
     /// Whether to make the store if there is none, which is the default. If not, that is
     /// `NotFound`.
     pub fn create(mut self, create: bool) -> Options {
-        self.settings.create = create;
+        self.settings.mode.create = create;
         self
     }
 
@@ -67,7 +68,7 @@ impl Options {
     ///
     /// The default is `false`. A store that cannot be written opens for reading only regardless.
     pub fn read_only(mut self, read_only: bool) -> Options {
-        self.settings.read_only = read_only;
+        self.settings.mode.read_only = read_only;
         self
     }
 
@@ -79,6 +80,6 @@ impl Options {
     /// `InvalidInput` if `dir` holds other things and no store.
     /// `Corrupt` if a file is damaged or missing, and `UnsupportedFormat` if it is too new.
     pub fn open(self, dir: impl AsRef<Path>) -> Result<Store> {
-        Engine::open(self.settings, Some(dir.as_ref())).map(Store::new)
+        Store::with_settings(self.settings, Some(dir.as_ref()))
     }
 }

@@ -1,10 +1,10 @@
 //! A family's operations on many keys.
 
-use super::tenant::observe_part;
-use crate::engine::Write;
-use crate::model::{Bounds, Direction, Expiry, Key, Row, limits};
-use crate::observe::Operation;
-use crate::{Family, KeyRange, Result, Scan, Tenant, Value};
+use super::family::{Family, FamilyCall};
+use super::scan::Scan;
+use crate::engine::catalog::families;
+use crate::engine::write::request::Write;
+use crate::model::{Bounds, Direction, Key, KeyRange, Result, Row, Value, limits};
 use std::ops::Bound;
 
 /// How much of a range one atomic step deletes.
@@ -24,35 +24,17 @@ impl Family {
         &self,
         rows: impl IntoIterator<Item = (K, V)>,
     ) -> Result<()> {
-        self.write_many(rows, |(key, value)| Row::lasting(key.as_ref(), value.as_ref()))
+        self.blocking().write_many(rows, |(key, value)| Row::lasting(key.as_ref(), value.as_ref()))
     }
 
     /// Removes all the keys or none.
     pub fn delete_many<K: AsRef<[u8]>>(&self, keys: impl IntoIterator<Item = K>) -> Result<()> {
-        self.write_many(keys, |key| Row::deleted(key.as_ref()))
-    }
-
-    fn write_many<T>(
-        &self,
-        items: impl IntoIterator<Item = T>,
-        row: impl Fn(&T) -> Row<'_>,
-    ) -> Result<()> {
-        let items = gather(items, &row)?;
-        if items.is_empty() {
-            return self.check_alive();
-        }
-        let writes = items.iter().map(|item| Write { family: &self.state, row: row(item) });
-        self.tenant.write(&Vec::from_iter(writes))
-    }
-
-    pub(crate) fn check_alive(&self) -> Result<()> {
-        self.tenant.check_alive()?;
-        self.state.check_alive()
+        self.blocking().write_many(keys, |key| Row::deleted(key.as_ref()))
     }
 
     /// Removes every key, atomically. It takes the same time however many there are.
     pub fn clear(&self) -> Result<()> {
-        self.engine().clear(&self.tenant.state, &self.state)
+        self.blocking().clear()
     }
 
     /// Removes the first row and returns it, atomically, so no two callers get the same row. The
@@ -66,27 +48,12 @@ impl Family {
     /// # Ok::<(), data_bridge_kv::Error>(())
     /// ```
     pub fn pop_first(&self) -> Result<Option<(Value, Value)>> {
-        self.pop(Direction::Ascending, Ok)
+        self.blocking().pop(Direction::Ascending, Ok)
     }
 
     /// As [`Family::pop_first`], for the last row.
     pub fn pop_last(&self) -> Result<Option<(Value, Value)>> {
-        self.pop(Direction::Descending, Ok)
-    }
-
-    /// If `decode` fails, the row stays.
-    pub(crate) fn pop<T>(
-        &self,
-        direction: Direction,
-        decode: impl Fn((Value, Value)) -> Result<T>,
-    ) -> Result<Option<T>> {
-        despite_reopening(|| {
-            self.tenant.transaction(|txn| {
-                let Some(entry) = txn.outermost(self, direction)? else { return Ok(None) };
-                txn.delete(self, entry.key())?;
-                decode((entry.to_key(), entry.to_value())).map(Some)
-            })
-        })
+        self.blocking().pop(Direction::Descending, Ok)
     }
 
     /// Every row.
@@ -140,6 +107,41 @@ impl Family {
     }
 }
 
+impl FamilyCall<'_> {
+    pub(crate) fn write_many<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        row: impl Fn(&T) -> Row<'_>,
+    ) -> Result<()> {
+        let (family, items) = (self.family, gather(items, &row)?);
+        if items.is_empty() {
+            return family.check_usable();
+        }
+        let writes = items.iter().map(|item| Write { family: &family.state, row: row(item) });
+        family.tenant.write(self.call, &Vec::from_iter(writes))
+    }
+
+    /// See [`Family::clear`].
+    pub fn clear(&self) -> Result<()> {
+        families::clear(self.call, &self.family.tenant.state, &self.family.state)
+    }
+
+    /// If `decode` fails, the row stays.
+    pub(super) fn pop<T>(
+        &self,
+        direction: Direction,
+        decode: impl Fn((Value, Value)) -> Result<T>,
+    ) -> Result<Option<T>> {
+        despite_reopening(|| {
+            self.call.transaction(&self.family.tenant, |txn| {
+                let Some(entry) = txn.outermost(self.family, direction)? else { return Ok(None) };
+                txn.delete(self.family, entry.key())?;
+                decode((entry.to_key(), entry.to_value())).map(Some)
+            })
+        })
+    }
+}
+
 /// Runs `read` again if a failed checkpoint has ended its snapshot, as one on a full disk does.
 fn despite_reopening<T>(read: impl Fn() -> Result<T>) -> Result<T> {
     let again = |outcome: Result<T>, _| match outcome {
@@ -162,34 +164,4 @@ pub(crate) fn gather<T>(
         limits::check_batch(bytes).map(|()| item)
     };
     items.into_iter().map(check).collect()
-}
-
-impl Tenant {
-    /// Writes rows that are within the limits, atomically, and waits as the durability requires.
-    #[inline]
-    pub(crate) fn write(&self, writes: &[Write<'_>]) -> Result<()> {
-        let owed = self.engine().write(&self.state, writes)?;
-        self.observe_writes(writes);
-        self.engine().settle(&self.state, owed)
-    }
-
-    #[inline]
-    pub(crate) fn observe_writes(&self, writes: &[Write<'_>]) {
-        if !self.engine().observer.is_on() {
-            return;
-        }
-        let mut previous = None;
-        for Write { family, row } in writes {
-            let operation =
-                if row.expiry == Expiry::DELETED { Operation::Delete } else { Operation::Set };
-            let this = Some((operation, std::ptr::from_ref(*family)));
-            let part = (operation, std::mem::replace(&mut previous, this) == this);
-            observe_part(self.engine(), (&self.state, family), part, row.key, row.value.len());
-        }
-    }
-
-    pub(crate) fn check_alive(&self) -> Result<()> {
-        self.engine().check_open()?;
-        self.state.check_alive()
-    }
 }

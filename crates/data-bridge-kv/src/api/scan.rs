@@ -1,9 +1,9 @@
 //! The iterator over a range.
 
-use super::tenant::check_member;
-use crate::engine::{Cursor, OwnView, View};
-use crate::model::{Bounds, Direction, Entry};
-use crate::{Error, Family, Result, Value};
+use super::family::Family;
+use crate::engine::read::scan::{Cursor, OwnView};
+use crate::engine::read::view::View;
+use crate::model::{Bounds, Direction, Entry, Error, Result, Value};
 use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
@@ -36,7 +36,8 @@ impl Scan {
         bounds: Bounds,
         own: Option<OwnView>,
     ) -> Scan {
-        let cursor = check_member(&view.tenant, family)
+        let cursor = family
+            .check_belongs_to(&view.tenant)
             .and_then(|()| Cursor::new(view, family.state.clone(), bounds, own));
         cursor.map_or_else(Scan::failed, |cursor| Scan(State::Open(Box::new(cursor))))
     }

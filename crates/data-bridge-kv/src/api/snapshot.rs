@@ -1,12 +1,26 @@
 //! A tenant, held still for reading.
 
-use super::tenant::{check_member, observe_part};
-use crate::engine::{Found, View};
-use crate::model::{Bounds, limits};
+use super::family::Family;
+use super::scan::Scan;
+use super::tenant::{Tenant, observe};
+use crate::engine::call::Call;
+use crate::engine::read::point::Found;
+use crate::engine::read::view::{Purpose, View};
+use crate::model::{Bounds, KeyRange, Result, Ttl, Value, limits};
 use crate::observe::Operation;
-use crate::{Family, KeyRange, Result, Scan, Ttl, Value};
 use std::fmt;
 use std::sync::Arc;
+
+impl Tenant {
+    /// The tenant as it is now.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.snapshot_in(Call::BLOCKING)
+    }
+
+    pub(super) fn snapshot_in(&self, call: Call<'_>) -> Result<Snapshot> {
+        Ok(Snapshot { view: View::new(call, &self.state, Purpose::Snapshot)? })
+    }
+}
 
 /// All of a tenant's families as they were at one moment, by which it also judges expiry.
 ///
@@ -31,7 +45,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// The key's value.
     pub fn get(&self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
-        Ok(self.get_row(family, key.as_ref())?.map(|(value, _)| value))
+        self.get_in(Call::BLOCKING, family, key.as_ref())
     }
 
     /// The keys' values, in the order given.
@@ -40,30 +54,64 @@ impl Snapshot {
         family: &Family,
         keys: impl IntoIterator<Item = K>,
     ) -> Result<Vec<Option<Value>>> {
-        check_member(&self.view.tenant, family)?;
-        self.view.check_family(&family.state)?;
-        let get = |(index, key): (usize, K)| self.read(family, key.as_ref(), index > 0);
-        keys.into_iter().enumerate().map(|key| Ok(get(key)?.map(|(value, _)| value))).collect()
+        self.get_many_in(Call::BLOCKING, family, keys)
     }
 
     /// How long the key had left. `None` if it was absent.
     pub fn ttl(&self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
-        Ok(self.get_row(family, key.as_ref())?.map(|(_, expiry)| expiry.ttl(self.view.now_us)))
+        self.ttl_in(Call::BLOCKING, family, key.as_ref())
     }
 
-    pub(crate) fn get_row(&self, family: &Family, key: &[u8]) -> Result<Found> {
-        self.read(family, key, false)
+    pub(crate) fn get_in(
+        &self,
+        call: Call<'_>,
+        family: &Family,
+        key: &[u8],
+    ) -> Result<Option<Value>> {
+        Ok(self.read(call, family, key, false)?.map(|(value, _)| value))
     }
 
-    /// `further` if the same call has just read another key.
-    fn read(&self, family: &Family, key: &[u8], further: bool) -> Result<Found> {
-        let view = &*self.view;
-        check_member(&view.tenant, family)?;
+    pub(super) fn get_many_in(
+        &self,
+        call: Call<'_>,
+        family: &Family,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<Value>>> {
+        family.check_belongs_to(&self.view.tenant)?;
+        self.view.check_family(&family.state)?;
+        let found =
+            (0..).zip(keys).map(|(nth, key)| self.read(call, family, key.as_ref(), nth > 0_usize));
+        found.map(|found| Ok(found?.map(|(value, _)| value))).collect()
+    }
+
+    pub(super) fn ttl_in(
+        &self,
+        call: Call<'_>,
+        family: &Family,
+        key: &[u8],
+    ) -> Result<Option<Ttl>> {
+        Ok(self.read(call, family, key, false)?.map(|(_, expiry)| expiry.ttl(self.view.now_us)))
+    }
+
+    /// `further` says that the same call has just read another key.
+    pub(crate) fn read(
+        &self,
+        call: Call<'_>,
+        family: &Family,
+        key: &[u8],
+        further: bool,
+    ) -> Result<Found> {
+        family.check_belongs_to(&self.view.tenant)?;
         limits::check_key(key)?;
-        let found = view.get(&family.state, key)?;
+        let found = self.view.get(call, &family.state, key)?;
         let size = found.as_ref().map_or(0, |(value, _)| value.len());
-        let part = (Operation::read(found.is_some()), further);
-        observe_part(&view.engine, (&view.tenant, &family.state), part, key, size);
+        observe(
+            &self.view.tenant,
+            &family.state,
+            (Operation::read(found.is_some()), further),
+            key,
+            size,
+        );
         Ok(found)
     }
 

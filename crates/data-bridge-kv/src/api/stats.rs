@@ -1,14 +1,19 @@
 //! Sizes and counts. The counts start when the store is opened.
 
-use crate::engine::{FamilyState, VolumeReport};
-use crate::model::Kind;
+use super::store::Store;
+use super::tenant::Tenant;
+use crate::engine::call::Call;
+use crate::engine::catalog::families;
+use crate::engine::tenant::family::FamilyState;
+use crate::engine::tenant::state::{TenantState, unless_dropped};
+use crate::engine::volume::health;
+use crate::model::{ErrorKind, Kind, Result, VolumeState};
 use crate::observe::Counter;
-use crate::{ErrorKind, Result, Store, Tenant, VolumeState};
 use serde::Serialize;
 
 /// The internal family in which repairs count what they did to a tenant, and its keys.
-pub(crate) const REPAIRS: &str = "repair counts";
-pub(crate) const REPAIR_COUNTS: [&str; 3] = ["healed_rows", "lost_rows", "losses"];
+const REPAIRS: &str = "repair counts";
+const REPAIR_COUNTS: [&str; 3] = ["healed_rows", "lost_rows", "losses"];
 
 /// What [`Store::stats`] reports.
 #[derive(Clone, Debug, Serialize)]
@@ -83,12 +88,26 @@ pub struct VolumeStats {
 }
 
 impl VolumeStats {
-    fn of(VolumeReport { totals, open, log_bytes, state, reason }: VolumeReport) -> VolumeStats {
+    /// It opens the tenant's volume only if that has never been open, to learn its families.
+    fn of(tenant: &TenantState) -> Result<VolumeStats> {
+        tenant.check_usable()?;
+        let unopened = families::load(Call::BLOCKING, tenant).err();
+        let (mut totals, open) = (tenant.volume.totals.lock().clone(), tenant.volume.open.load());
+        open.iter().for_each(|open| totals.add_syncs(open.log.sync_counts()));
+        let (state, reason) = match (&*open, unopened) {
+            (Some(open), _) => health::state(open),
+            // Each use tries to open it again.
+            (None, Some(error)) if error.kind() == ErrorKind::Io => {
+                (VolumeState::Retrying, Some(error))
+            }
+            (None, Some(error)) => (VolumeState::Failed, Some(error)),
+            (None, None) => health::state_of_store(&tenant.env),
+        };
         let reason = reason.map(|error| error.to_string());
-        VolumeStats {
-            open,
+        Ok(VolumeStats {
+            open: open.is_some(),
             opens: totals.opens,
-            log_disk_bytes: log_bytes,
+            log_disk_bytes: open.as_ref().map_or(0, |open| open.log.disk_bytes()),
             syncs: totals.syncs,
             synced_records: totals.synced_records,
             largest_group: totals.largest_group,
@@ -98,7 +117,7 @@ impl VolumeStats {
             failure: reason.clone().filter(|_| state != VolumeState::ReadOnly),
             state,
             reason,
-        }
+        })
     }
 }
 
@@ -128,21 +147,18 @@ impl Store {
     /// Sizes and counts for each tenant and family. It opens any tenant that has not been used
     /// since the store was opened.
     pub fn stats(&self) -> Result<Stats> {
-        let mut tenants = Vec::new();
-        for state in self.engine().all_tenants()? {
-            match (Tenant { store: self.clone(), state }).stats() {
-                Err(error) if error.kind() == ErrorKind::Dropped => {}
-                stats => tenants.push(stats?),
-            }
+        let (engine, mut tenants) = (&self.engine, Vec::new());
+        for state in engine.tenants.all()? {
+            tenants.extend(unless_dropped(self.handle(state).stats())?);
         }
-        let memory = self.engine().memory();
+        let memory = &engine.env.memory;
         Ok(Stats {
-            budget_bytes: memory.budget,
-            cached_bytes: memory.cached,
-            dirty_bytes: memory.dirty,
-            snapshot_bytes: memory.pinned,
-            open_tenants: self.engine().open_tenants(),
-            root: VolumeStats::of(self.engine().root_report()?),
+            budget_bytes: engine.env.settings.budget_bytes as u64,
+            cached_bytes: memory.shards.used_bytes() as u64,
+            dirty_bytes: memory.budget.used().memory_bytes,
+            snapshot_bytes: memory.retained.bytes() as u64,
+            open_tenants: engine.pool.open_tenants(),
+            root: VolumeStats::of(&engine.tenants.root)?,
             tenants,
         })
     }
@@ -151,10 +167,9 @@ impl Store {
 impl Tenant {
     /// This tenant's part of [`Store::stats`].
     pub fn stats(&self) -> Result<TenantStats> {
-        let report = self.engine().volume_report(&self.state)?;
-        let families = self.state.all_families();
+        let (volume, families) = (VolumeStats::of(&self.state)?, self.state.all_families());
         let families = families.iter().filter(|family| family.kind != Kind::Internal);
-        let families = families.map(|family| self.family_stats(family, &report)).collect();
+        let families = families.map(|family| self.family_stats(family)).collect();
         let [healed_rows, lost_rows, losses] = self.repair_counts().unwrap_or_default();
         Ok(TenantStats {
             name: self.name().to_owned(),
@@ -163,26 +178,41 @@ impl Tenant {
             healed_rows,
             lost_rows,
             losses,
-            volume: VolumeStats::of(report),
+            volume,
             families,
         })
     }
 
     /// `None` if it was never repaired, or cannot be read.
     fn repair_counts(&self) -> Option<[u64; 3]> {
-        let counts = self.open_family(REPAIRS, Kind::Internal, false).ok()??;
+        let counts = self.find_family(Call::BLOCKING, REPAIRS, Kind::Internal).ok()??;
         let count = |key| str::from_utf8(&counts.get(key).ok()??).ok()?.parse().ok();
         Some(REPAIR_COUNTS.map(|key| count(key).unwrap_or(0)))
     }
 
-    fn family_stats(&self, family: &FamilyState, report: &VolumeReport) -> FamilyStats {
-        let stored = report.totals.tables.get(&family.table_id());
+    /// Adds to the rows that repairs have healed, the rows that they have lost, and their losses.
+    pub(crate) fn add_repair_counts(&self, counts: [u64; 3]) -> Result<()> {
+        for (key, count) in REPAIR_COUNTS.into_iter().zip(counts).filter(|(_, count)| *count > 0) {
+            let family = self.open_family(Call::BLOCKING, REPAIRS, Kind::Internal)?;
+            family.incr(key, count.try_into().unwrap_or(i64::MAX))?;
+        }
+        Ok(())
+    }
+
+    fn family_stats(&self, family: &FamilyState) -> FamilyStats {
+        let volume = &self.state.volume;
+        let tables = volume.totals.lock().tables.clone();
+        let stored = tables.get(&family.table_id());
         FamilyStats {
             name: family.name.clone(),
             collection: family.kind == Kind::Collection,
             stored_rows: stored.map_or(0, |table| table.rows),
             stored_bytes: stored.map_or(0, |table| table.bytes),
-            dirty_rows: self.engine().dirty_rows(&self.state, family),
+            dirty_rows: volume
+                .open
+                .load()
+                .as_ref()
+                .map_or(0, |open| open.dirty_rows(family.cache_id())),
             cache_hits: family.counters.total(Counter::Hits),
             cache_misses: family.counters.total(Counter::Misses),
             writes: family.counters.total(Counter::Writes),

@@ -1,29 +1,17 @@
 //! The store's handle.
 
-use crate::engine::{Engine, Settings, call};
-use crate::{Durability, ErrorKind, Family, Layout, Options, Result, Tenant};
+use crate::engine::Engine;
+use crate::engine::call::Call;
+use crate::engine::env::settings::Settings;
+use crate::model::{Durability, Layout, Result};
+use crate::observe::{Profile, RecordOptions, Recording};
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Closes the engine when the last handle goes. Scans, snapshots and background threads hold the
-/// engine itself, and so do not keep the store open.
-#[derive(Debug)]
-struct Owner(Arc<Engine>);
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        match call::plain(|| self.0.close()) {
-            Err(error) if error.kind() != ErrorKind::Closed => {
-                tracing::error!(%error, "the store did not close cleanly");
-            }
-            _ => {}
-        }
-    }
-}
-
 /// An open store: a cheap handle to share between threads.
 ///
-/// It stays open while any `Store`, [`Tenant`] or [`Family`] of it is left, or until
+/// It stays open while any `Store`, [`Tenant`](crate::Tenant) or [`Family`](crate::Family) of it is left, or until
 /// [`Store::close`].
 ///
 /// ```
@@ -32,79 +20,108 @@ impl Drop for Owner {
 /// assert_eq!(store.tenants()?, ["acme"]);
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct Store(Arc<Owner>);
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) engine: Arc<Engine>,
+}
 
 impl Store {
-    pub(crate) fn new(engine: Arc<Engine>) -> Store {
-        Store(Arc::new(Owner(engine)))
+    /// With no `dir`, it is in memory.
+    pub(crate) fn with_settings(settings: Settings, dir: Option<&Path>) -> Result<Store> {
+        Ok(Store { engine: Arc::new(Engine::open(settings, dir)?) })
     }
 
-    #[inline]
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.0
-    }
-
-    /// Opens or makes the store in `dir`, with the default [`Options`].
+    /// Opens or makes the store in `dir`, with the default [`Options`](crate::Options).
     pub fn open(dir: impl AsRef<Path>) -> Result<Store> {
-        Options::new().open(dir)
+        Store::with_settings(Settings::default(), Some(dir.as_ref()))
     }
 
     /// A store with the same API and no files.
     pub fn in_memory() -> Result<Store> {
-        Engine::open(Settings::default(), None).map(Store::new)
+        Store::with_settings(Settings::default(), None)
     }
 
     /// How its tenants map to files.
     pub fn layout(&self) -> Layout {
-        self.engine().layout
+        self.engine.env.layout
     }
 
     /// The durability that it was opened with.
     pub fn durability(&self) -> Durability {
-        self.engine().durability()
-    }
-
-    /// The tenant `name`, made on first use. A name is 1 to 255 bytes of any UTF-8.
-    pub fn tenant(&self, name: &str) -> Result<Tenant> {
-        Ok(Tenant { state: self.engine().tenant(name)?, store: self.clone() })
-    }
-
-    /// The tenant `name`, if there is one.
-    pub fn existing_tenant(&self, name: &str) -> Result<Option<Tenant>> {
-        Ok(self.engine().find_tenant(name)?.map(|state| Tenant { state, store: self.clone() }))
-    }
-
-    /// The family `name` of the tenant `"default"`, made on first use.
-    pub fn family(&self, name: &str) -> Result<Family> {
-        crate::model::limits::check_name("family", name)?;
-        self.tenant("default")?.family(name)
+        self.engine.env.settings.durability
     }
 
     /// The tenants' names, sorted.
     pub fn tenants(&self) -> Result<Vec<String>> {
-        Ok(self.engine().all_tenants()?.iter().map(|tenant| tenant.name.clone()).collect())
+        Ok(self.engine.tenants.all()?.iter().map(|tenant| tenant.name.clone()).collect())
     }
 
     /// Removes a tenant and all that it holds; its handles then get `Dropped`. `false` if there
     /// was none.
     pub fn drop_tenant(&self, name: &str) -> Result<bool> {
-        self.engine().drop_tenant(name)
+        self.engine.tenants.remove(Call::BLOCKING, name)
     }
 
     /// Makes every earlier write survive power loss.
     pub fn sync(&self) -> Result<()> {
-        self.engine().sync()
+        self.engine.pool.sync_all()
     }
 
     /// Moves the log into the base files. That also happens by itself, in the background.
     pub fn checkpoint(&self) -> Result<()> {
-        self.engine().checkpoint_all()
+        self.engine.pool.checkpoint_all()
     }
 
     /// Checkpoints, closes the files and releases the lock. Other handles then get `Closed`.
     /// Dropping the last handle does the same, but cannot report an error.
     pub fn close(self) -> Result<()> {
-        call::plain(|| self.engine().close())
+        self.engine.close()
+    }
+
+    /// Starts to time what calls wait for, and forgets any earlier profile.
+    ///
+    /// ```
+    /// let store = data_bridge_kv::Store::in_memory()?;
+    /// store.start_profile();
+    /// store.family("visits")?.incr("home", 1)?;
+    /// store.stop_profile();
+    /// assert_eq!(store.profile().hot_keys[0].key, b"home");
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn start_profile(&self) {
+        self.engine.env.observer.start_profile();
+    }
+
+    /// Stops the profile, which can still be read.
+    pub fn stop_profile(&self) {
+        self.engine.env.observer.stop_profile();
+    }
+
+    /// The profile so far; an empty one if none was started.
+    pub fn profile(&self) -> Profile {
+        self.engine.env.observer.profile()
+    }
+
+    /// Starts to write the store's operations to a new file, for `kv-bench` to replay: thread,
+    /// time, tenant, family, operation, key and sizes, never values. No call waits for that file.
+    ///
+    /// A file that is there already is `AlreadyExists`, and so is a second recording. Closing the
+    /// store ends the recording.
+    pub fn start_recording(&self, file: impl AsRef<Path>, options: RecordOptions) -> Result<()> {
+        let env = &self.engine.env;
+        env.observer.start_recording(file.as_ref(), &options, || env.check_open())
+    }
+
+    /// Ends the recording, and completes its file. `NotFound` if there is none.
+    pub fn stop_recording(&self) -> Result<Recording> {
+        self.engine.env.check_open()?;
+        self.engine.env.observer.stop_recording()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dir = self.engine.env.directory.as_ref().map(|directory| &directory.path);
+        f.debug_struct("Store").field("dir", &dir).field("layout", &self.layout()).finish()
     }
 }

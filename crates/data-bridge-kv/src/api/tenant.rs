@@ -1,11 +1,36 @@
 //! A tenant's handle.
 
-use crate::engine::{Engine, FamilyState, TenantState};
-use crate::model::Kind;
+use super::store::Store;
+use crate::engine::call::Call;
+use crate::engine::catalog::{families, saved_clock};
+use crate::engine::tenant::family::FamilyState;
+use crate::engine::tenant::state::TenantState;
+use crate::engine::write::request::Write;
+use crate::engine::write::write;
+use crate::model::{Expiry, Kind, Result};
 use crate::observe::{Operation, Use};
-use crate::{Batch, Error, Family, Result, Snapshot, Store};
 use std::fmt;
 use std::sync::Arc;
+
+impl Store {
+    /// The tenant `name`, made on first use. A name is 1 to 255 bytes of any UTF-8.
+    pub fn tenant(&self, name: &str) -> Result<Tenant> {
+        self.tenant_in(Call::BLOCKING, name)
+    }
+
+    pub(crate) fn tenant_in(&self, call: Call<'_>, name: &str) -> Result<Tenant> {
+        self.engine.tenants.find_or_create(call, name).map(|state| self.handle(state))
+    }
+
+    /// The tenant `name`, if there is one.
+    pub fn existing_tenant(&self, name: &str) -> Result<Option<Tenant>> {
+        Ok(self.engine.tenants.find(name)?.map(|state| self.handle(state)))
+    }
+
+    pub(crate) fn handle(&self, state: Arc<TenantState>) -> Tenant {
+        Tenant { store: self.clone(), state }
+    }
+}
 
 /// One tenant of a store. Batches, snapshots and transactions span its families, and no further.
 ///
@@ -22,69 +47,64 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    #[inline]
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        self.store.engine()
-    }
-
     /// Its name.
     pub fn name(&self) -> &str {
         &self.state.name
     }
 
-    /// The family `name`, made on first use. A name is 1 to 255 bytes of any UTF-8.
-    pub fn family(&self, name: &str) -> Result<Family> {
-        self.engine().family(&self.state, name, Kind::Bytes).map(|state| self.handle(state))
-    }
-
-    /// The family `name`, if there is one.
-    pub fn existing_family(&self, name: &str) -> Result<Option<Family>> {
-        self.open_family(name, Kind::Bytes, false)
-    }
-
     /// The families' names, sorted.
     pub fn families(&self) -> Result<Vec<String>> {
-        self.names_of(Kind::Bytes)
+        self.names_of(Call::BLOCKING, Kind::Bytes)
     }
 
     /// Removes a family and its keys; its handles then get `Dropped`. `false` if there was none.
     pub fn drop_family(&self, name: &str) -> Result<bool> {
-        self.drop_kind(name, Kind::Bytes)
+        self.drop_kind(Call::BLOCKING, name, Kind::Bytes)
     }
 
-    /// An empty batch.
-    pub fn batch(&self) -> Batch {
-        Batch::new(self.clone())
+    pub(crate) fn names_of(&self, call: Call<'_>, kind: Kind) -> Result<Vec<String>> {
+        families::names(call, &self.state, kind)
     }
 
-    /// The tenant as it is now.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot { view: Arc::new(self.engine().view(&self.state)?) })
+    pub(crate) fn drop_kind(&self, call: Call<'_>, name: &str, kind: Kind) -> Result<bool> {
+        families::remove(call, &self.state, name, kind)
     }
 
-    pub(crate) fn open_family(
+    /// Writes rows that are within the limits, atomically, and waits as the durability requires.
+    #[inline]
+    pub(super) fn write(&self, call: Call<'_>, writes: &[Write<'_>]) -> Result<()> {
+        self.save_clock_if(call, || writes.iter().any(expires))?;
+        let unsynced = write(call, &self.state, writes)?;
+        self.observe_writes(writes);
+        unsynced.wait(call, self.name())
+    }
+
+    /// If the clock's skew has changed, it must be durable before a write that `sets_expiry`.
+    #[inline]
+    pub(super) fn save_clock_if(
         &self,
-        name: &str,
-        kind: Kind,
-        create: bool,
-    ) -> Result<Option<Family>> {
-        let state = match create {
-            true => Some(self.engine().family(&self.state, name, kind)?),
-            false => self.engine().find_family(&self.state, name, kind)?,
-        };
-        Ok(state.map(|state| self.handle(state)))
+        call: Call<'_>,
+        sets_expiry: impl FnOnce() -> bool,
+    ) -> Result<()> {
+        if self.state.env.clock.is_unsaved() && sets_expiry() {
+            saved_clock::save_if_due(call, &self.store.engine.tenants.root)?;
+        }
+        Ok(())
     }
 
-    pub(crate) fn names_of(&self, kind: Kind) -> Result<Vec<String>> {
-        self.engine().family_names(&self.state, kind)
-    }
-
-    pub(crate) fn drop_kind(&self, name: &str, kind: Kind) -> Result<bool> {
-        self.engine().drop_family(&self.state, name, kind)
-    }
-
-    pub(crate) fn handle(&self, state: Arc<FamilyState>) -> Family {
-        Family { tenant: self.clone(), state }
+    #[inline]
+    pub(super) fn observe_writes(&self, writes: &[Write<'_>]) {
+        if !self.state.env.observer.is_on() {
+            return;
+        }
+        let mut previous = None;
+        for Write { family, row } in writes {
+            let operation =
+                if row.expiry == Expiry::DELETED { Operation::Delete } else { Operation::Set };
+            let this = Some((operation, std::ptr::from_ref(*family)));
+            let further = std::mem::replace(&mut previous, this) == this;
+            observe(&self.state, family, (operation, further), row.key, row.value.len());
+        }
     }
 }
 
@@ -94,44 +114,22 @@ impl fmt::Debug for Tenant {
     }
 }
 
-/// Refuses a family of another tenant.
-pub(crate) fn check_member(tenant: &Arc<TenantState>, family: &Family) -> Result<()> {
-    if Arc::ptr_eq(tenant, &family.tenant.state) {
-        return Ok(());
-    }
-    tenant.check_alive()?;
-    family.tenant.state.check_alive()?;
-    Err(Error::invalid(format!(
-        "{:?} belongs to another tenant or store; a batch, snapshot or transaction of tenant {:?} \
-         covers only that tenant",
-        family.name(),
-        tenant.name
-    )))
+pub(super) fn expires(write: &Write<'_>) -> bool {
+    ![Expiry::NEVER, Expiry::DELETED].contains(&write.row.expiry)
 }
 
-/// Tells the profile and the recorder of a call on one key, if either is on.
+/// Tells the profile and the recorder of an operation on one key, if either is on. `further` says
+/// that the same call has just done the same to another key.
 #[inline]
-pub(crate) fn observe(
-    engine: &Engine,
-    owner: (&TenantState, &FamilyState),
-    operation: Operation,
-    key: &[u8],
-    size: usize,
-) {
-    observe_part(engine, owner, (operation, false), key, size);
-}
-
-/// The same for any key of a call; `further` if the call has just done the same to another.
-#[inline]
-pub(crate) fn observe_part(
-    engine: &Engine,
-    (tenant, family): (&TenantState, &FamilyState),
+pub(super) fn observe(
+    tenant: &TenantState,
+    family: &FamilyState,
     (operation, further): (Operation, bool),
     key: &[u8],
     size: usize,
 ) {
-    engine.observer.operation(move || {
-        let shard = engine.shards.address(family.cache_id(), key).shard();
+    tenant.env.observer.operation(move || {
+        let shard = tenant.env.memory.shards.address(family.cache_id(), key).shard();
         let (tenant, family) = (&*tenant.name, &*family.name);
         (Use { operation, tenant, family, key, size, further }, Some(shard))
     });

@@ -1,10 +1,20 @@
 //! Serializable, optimistic transactions.
 
-use super::tenant::{check_member, observe};
-use crate::engine::{FamilyState, Found, OwnWrites, Pending, Retries, Write};
-use crate::model::{Bounds, Direction, Entry, Expiry, Key, Row, counter, limits};
+use super::family::Family;
+use super::scan::Scan;
+use super::tenant::{Tenant, expires, observe};
+use crate::engine::call::Call;
+use crate::engine::read::point::Found;
+use crate::engine::read::scan::OwnWrites;
+use crate::engine::tenant::family::FamilyState;
+use crate::engine::transaction::Pending;
+use crate::engine::transaction::retries::Retries;
+use crate::engine::write::request::Write;
+use crate::model::{
+    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Result, Row, Ttl, Value, counter,
+    limits,
+};
 use crate::observe::Operation;
-use crate::{Error, Family, KeyRange, Result, Scan, Tenant, Ttl, Value};
 use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -35,11 +45,22 @@ impl Tenant {
     /// As [`Tenant::transaction`], with your own error type.
     pub fn try_transaction<T, E: From<Error>>(
         &self,
+        body: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        Call::BLOCKING.transaction(self, body)
+    }
+}
+
+impl Call<'_> {
+    /// [`Tenant::try_transaction`], as this call.
+    pub fn transaction<T, E: From<Error>>(
+        self,
+        tenant: &Tenant,
         mut body: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut retries = Retries::new(&self.state);
+        let mut retries = Retries::new(&tenant.state);
         loop {
-            let pending = Pending::begin(self.engine(), &self.state)?;
+            let pending = Pending::begin(self, &tenant.state)?;
             let mut transaction = Transaction { pending, written: Vec::new(), bytes: 0 };
             let outcome = retries.run(|| body(&mut transaction));
             let Transaction { pending, written, .. } = transaction;
@@ -48,14 +69,15 @@ impl Tenant {
             let writes = Vec::from_iter(kept.iter().flat_map(|(family, entries)| {
                 entries.iter().map(|entry| Write { family, row: entry.row() })
             }));
-            match pending.commit(&writes)? {
-                Ok(owed) => {
+            tenant.save_clock_if(self, || writes.iter().any(expires))?;
+            match pending.commit(self, &writes)? {
+                Ok(unsynced) => {
                     drop(retries);
-                    self.observe_writes(&writes);
-                    self.engine().settle(&self.state, owed)?;
+                    tenant.observe_writes(&writes);
+                    unsynced.wait(self, tenant.name())?;
                     return outcome;
                 }
-                Err(conflict) => retries.after_conflict(conflict)?,
+                Err(conflict) => retries.after_conflict(self, conflict)?,
             }
         }
     }
@@ -78,12 +100,12 @@ impl Transaction {
     /// How long the key has left. `None` if it is absent.
     pub fn ttl(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
         let found = self.get_row(family, key)?;
-        Ok(found.map(|(_, expiry)| expiry.ttl(family.engine().clock.now_us())))
+        Ok(found.map(|(_, expiry)| expiry.ttl(family.now_us())))
     }
 
     pub(crate) fn get_row(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Found> {
         let key = key.as_ref();
-        check_member(&self.pending.view.tenant, family)?;
+        family.check_belongs_to(&self.pending.view.tenant)?;
         limits::check_key(key)?;
         if let Some(entry) = self.own(family).and_then(|own| own.get(key)) {
             let live = entry.expiry.is_live(|| self.pending.view.now_us);
@@ -92,7 +114,7 @@ impl Transaction {
         let found = self.pending.get(&family.state, key)?;
         let size = found.as_ref().map_or(0, |(value, _)| value.len());
         let operation = Operation::read(found.is_some());
-        observe(family.engine(), (&family.tenant.state, &family.state), operation, key, size);
+        observe(&family.tenant.state, &family.state, (operation, false), key, size);
         Ok(found)
     }
 
@@ -120,7 +142,7 @@ impl Transaction {
     }
 
     pub(crate) fn scan(&mut self, family: &Family, bounds: Bounds) -> Scan {
-        let member = check_member(&self.pending.view.tenant, family);
+        let member = family.check_belongs_to(&self.pending.view.tenant);
         if let Err(error) = member.and_then(|()| self.pending.will_scan(&family.state, &bounds)) {
             return Scan::failed(error);
         }
@@ -227,9 +249,9 @@ impl Transaction {
     }
 
     fn put(&mut self, family: &Family, row: Row<'_>) -> Result<()> {
-        check_member(&self.pending.view.tenant, family)?;
+        family.check_belongs_to(&self.pending.view.tenant)?;
         limits::check_row(row.key, row.value)?;
-        family.check_alive()?;
+        family.check_usable()?;
         let known = self.written.iter().position(|(known, _)| Arc::ptr_eq(known, &family.state));
         let index = known.unwrap_or_else(|| {
             self.written.push((family.state.clone(), OwnWrites::default()));

@@ -11,19 +11,21 @@ use super::index::schema::{self, Index, Schema, State};
 use super::json::{invalid, names, path};
 use super::record::DOCUMENTS;
 use super::write::Writer;
-use crate::{Error, ErrorKind, Family, Result, Value};
+use crate::api::FamilyCall;
+use crate::model::Row;
+use crate::{Error, ErrorKind, Result, Value};
 
 const STEP_DOCUMENTS: usize = 1024;
 const STEP_BYTES: usize = 256 << 10;
 
-pub(super) fn create(family: &Family, field: &str, unique: bool) -> Result<()> {
+pub(super) fn create(on: FamilyCall<'_>, field: &str, unique: bool) -> Result<()> {
     let field = &*names::canonical(field)?;
     if field.starts_with('$') {
         return Err(invalid(format!(
             "{field:?} cannot be indexed: a filter reads it as an operator; write it as .{field}"
         )));
     }
-    let to_build = edit(family, |schema| {
+    let to_build = edit(on, |schema| {
         let serving =
             || schema.live().filter(|index| index.field == field && index.unique >= unique);
         if serving().any(|index| index.state == State::Ready) {
@@ -33,20 +35,20 @@ pub(super) fn create(family: &Family, field: &str, unique: bool) -> Result<()> {
         Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
     })?;
     if let Some(id) = to_build
-        && let Err(cause) = complete(family, id)?
+        && let Err(cause) = complete(on, id)?
     {
         let message = format!("the index on {field:?} was not made: {cause}");
         return Err(Error::new(cause.kind(), message));
     }
     if path::has_position(field) {
-        renew(family, field)?;
+        renew(on, field)?;
     }
-    purge(family)
+    purge(on)
 }
 
 /// Builds a successor to the index on `field`, if that is outdated.
-fn renew(family: &Family, field: &str) -> Result<()> {
-    let successor = edit(family, |schema| {
+fn renew(on: FamilyCall<'_>, field: &str) -> Result<()> {
+    let successor = edit(on, |schema| {
         let on_field = || schema.live().filter(|index| index.field == field);
         let outdated = on_field().find(|index| index.state == State::Ready && index.is_outdated());
         let Some(unique) = outdated.map(|index| index.unique) else { return Ok(None) };
@@ -57,7 +59,7 @@ fn renew(family: &Family, field: &str) -> Result<()> {
     // The caller asked for an index that exists, which must not fail for what the documents hold.
     // The outdated one then stays, and goes on refusing the duplicates that it can see.
     if let Some(id) = successor
-        && let Err(cause) = complete(family, id)?
+        && let Err(cause) = complete(on, id)?
     {
         tracing::warn!("queries do not use the index on {field:?}, which was not renewed: {cause}");
     }
@@ -66,52 +68,57 @@ fn renew(family: &Family, field: &str) -> Result<()> {
 
 /// Fills and publishes an index. If the documents themselves rule it out, trying again would not
 /// finish it, so it is dropped, and the inner error says why.
-fn complete(family: &Family, id: u32) -> Result<Result<()>> {
-    match backfill(family, id) {
-        Ok(()) => publish(family, id).map(Ok),
+fn complete(on: FamilyCall<'_>, id: u32) -> Result<Result<()>> {
+    match backfill(on, id) {
+        Ok(()) => publish(on, id).map(Ok),
         Err(cause) if matches!(cause.kind(), ErrorKind::AlreadyExists | ErrorKind::TooLarge) => {
-            drop_where(family, |index| index.id == id)?;
+            drop_where(on, |index| index.id == id)?;
             Ok(Err(cause))
         }
         Err(cause) => Err(cause),
     }
 }
 
-/// Drops the indexes that `doomed` picks. Returns whether there were any.
-pub(super) fn drop_where(family: &Family, doomed: impl Fn(&Index) -> bool) -> Result<bool> {
-    let dropped = edit(family, |schema| Ok(mark_dropped(schema, &doomed)))?;
-    purge(family)?;
+/// `false` if the field has no index.
+pub(super) fn remove(on: FamilyCall<'_>, field: &str) -> Result<bool> {
+    let field = names::canonical(field).unwrap_or(field.into());
+    drop_where(on, |index| index.field == field)
+}
+
+/// Drops the indexes that `is_chosen` picks. Returns whether there were any.
+fn drop_where(on: FamilyCall<'_>, is_chosen: impl Fn(&Index) -> bool) -> Result<bool> {
+    let dropped = edit(on, |schema| Ok(mark_dropped(schema, &is_chosen)))?;
+    purge(on)?;
     Ok(dropped)
 }
 
-pub(super) fn edit<T>(family: &Family, change: impl Fn(&mut Schema) -> Result<T>) -> Result<T> {
-    family.tenant().transaction(|txn| {
-        let before = Schema::load(txn, family)?;
+pub(super) fn edit<T>(on: FamilyCall<'_>, change: impl Fn(&mut Schema) -> Result<T>) -> Result<T> {
+    on.call.transaction(&on.family.tenant, |txn| {
+        let before = Schema::load(txn, on.family)?;
         let mut schema = before.clone();
         let outcome = change(&mut schema)?;
         if schema != before {
-            schema.save(txn, family)?;
+            schema.save(txn, on.family)?;
         }
         Ok(outcome)
     })
 }
 
-fn mark_dropped(schema: &mut Schema, doomed: impl Fn(&Index) -> bool) -> bool {
+fn mark_dropped(schema: &mut Schema, is_chosen: impl Fn(&Index) -> bool) -> bool {
     let live = schema.indexes.iter_mut().filter(|index| index.state != State::Dropped);
-    live.filter(|index| doomed(index)).map(|index| index.state = State::Dropped).count() > 0
+    live.filter(|index| is_chosen(index)).map(|index| index.state = State::Dropped).count() > 0
 }
 
-fn backfill(family: &Family, id: u32) -> Result<()> {
+fn backfill(on: FamilyCall<'_>, id: u32) -> Result<()> {
     // Documents beyond today's last one are indexed by their writers, so the build cannot chase them.
-    let last = family.range(DOCUMENTS[0]..DOCUMENTS[1]).next_back().transpose()?;
+    let last = on.family.range(DOCUMENTS[0]..DOCUMENTS[1]).next_back().transpose()?;
     let Some((last, _)) = last else { return Ok(()) };
-    let tenant = family.tenant();
     let mut from = Bound::Included(DOCUMENTS[0].to_vec());
     loop {
-        let keys = next_step(family, (from, Bound::Included(last.to_vec())))?;
+        let keys = next_step(on, (from, Bound::Included(last.to_vec())))?;
         let Some(reached) = keys.last() else { return Ok(()) };
-        tenant.transaction(|txn| {
-            let mut writer = Writer::new(txn, family)?;
+        on.call.transaction(&on.family.tenant, |txn| {
+            let mut writer = Writer::new(txn, on.family)?;
             let position = position_of(&writer.schema, id)?;
             keys.iter().try_for_each(|key| writer.backfill(position, key))
         })?;
@@ -119,9 +126,9 @@ fn backfill(family: &Family, id: u32) -> Result<()> {
     }
 }
 
-fn next_step(family: &Family, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Result<Vec<Value>> {
+fn next_step(on: FamilyCall<'_>, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Result<Vec<Value>> {
     let (mut keys, mut bytes) = (Vec::new(), 0);
-    for found in family.range(bounds).take(STEP_DOCUMENTS) {
+    for found in on.family.range(bounds).take(STEP_DOCUMENTS) {
         let (key, row) = found?;
         bytes += key.len() + row.len();
         keys.push(key);
@@ -134,8 +141,8 @@ fn next_step(family: &Family, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Resul
 
 /// Makes the index ready. On its field, it takes the place of a plain one if it is unique, and of
 /// an outdated one that refuses no more than it does.
-fn publish(family: &Family, id: u32) -> Result<()> {
-    edit(family, |schema| {
+fn publish(on: FamilyCall<'_>, id: u32) -> Result<()> {
+    edit(on, |schema| {
         let position = position_of(schema, id)?;
         schema.indexes[position].state = State::Ready;
         let new = schema.indexes[position].clone();
@@ -158,11 +165,11 @@ fn position_of(schema: &Schema, id: u32) -> Result<usize> {
 }
 
 /// Deletes the entries of dropped indexes, and then forgets them.
-fn purge(family: &Family) -> Result<()> {
-    let schema = Schema::decode(family.get(schema::KEY)?)?;
+fn purge(on: FamilyCall<'_>) -> Result<()> {
+    let schema = Schema::decode(on.get(schema::KEY)?)?;
     for dropped in schema.indexes.iter().filter(|index| index.state == State::Dropped) {
-        delete_in_steps(family, entry::bounds(dropped.id))?;
-        edit(family, |schema| {
+        delete_in_steps(on, entry::bounds(dropped.id))?;
+        edit(on, |schema| {
             schema.indexes.retain(|index| index.id != dropped.id);
             Ok(())
         })?;
@@ -172,14 +179,14 @@ fn purge(family: &Family) -> Result<()> {
 
 /// Unlike `delete_range`, which is one atomic write, this takes little memory for any range.
 pub(super) fn delete_in_steps(
-    family: &Family,
+    on: FamilyCall<'_>,
     keys: std::ops::Range<impl AsRef<[u8]>>,
 ) -> Result<()> {
     let mut from = Bound::Included(keys.start.as_ref().to_vec());
     loop {
-        let step = next_step(family, (from, Bound::Excluded(keys.end.as_ref().to_vec())))?;
+        let step = next_step(on, (from, Bound::Excluded(keys.end.as_ref().to_vec())))?;
         let Some(reached) = step.last() else { return Ok(()) };
-        family.delete_many(&step)?;
+        on.write_many(&step, |key| Row::deleted(key))?;
         from = Bound::Excluded(reached.to_vec());
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::json::order::Key;
 use super::json::{self, Json, Patch, invalid};
 use super::version::Version;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Value};
 
 /// Leaves room in a key for an index's prefix and value.
 const MAX_ID_BYTES: usize = 65_000;
@@ -107,6 +107,14 @@ impl Document {
         let id_then_json =
             [str::from_utf8(id).map_err(|_| damaged(id))?, text_in(id, row)?].concat();
         Ok(Document { id_then_json, id_bytes: id.len(), version })
+    }
+
+    /// The document `id`, from the row that `get` finds under its key.
+    pub(super) fn read(
+        id: &str,
+        get: impl FnOnce(&[u8]) -> Result<Option<Value>>,
+    ) -> Result<Option<Document>> {
+        get(&checked_key(id)?)?.map(|row| Document::new(id.as_bytes(), &row)).transpose()
     }
 
     /// The id it is stored under.

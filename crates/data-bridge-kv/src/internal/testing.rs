@@ -1,15 +1,12 @@
-//! Internal: for this project's own tests and crates. Any of it may change in any release.
+//! What only tests need: control over the disk, the clock and the threads, and a look inside.
 
-pub use crate::engine::Audit;
-use crate::engine::WallClock;
+#[cfg(feature = "documents")]
+pub use crate::document::check;
+use crate::engine::env::clock::WallClock;
 use crate::{Options, Store};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
-
-#[cfg(feature = "tokio")]
-pub use super::task::Pipeline;
-#[cfg(feature = "documents")]
-pub use crate::document::{check, ids::ids_from, import};
 
 /// Puts another file system under the store.
 pub fn with_fs(mut options: Options, fs: Arc<dyn kv_wal::fs::Fs>) -> Options {
@@ -35,7 +32,7 @@ pub fn simulated(mut options: Options, seed: u64) -> Options {
 
 /// [`Store::in_memory`], with these options.
 pub fn in_memory(options: Options) -> crate::Result<Store> {
-    crate::engine::Engine::open(options.settings, None).map(Store::new)
+    Store::with_settings(options.settings, None)
 }
 
 /// Decodes `bytes` as each kind of row that a base stores, and encodes again those that decode.
@@ -43,9 +40,33 @@ pub fn recode_base_rows(bytes: &[u8]) -> Vec<Vec<u8>> {
     crate::base::recode(bytes)
 }
 
+/// The engine's accounts, counted afresh.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Audit {
+    /// What the dirty entries take. `None` if a shard's running totals are wrong.
+    pub dirty_bytes: Option<u64>,
+    /// The memory that writes have paid for since their volumes' last cuts.
+    pub paid_bytes: u64,
+    /// The same with the volumes' unspent credit.
+    pub granted_bytes: u64,
+    /// The most attempts of one write that have been missing something.
+    pub most_retries: u64,
+}
+
 /// Counts what the store holds. No call or job may be running.
 pub fn audit(store: &Store) -> Audit {
-    store.engine().audit()
+    let env = &store.engine.env;
+    let dirty = (0..=u8::MAX).map(|shard| env.memory.shards.get(shard).read().recount());
+    let dirty_bytes = dirty.sum::<Option<usize>>().map(|bytes| bytes as u64);
+    let most_retries = env.most_retries.load(Ordering::Relaxed);
+    let mut audit = Audit { dirty_bytes, most_retries, ..Audit::default() };
+    for open in store.engine.pool.open_volumes(true) {
+        let log = open.log.lock();
+        audit.granted_bytes += log.granted.memory_bytes;
+        audit.paid_bytes += log.granted.memory_bytes - log.credit.memory_bytes;
+    }
+    audit
 }
 
 /// How many deleted or expired rows the tenant's scans have had to pass.
@@ -61,21 +82,16 @@ pub fn free_threads(tenant: &crate::Tenant) -> usize {
 
 /// Queues the background work that is due.
 pub fn tick(store: &Store) {
-    store.engine().tick();
+    store.engine.background.tick();
 }
 
 /// Copies about `bytes` more of the tenant's volume, as [`Store::compact`] does between
 /// checkpoints. `true` if the volume has now switched to the copy.
 pub fn compact_step(tenant: &crate::Tenant, bytes: u64) -> crate::Result<bool> {
-    tenant.engine().compact_step(&tenant.state, bytes)
+    crate::maintenance::compact_step(&tenant.state, bytes)
 }
 
 /// Runs one queued job on this thread. `false` if there was none.
 pub fn run_job(store: &Store) -> bool {
-    store.engine().run_job()
-}
-
-/// The shard that holds `key`, until the family is cleared or the store is closed.
-pub fn shard_of(family: &crate::Family, key: &[u8]) -> u8 {
-    family.engine().shards.address(family.state.cache_id(), key).shard()
+    store.engine.env.threads.run_one()
 }

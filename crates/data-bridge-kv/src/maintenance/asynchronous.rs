@@ -1,6 +1,6 @@
 //! The operator's calls, for tasks. Each runs on the blocking pool, to its end even if dropped.
 
-use crate::api::task::in_turn;
+use crate::api::asynchronous::unclaimed::in_turn;
 use crate::{AsyncStore, Layout, Options, RepairReport, Result, VerifyReport};
 use std::path::Path;
 

@@ -3,10 +3,15 @@
 //! The new store's `STORE` file is written first, under another name, which no opening accepts.
 //! Renaming it is the last step, so whatever stops a backup leaves nothing that opens.
 
-use super::draft::Draft;
-use super::unless_dropped;
-use crate::engine::directory::{self, Directory, StoreLock, UNFINISHED};
-use crate::engine::{Cursor, Engine, TenantState};
+use super::volume_builder::VolumeBuilder;
+use crate::Store;
+use crate::engine::call::Call;
+use crate::engine::catalog::saved_clock;
+use crate::engine::catalog::tenants::Tenants;
+use crate::engine::disk::directory::{self, Directory, StoreLock, UNFINISHED};
+use crate::engine::read::scan::Cursor;
+use crate::engine::read::view::{Purpose, View};
+use crate::engine::tenant::state::{TenantState, unless_dropped};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Error, ErrorKind, Layout, Result, TableId};
 use std::io;
@@ -17,16 +22,42 @@ use std::sync::Arc;
 const MAX_ATTEMPTS: usize = 3;
 
 struct Backup<'a> {
-    engine: &'a Arc<Engine>,
+    tenants: &'a Tenants,
     target: &'a Directory,
     last_id: u64,
 }
 
-impl Engine {
-    pub fn backup(self: &Arc<Engine>, dir: &Path, layout: Layout) -> Result<()> {
-        self.check_open()?;
-        let target = Directory::new(self.settings.fs.clone(), dir)?;
-        if self.directory.as_ref().is_some_and(|own| own.is_among_volumes(&target.path)) {
+impl Store {
+    /// Copies the store into `dir`, while it is in use. To restore, open the copy.
+    ///
+    /// Each tenant is copied as of one moment, with its expiry times and leases. The copy is
+    /// durable when this returns. One that was not finished never opens, and the next backup into
+    /// its directory replaces it.
+    ///
+    /// ```
+    /// use data_bridge_kv::Store;
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let store = Store::in_memory()?;
+    /// store.family("users")?.set("ada", "admin")?;
+    /// store.backup(&dir)?;
+    /// assert_eq!(Store::open(&dir)?.family("users")?.get("ada")?.unwrap(), "admin");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `AlreadyExists` if `dir` holds anything else. `Corrupt` if a row cannot be read.
+    pub fn backup(&self, dir: impl AsRef<Path>) -> Result<()> {
+        self.backup_as(dir, self.layout())
+    }
+
+    /// As [`Store::backup`], and the copy has the given layout.
+    pub fn backup_as(&self, dir: impl AsRef<Path>, layout: Layout) -> Result<()> {
+        let env = &self.engine.env;
+        env.check_open()?;
+        let target = Directory::new(env.settings.fs.clone(), dir.as_ref())?;
+        if env.directory.as_ref().is_some_and(|own| own.is_among_volumes(&target.path)) {
             let path = target.path.display();
             return Err(Error::invalid(format!("{path} is among the store's own files")));
         }
@@ -36,8 +67,9 @@ impl Engine {
             if layout == Layout::FilePerTenant {
                 target.create_dir(&target.tenants())?;
             }
-            let filled = Backup { engine: self, target: &target, last_id: 0 }.fill(layout);
-            // The likeliest cause is a full disk, so the room goes back.
+            let filled =
+                Backup { tenants: &self.engine.tenants, target: &target, last_id: 0 }.fill(layout);
+            // The likeliest cause is a full disk, so the space is given back.
             filled.inspect_err(|_| drop(remove_volumes(&target)))
         };
         target.create_under(UNFINISHED, layout, fill)
@@ -64,7 +96,7 @@ fn check_vacant(target: &Directory) -> Result<()> {
         names.retain(|name| !target.is_among_volumes(&target.path.join(name)));
     }
     let is_marker = |name: &Path| name == UNFINISHED || *name == *format!("{UNFINISHED}.new");
-    let vacant = names.iter().all(|name| directory::is_harmless(name) || is_marker(name.as_ref()));
+    let vacant = names.iter().all(|name| directory::is_ignored(name) || is_marker(name.as_ref()));
     if vacant { Ok(()) } else { Err(occupied(target)) }
 }
 
@@ -86,9 +118,10 @@ impl Backup<'_> {
     }
 
     fn fill(&mut self, layout: Layout) -> Result<()> {
-        let (target, cache_bytes) = (self.target, self.engine.sizes.base_cache_bytes(None) / 4);
-        let mut root = Draft::create(target, target.root_volume(), "", cache_bytes)?;
-        for tenant in self.engine.all_tenants()? {
+        let (target, cache_bytes) =
+            (self.target, self.tenants.root.env.memory.shares.base_cache_bytes(None) / 4);
+        let mut root = VolumeBuilder::create(target, target.root_volume(), "", cache_bytes)?;
+        for tenant in self.tenants.all()? {
             let id = self.new_id();
             if layout == Layout::SingleFile {
                 if self.copy_tenant(&tenant, id, &mut root)?.is_none() {
@@ -96,7 +129,8 @@ impl Backup<'_> {
                 }
             } else {
                 let dir = target.tenant_volume(id);
-                let mut own = Draft::create(target, dir.clone(), &tenant.name, cache_bytes)?;
+                let mut own =
+                    VolumeBuilder::create(target, dir.clone(), &tenant.name, cache_bytes)?;
                 if self.copy_tenant(&tenant, 0, &mut own)?.is_none() {
                     drop(own);
                     target.remove_dir(&dir)?;
@@ -107,28 +141,28 @@ impl Backup<'_> {
             root.list(Listing::Tenant { name: &tenant.name, id });
         }
         // The times of expiry that were copied are by the store's clock.
-        self.engine.save_clock()?;
-        self.copy_tenant(&self.engine.root, 0, &mut root)?;
+        saved_clock::save_if_due(Call::BLOCKING, &self.tenants.root)?;
+        self.copy_tenant(&self.tenants.root, 0, &mut root)?;
         root.finish()
     }
 
-    /// `None` if the tenant was dropped meanwhile. `owner` is its id in the draft's catalog.
+    /// `None` if the tenant was dropped meanwhile. `owner` is its id in the new volume's catalog.
     fn copy_tenant(
         &mut self,
         tenant: &Arc<TenantState>,
         owner: u64,
-        draft: &mut Draft<'_>,
+        builder: &mut VolumeBuilder<'_>,
     ) -> Result<Option<()>> {
         let mut attempts = 1;
         loop {
             let first_id = self.last_id + 1;
-            let error = match unless_dropped(self.copy_snapshot(tenant, owner, draft)) {
+            let error = match unless_dropped(self.copy_snapshot(tenant, owner, builder)) {
                 Ok(Some(())) => return Ok(Some(())),
                 Ok(None) => None,
                 Err(error) if error.kind() == ErrorKind::SnapshotLost => Some(error),
                 Err(error) => return Err(error),
             };
-            (first_id..=self.last_id).try_for_each(|id| draft.loader.drop_table(TableId(id)))?;
+            (first_id..=self.last_id).try_for_each(|id| builder.loader.drop_table(TableId(id)))?;
             match error {
                 Some(_) if attempts < MAX_ATTEMPTS => attempts += 1,
                 error => return error.map_or(Ok(None), Err),
@@ -141,21 +175,22 @@ impl Backup<'_> {
         &mut self,
         tenant: &Arc<TenantState>,
         owner: u64,
-        draft: &mut Draft<'_>,
+        builder: &mut VolumeBuilder<'_>,
     ) -> Result<()> {
-        let changing = tenant.volume.changing.lock();
-        let (view, families) = (Arc::new(self.engine.view(tenant)?), tenant.all_families());
-        drop(changing);
+        let catalog_lock = tenant.listings.lock.lock();
+        let (view, families) =
+            (View::new(Call::BLOCKING, tenant, Purpose::Snapshot)?, tenant.all_families());
+        drop(catalog_lock);
         let mut listings = Vec::new();
         for family in &families {
             let table = TableId(self.new_id());
             let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, None)?;
             let rows = std::iter::from_fn(|| cursor.step(Direction::Ascending).transpose());
-            draft.loader.copy(table, rows, view.now_us)?;
+            builder.loader.copy(table, rows, view.now_us)?;
             let (name, kind) = (&*family.name, family.kind);
             listings.push(Listing::Family { tenant: owner, name, kind, table });
         }
-        listings.into_iter().for_each(|listing| draft.list(listing));
+        listings.into_iter().for_each(|listing| builder.list(listing));
         Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! Checks each collection's indexes against its documents, and rebuilds those that are at odds.
 
+use super::report::{Damage, RepairReport, VerifyReport};
+use crate::engine::call::Call;
+use crate::engine::tenant::state::unless_dropped;
 use crate::model::Kind;
-use crate::{Damage, ErrorKind, RepairReport, Result, Tenant, VerifyReport};
+use crate::{ErrorKind, Result, Tenant};
 
 /// A snapshot is lost when another call meets a damaged page, which is likely just now.
 const MAX_ATTEMPTS: usize = 3;
 
 #[cfg(feature = "documents")]
-mod indexes {
+mod collections {
     use crate::document::check;
     use crate::{Result, Tenant};
 
@@ -22,7 +25,7 @@ mod indexes {
 
 /// Without the feature, a collection is only rows.
 #[cfg(not(feature = "documents"))]
-mod indexes {
+mod collections {
     use crate::{Result, Tenant};
 
     pub fn faults(_: &Tenant, _: &str) -> Result<Vec<String>> {
@@ -33,10 +36,10 @@ mod indexes {
 }
 
 fn check(tenant: &Tenant, name: &str, report: &mut VerifyReport) -> Result<()> {
-    let mut faults = indexes::faults(tenant, name);
+    let mut faults = collections::faults(tenant, name);
     for _ in 1..MAX_ATTEMPTS {
         if faults.as_ref().is_err_and(|error| error.kind() == ErrorKind::SnapshotLost) {
-            faults = indexes::faults(tenant, name);
+            faults = collections::faults(tenant, name);
         }
     }
     let damage = |fault| Damage::new(fault).of(tenant.name(), name);
@@ -46,7 +49,7 @@ fn check(tenant: &Tenant, name: &str, report: &mut VerifyReport) -> Result<()> {
 
 /// Passes over those with damaged pages: reading one would end the volume's open snapshots.
 pub(super) fn verify(tenant: &Tenant, report: &mut VerifyReport) -> Result<()> {
-    let names = match tenant.names_of(Kind::Collection) {
+    let names = match tenant.names_of(Call::BLOCKING, Kind::Collection) {
         // The volume does not open, which the report says already.
         Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Dropped) => Vec::new(),
         names => names?,
@@ -57,7 +60,7 @@ pub(super) fn verify(tenant: &Tenant, report: &mut VerifyReport) -> Result<()> {
                 && damage.family.as_ref().is_none_or(|other| *other == name)
         };
         if !report.damage.iter().any(touches) {
-            crate::engine::unless_dropped(check(tenant, &name, report))?;
+            unless_dropped(check(tenant, &name, report))?;
         }
     }
     Ok(())
@@ -66,12 +69,12 @@ pub(super) fn verify(tenant: &Tenant, report: &mut VerifyReport) -> Result<()> {
 /// Gives the number of losses that it has added to the report.
 pub(super) fn rebuild(tenant: &Tenant, report: &mut RepairReport) -> Result<u64> {
     let known = report.lost.len();
-    for name in tenant.names_of(Kind::Collection)? {
+    for name in tenant.names_of(Call::BLOCKING, Kind::Collection)? {
         let mut found = VerifyReport::default();
         check(tenant, &name, &mut found)?;
         if !found.damage.is_empty() {
             report.damage.append(&mut found.damage);
-            let losses = indexes::rebuild(tenant, &name)?.into_iter();
+            let losses = collections::rebuild(tenant, &name)?.into_iter();
             report.lost.extend(losses.map(|loss| Damage::new(loss).of(tenant.name(), &name)));
         }
     }

@@ -1,14 +1,14 @@
 //! A new volume, written straight into its base. Its log starts where the base ends.
 
 use crate::base::Loader;
-use crate::engine::directory::Directory;
-use crate::engine::recover::Note;
+use crate::engine::disk::directory::Directory;
+use crate::engine::disk::volume_files::Note;
 use crate::model::catalog::Listing;
 use crate::model::{Entry, Error, Result, Row, Seq, TableId};
 use kv_wal::Recovery;
 use std::path::PathBuf;
 
-pub(super) struct Draft<'a> {
+pub(super) struct VolumeBuilder<'a> {
     pub loader: Loader,
     directory: &'a Directory,
     dir: PathBuf,
@@ -18,18 +18,18 @@ pub(super) struct Draft<'a> {
     last_id: u64,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> VolumeBuilder<'a> {
     /// `tenant` is empty for the root.
     pub fn create(
         directory: &'a Directory,
         dir: PathBuf,
         tenant: &str,
         cache_bytes: usize,
-    ) -> Result<Draft<'a>> {
+    ) -> Result<VolumeBuilder<'a>> {
         directory.create_dir(&dir)?;
-        let note = Note { base_number: 1, salt: directory.fs.random(), tenant: tenant.to_owned() };
+        let note = Note::first(directory, tenant);
         let loader = Loader::create(note.base_file(directory, &dir), cache_bytes)?;
-        Ok(Draft { loader, directory, dir, note, catalog: Vec::new(), last_id: 0 })
+        Ok(VolumeBuilder { loader, directory, dir, note, catalog: Vec::new(), last_id: 0 })
     }
 
     pub fn list(&mut self, listing: Listing<'_>) {

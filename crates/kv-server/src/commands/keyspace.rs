@@ -3,10 +3,9 @@
 //! Commands are written once against this. It makes their calls in a transaction or, where the
 //! table says that one call is enough, straight on the family.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use data_bridge_kv::internal::ids_from;
+use data_bridge_kv::internal::{Call, FamilyCall, ids_from};
 use data_bridge_kv::{Collection, Document, Family, Result, Scan, Transaction, Ttl, Value};
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
@@ -18,11 +17,11 @@ pub(super) const MAX_ID_BYTES: usize = 65_000;
 /// Documents that `FLUSHDB` deletes in one transaction.
 const CLEAR_BATCH: usize = 256;
 
-/// What a command may reach.
-#[derive(Clone)]
-pub struct Scope {
-    pub server: Arc<Shared>,
-    pub served: Arc<ServedTenant>,
+/// What a command may reach, and how it may wait.
+pub struct Scope<'a> {
+    pub call: Call<'a>,
+    pub server: &'a Shared,
+    pub served: &'a ServedTenant,
     /// The client came through the Unix socket, and so is the server's own user.
     pub is_local: bool,
 }
@@ -31,7 +30,7 @@ pub struct Scope {
 pub type Touched = Vec<(usize, Vec<u8>)>;
 
 pub struct Keyspace<'a> {
-    pub scope: &'a Scope,
+    pub scope: &'a Scope<'a>,
     txn: Option<&'a mut Transaction>,
     pub(super) documents: Option<&'a Collection>,
     strings: &'a Family,
@@ -54,7 +53,7 @@ pub enum Lifetime {
 
 impl<'a> Keyspace<'a> {
     pub fn new(
-        scope: &'a Scope,
+        scope: &'a Scope<'a>,
         number: usize,
         txn: Option<&'a mut Transaction>,
         touched: &'a mut Touched,
@@ -80,10 +79,15 @@ impl<'a> Keyspace<'a> {
         Some((documents, self.txn.as_deref_mut()?, id))
     }
 
+    /// The strings, for a command that runs without a transaction.
+    fn direct(&self) -> FamilyCall<'a> {
+        self.scope.call.on(self.strings)
+    }
+
     fn string_only(&mut self, key: &[u8]) -> Result<Option<Value>> {
         match &mut self.txn {
             Some(txn) => txn.get(self.strings, key),
-            None => self.strings.get(key),
+            None => self.direct().get(key),
         }
     }
 
@@ -121,9 +125,11 @@ impl<'a> Keyspace<'a> {
         }
         self.delete_document(key)?;
         match (&mut self.txn, lifetime) {
-            (None, Lifetime::Forever) => self.strings.set(key, value),
-            (None, Lifetime::Keep) => self.strings.update(key, |_| Some(value.to_vec())).map(drop),
-            (None, Lifetime::For(ttl)) => self.strings.set_with_ttl(key, value, ttl),
+            (None, Lifetime::Forever) => self.direct().set(key, value, None),
+            (None, Lifetime::Keep) => {
+                self.direct().update(key, &mut |_| Ok(Some(value.to_vec()))).map(drop)
+            }
+            (None, Lifetime::For(ttl)) => self.direct().set(key, value, Some(ttl)),
             (Some(txn), Lifetime::For(ttl)) => txn.set_with_ttl(self.strings, key, value, ttl),
             (Some(txn), _) => txn.set(self.strings, key, value),
         }?;
@@ -141,7 +147,7 @@ impl<'a> Keyspace<'a> {
             let digits = buffer.format(sum).as_bytes();
             let stored = match &mut self.txn {
                 Some(txn) => txn.incr(self.strings, key, amount).map(|_| true),
-                None => self.strings.compare_and_swap(key, old.as_deref(), Some(digits)),
+                None => self.direct().compare_and_swap(key, old.as_deref(), Some(digits)),
             };
             if stored? {
                 self.touch(key);
@@ -156,7 +162,7 @@ impl<'a> Keyspace<'a> {
         while !deleted && let Some(old) = self.string_only(key)? {
             deleted = match &mut self.txn {
                 Some(txn) => txn.delete(self.strings, key).map(|()| true),
-                None => self.strings.compare_and_swap(key, Some(&old), None),
+                None => self.direct().compare_and_swap(key, Some(&old), None),
             }?;
         }
         deleted |= self.delete_document(key)?;
@@ -174,7 +180,7 @@ impl<'a> Keyspace<'a> {
     pub fn ttl(&mut self, key: &[u8]) -> Result<Option<Ttl>> {
         let of_string = match &mut self.txn {
             Some(txn) => txn.ttl(self.strings, key),
-            None => self.strings.ttl(key),
+            None => self.direct().ttl(key),
         }?;
         match self.document_place(key) {
             Some((documents, txn, id)) if of_string.is_none() => txn.collection(documents).ttl(id),
@@ -187,8 +193,8 @@ impl<'a> Keyspace<'a> {
         let mut changed = match (&mut self.txn, ttl) {
             (Some(txn), Some(ttl)) => txn.expire(self.strings, key, ttl),
             (Some(txn), None) => txn.persist(self.strings, key),
-            (None, Some(ttl)) => self.strings.expire(key, ttl),
-            (None, None) => self.strings.persist(key),
+            (None, Some(ttl)) => self.direct().expire(key, ttl),
+            (None, None) => self.direct().persist(key),
         }?;
         if !changed && let Some((documents, txn, id)) = self.document_place(key) {
             let mut documents = txn.collection(documents);
@@ -224,7 +230,7 @@ impl<'a> Keyspace<'a> {
             Some(txn) => {
                 txn.range(self.strings, ..).try_for_each(|row| txn.delete(self.strings, row?.0))
             }
-            None => self.strings.clear(),
+            None => self.direct().clear(),
         }?;
         let (Some(documents), mut ids) = (self.documents, self.ids_from(b"").peekable()) else {
             return Ok(());
@@ -238,7 +244,7 @@ impl<'a> Keyspace<'a> {
             };
             match &mut self.txn {
                 Some(txn) => delete(txn),
-                None => self.scope.served.tenant.transaction(delete),
+                None => self.scope.call.transaction(&self.scope.served.tenant, delete),
             }?;
         }
         Ok(())

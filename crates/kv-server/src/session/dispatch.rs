@@ -41,7 +41,7 @@ impl Session {
         out.error(&failure.into_text(self.server.isolates_tenants()));
         if was_dropped && let Some(login) = &self.login {
             // The client's next connection gets fresh handles.
-            self.server.forget(&login.scope.served);
+            self.server.forget(&login.served);
             self.is_over = true;
         }
     }

@@ -8,12 +8,15 @@ use data_bridge_kv::{Error, ErrorKind, Result};
 use crate::commands::{Data, Keyspace, Scope, Touched, answer};
 use crate::resp::{Args, Replies};
 use crate::shared::Shared;
+use crate::tenant::ServedTenant;
 
 /// A larger request would keep other clients waiting if it ran on the runtime.
 pub const QUICK_BYTES: usize = 32 << 10;
 
 pub struct Login {
-    pub scope: Scope,
+    server: Arc<Shared>,
+    pub served: Arc<ServedTenant>,
+    is_local: bool,
     pipeline: Pipeline,
 }
 
@@ -30,19 +33,17 @@ impl Login {
                 })??
             }
         };
-        Ok(Login {
-            pipeline: Pipeline::new(&served.tenant),
-            scope: Scope { server: server.clone(), served, is_local },
-        })
+        Ok(Login { server: server.clone(), served, is_local, pipeline: Pipeline::default() })
     }
 
-    pub async fn settle(&mut self) -> Result<()> {
-        self.pipeline.settle().await
+    pub async fn await_syncs(&mut self) -> Result<()> {
+        self.pipeline.await_syncs(&self.served.tenant).await
     }
 
     /// `None` if `work` would have to wait; it has then written nothing.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&Scope) -> Result<T>) -> Option<Result<T>> {
-        self.pipeline.attempt(|| work(&self.scope))
+        let (server, served, is_local) = (&*self.server, &*self.served, self.is_local);
+        self.pipeline.attempt(|call| work(&Scope { call, server, served, is_local }))
     }
 
     /// Runs `work` on one of the tenant's threads, and appends its replies to `out`.
@@ -51,9 +52,13 @@ impl Login {
         out: &mut Replies,
         work: impl FnOnce(&Scope, &mut Replies) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (scope, mut replies) = (self.scope.clone(), out.sibling());
-        let (result, replies) =
-            self.pipeline.offload(move || Ok((work(&scope, &mut replies)?, replies))).await?;
+        let (server, served, is_local) = (self.server.clone(), self.served.clone(), self.is_local);
+        let mut replies = out.sibling();
+        let offloaded = self.pipeline.offload(&self.served.tenant, move |call| {
+            let scope = Scope { call, server: &server, served: &served, is_local };
+            Ok((work(&scope, &mut replies)?, replies))
+        });
+        let (result, replies) = offloaded.await?;
         out.append(&replies);
         Ok(result)
     }
@@ -69,7 +74,7 @@ impl Login {
     ) -> Option<Result<()>> {
         let is_quick = !data.is_long
             && args.size_bytes() <= QUICK_BYTES
-            && self.scope.served.is_open(database, data.creates_documents);
+            && self.served.is_open(database, data.creates_documents);
         if is_quick { self.attempt(|scope| run(scope, data, database, args, out)) } else { None }
     }
 
@@ -113,7 +118,7 @@ pub fn transact<T>(
     mut body: impl FnMut(&mut data_bridge_kv::Transaction, &mut Touched, &mut Replies) -> Result<T>,
 ) -> Result<T> {
     let (start, mut touched) = (out.mark(), Touched::new());
-    let result = scope.served.tenant.transaction(|txn| {
+    let result = scope.call.transaction(&scope.served.tenant, |txn| {
         out.rewind(start);
         touched.clear();
         body(txn, &mut touched, out)

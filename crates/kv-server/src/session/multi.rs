@@ -9,6 +9,7 @@ use crate::commands::{
 };
 use crate::limits::REQUEST;
 use crate::resp::{Args, OwnedArgs, Replies};
+use crate::tenant::ServedTenant;
 
 #[derive(Default)]
 pub struct Queue {
@@ -52,9 +53,9 @@ impl Queue {
         })
     }
 
-    fn is_quick(&self, scope: &Scope, database: usize) -> bool {
+    fn is_quick(&self, served: &ServedTenant, database: usize) -> bool {
         let is_long = |command: &Command| matches!(command.run, Run::Data(data) if data.is_long);
-        let is_open = |(number, with_documents)| scope.served.is_open(number, with_documents);
+        let is_open = |(number, with_documents)| served.is_open(number, with_documents);
         self.size_bytes <= QUICK_BYTES
             && !self.commands.iter().any(|(command, _)| is_long(command))
             && self.databases(database).all(is_open)
@@ -69,7 +70,7 @@ impl Queue {
         out: &mut Replies,
     ) -> Result<usize> {
         if watched.size_bytes() <= QUICK_BYTES
-            && self.is_quick(&login.scope, first)
+            && self.is_quick(&login.served, first)
             && let Some(result) = login.attempt(|scope| self.run(scope, &watched, first, out))
         {
             return result;

@@ -53,7 +53,7 @@ impl Session {
     }
 
     pub fn share(&self) -> &Arc<Share> {
-        self.login.as_ref().map_or(&self.server.tenantless, |login| &login.scope.served.share)
+        self.login.as_ref().map_or(&self.server.tenantless, |login| &login.served.share)
     }
 
     /// The memory of queued commands and watched keys.
@@ -72,7 +72,7 @@ impl Session {
     pub async fn release(&mut self, out: &mut Replies) {
         if out.has_unreleased()
             && let Some(login) = &mut self.login
-            && let Err(error) = login.settle().await
+            && let Err(error) = login.await_syncs().await
         {
             out.discard_unreleased();
             self.end(out, &Failure::Store(error).into_text(self.server.isolates_tenants()));

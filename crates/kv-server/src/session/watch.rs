@@ -45,7 +45,7 @@ impl Watched {
 
     /// Starts watching the keys that `args` name, and takes their fingerprints.
     pub async fn add(&mut self, login: &mut Login, database: usize, args: Args<'_>) -> Result<()> {
-        let served = &login.scope.served;
+        let served = login.served.clone();
         let mut watched = self.0.take().unwrap_or_else(|| {
             let (written, hasher, keys, fingerprints, size_bytes) = Default::default();
             let served = served.clone();

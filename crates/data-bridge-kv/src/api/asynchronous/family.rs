@@ -1,11 +1,40 @@
 //! A family, for tasks.
 
-use super::{AsyncScan, run};
+use super::pipeline::Pipeline;
+use super::scan::AsyncScan;
+use super::store::AsyncStore;
+use super::tenant::AsyncTenant;
+use crate::api::family::FamilyCall;
 use crate::api::rows::gather;
-use crate::engine::call;
-use crate::model::{Bounds, Row};
-use crate::{Family, KeyRange, Result, Ttl, Value};
+use crate::model::{Bounds, Direction, Kind, Row, limits};
+use crate::{Family, KeyRange, Result, Scan, Ttl, Value};
 use std::time::Duration;
+
+impl AsyncStore {
+    /// See [`Store::family`](crate::Store::family).
+    pub async fn family(&self, name: &str) -> Result<AsyncFamily> {
+        limits::check_name("family", name)?;
+        self.tenant("default").await?.family(name).await
+    }
+}
+
+impl AsyncTenant {
+    /// See [`Tenant::family`](crate::Tenant::family).
+    pub async fn family(&self, name: &str) -> Result<AsyncFamily> {
+        let name = name.to_owned();
+        self.0
+            .run(move |call, tenant| tenant.open_family(call, &name, Kind::Bytes))
+            .await
+            .map(AsyncFamily)
+    }
+
+    /// See [`Tenant::existing_family`](crate::Tenant::existing_family).
+    pub async fn existing_family(&self, name: &str) -> Result<Option<AsyncFamily>> {
+        let name = name.to_owned();
+        let found = self.0.run(move |call, tenant| tenant.find_family(call, &name, Kind::Bytes));
+        Ok(found.await?.map(AsyncFamily))
+    }
+}
 
 impl Family {
     /// The same family, with `async` operations.
@@ -14,7 +43,7 @@ impl Family {
     }
 }
 
-/// A [`Family`] for tokio. See [`AsyncStore`](super::AsyncStore).
+/// A [`Family`] for tokio. See [`AsyncStore`].
 #[derive(Clone, Debug)]
 pub struct AsyncFamily(pub(crate) Family);
 
@@ -24,18 +53,20 @@ impl AsyncFamily {
         &self.0
     }
 
-    /// The key and the value are copied only if the call has to move to a blocking thread.
-    pub(crate) async fn call<T, F>(&self, key: &[u8], value: &[u8], work: F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: FnMut(&Family, &[u8], &[u8]) -> Result<T> + Send + 'static,
-    {
-        let owned = |mut work: F| {
-            let (family, key, value) = (self.0.clone(), key.to_vec(), value.to_vec());
-            move || work(&family, &key, &value)
-        };
-        run((self.0.engine(), &self.0.tenant.state), work, |work| work(&self.0, key, value), owned)
-            .await
+    /// As `Tenant::run`, and it copies the key and the value only if it moves to a blocking thread.
+    pub(crate) async fn call<T: Send + 'static>(
+        &self,
+        key: &[u8],
+        value: &[u8],
+        mut work: impl FnMut(FamilyCall<'_>, &[u8], &[u8]) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        tokio::task::coop::consume_budget().await;
+        let (mut pipeline, tenant) = (Pipeline::default(), &self.0.tenant);
+        if let Some(outcome) = pipeline.attempt(|call| work(call.on(&self.0), key, value)) {
+            return pipeline.await_syncs(tenant).await.and(outcome);
+        }
+        let (family, key, value) = (self.0.clone(), key.to_vec(), value.to_vec());
+        tenant.offload(move |call, _| work(call.on(&family), &key, &value)).await
     }
 
     /// See [`Family::get`].
@@ -45,7 +76,7 @@ impl AsyncFamily {
 
     /// See [`Family::contains`].
     pub async fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.call(key.as_ref(), &[], |family, key, _| family.contains(key)).await
+        self.call(key.as_ref(), &[], |family, key, _| Ok(family.expiry(key)?.is_some())).await
     }
 
     /// See [`Family::ttl`].
@@ -55,7 +86,8 @@ impl AsyncFamily {
 
     /// See [`Family::set`].
     pub async fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.call(key.as_ref(), value.as_ref(), |family, key, value| family.set(key, value)).await
+        self.call(key.as_ref(), value.as_ref(), |family, key, value| family.set(key, value, None))
+            .await
     }
 
     /// See [`Family::set_with_ttl`].
@@ -66,14 +98,14 @@ impl AsyncFamily {
         ttl: Duration,
     ) -> Result<()> {
         self.call(key.as_ref(), value.as_ref(), move |family, key, value| {
-            family.set_with_ttl(key, value, ttl)
+            family.set(key, value, Some(ttl))
         })
         .await
     }
 
     /// See [`Family::delete`].
     pub async fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.call(key.as_ref(), &[], |family, key, _| family.delete(key)).await
+        self.call(key.as_ref(), &[], |family, key, _| family.put(Row::deleted(key))).await
     }
 
     /// See [`Family::compare_and_swap`].
@@ -97,7 +129,7 @@ impl AsyncFamily {
         mut change: impl FnMut(Option<&[u8]>) -> Option<Vec<u8>> + Send + 'static,
     ) -> Result<Option<Value>> {
         self.call(key.as_ref(), &[], move |family, key, _| {
-            family.update(key, |now| call::plain(|| change(now)))
+            family.update(key, &mut |now| Ok(change(now)))
         })
         .await
     }
@@ -123,7 +155,10 @@ impl AsyncFamily {
         keys: impl IntoIterator<Item = K>,
     ) -> Result<Vec<Option<Value>>> {
         let keys = Vec::from_iter(keys.into_iter().map(copy));
-        self.call(&[], &[], move |family, _, _| family.get_many(&keys)).await
+        self.call(&[], &[], move |FamilyCall { call, family }, _, _| {
+            family.tenant.snapshot_in(call)?.get_many_in(call, family, &keys)
+        })
+        .await
     }
 
     /// See [`Family::set_many`].
@@ -134,7 +169,7 @@ impl AsyncFamily {
         let rows = rows.into_iter().map(|(key, value)| (copy(key), copy(value)));
         let rows = gather(rows, |(key, value)| Row::lasting(key, value))?;
         self.call(&[], &[], move |family, _, _| {
-            family.set_many(rows.iter().map(|(key, value)| (key, value)))
+            family.write_many(&rows, |(key, value)| Row::lasting(key, value))
         })
         .await
     }
@@ -145,18 +180,19 @@ impl AsyncFamily {
         keys: impl IntoIterator<Item = K>,
     ) -> Result<()> {
         let keys = gather(keys.into_iter().map(copy), |key| Row::deleted(key))?;
-        self.call(&[], &[], move |family, _, _| family.delete_many(&keys)).await
+        self.call(&[], &[], move |family, _, _| family.write_many(&keys, |key| Row::deleted(key)))
+            .await
     }
 
     /// See [`Family::pop_first`]. If the future is dropped, the row may be gone and its value
     /// lost. Where that matters, await it in a task that is not cancelled.
     pub async fn pop_first(&self) -> Result<Option<(Value, Value)>> {
-        self.call(&[], &[], |family, _, _| family.pop_first()).await
+        self.call(&[], &[], |family, _, _| family.pop(Direction::Ascending, Ok)).await
     }
 
     /// See [`Family::pop_last`], and [`AsyncFamily::pop_first`] on dropping the future.
     pub async fn pop_last(&self) -> Result<Option<(Value, Value)>> {
-        self.call(&[], &[], |family, _, _| family.pop_last()).await
+        self.call(&[], &[], |family, _, _| family.pop(Direction::Descending, Ok)).await
     }
 
     /// See [`Family::clear`].
@@ -167,7 +203,7 @@ impl AsyncFamily {
     /// See [`Family::delete_range`]. Once started it goes on to the end, even if it is dropped.
     pub async fn delete_range(&self, bounds: impl KeyRange) -> Result<()> {
         let (family, bounds) = (self.0.clone(), Bounds::of(bounds));
-        self.0.tenant.offload(move |_| call::plain(|| family.delete_within(bounds))).await
+        self.0.tenant.offload(move |_, _| family.delete_within(bounds)).await
     }
 
     /// See [`Family::iter`].
@@ -177,12 +213,24 @@ impl AsyncFamily {
 
     /// See [`Family::prefix`].
     pub async fn prefix(&self, prefix: impl AsRef<[u8]>) -> Result<AsyncScan> {
-        Ok(self.0.tenant.to_async().snapshot().await?.prefix(self, prefix))
+        self.scan(Bounds::prefix(prefix.as_ref()), |rows| rows).await
     }
 
     /// See [`Family::range`].
     pub async fn range(&self, bounds: impl KeyRange) -> Result<AsyncScan> {
-        Ok(self.0.tenant.to_async().snapshot().await?.range(self, bounds))
+        self.scan(Bounds::of(bounds), |rows| rows).await
+    }
+
+    pub(super) async fn scan<T: Send + 'static, I>(
+        &self,
+        bounds: Bounds,
+        decode: impl FnOnce(Scan) -> I,
+    ) -> Result<AsyncScan<T>>
+    where
+        I: DoubleEndedIterator<Item = Result<T>> + Send + 'static,
+    {
+        let snapshot = self.0.tenant.run(|call, tenant| tenant.snapshot_in(call)).await?;
+        Ok(AsyncScan::new(&snapshot.view, decode(snapshot.scan(&self.0, bounds))))
     }
 }
 

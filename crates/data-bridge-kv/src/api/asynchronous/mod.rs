@@ -1,18 +1,17 @@
-//! The API for tokio. Each call runs the plain one, inline if that needs no wait.
+//! The API for tokio. Each call runs the same code as the plain one, as [`pipeline`] arranges.
 
 mod family;
-mod pipeline;
+pub(crate) mod pipeline;
 mod scan;
+mod snapshot;
 mod store;
 mod tenant;
 mod typed;
-mod unclaimed;
+pub(crate) mod unclaimed;
 
 pub use family::AsyncFamily;
-pub use pipeline::Pipeline;
-pub(crate) use pipeline::{offload, run, spawn, spawn_unless_dropped};
 pub use scan::AsyncScan;
+pub use snapshot::AsyncSnapshot;
 pub use store::AsyncStore;
-pub use tenant::{AsyncSnapshot, AsyncTenant};
+pub use tenant::AsyncTenant;
 pub use typed::AsyncTypedFamily;
-pub(crate) use unclaimed::{Unclaimed, in_turn, turns};

@@ -1,16 +1,19 @@
-//! Runs plain calls from a task: inline if they need no wait, and else on tokio's blocking pool.
-//! Either way the wait for a sync is left to the task, on a waker.
+//! Runs calls from a task: on its own thread if they need no wait, and else on tokio's blocking
+//! pool. Either way the task itself awaits the sync, so that takes no thread.
 
-use crate::engine::call::{self, Call, Debt};
-use crate::engine::{Engine, TenantState};
+use crate::api::tenant::Tenant;
+use crate::engine::call::{Call, PendingSync};
+use crate::engine::tenant::state::TenantState;
+use crate::engine::volume::tasks::poll_durable;
+use crate::model::{Error, ErrorKind, Result};
 use crate::observe::{Place, Stage};
-use crate::{Error, ErrorKind, Result, Tenant};
+use std::cell::RefCell;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-/// Runs `work` on the blocking pool, as a plain call. A panic in it resumes here.
+/// Runs `work` on the blocking pool. A panic in it resumes here.
 pub(crate) async fn spawn<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -28,59 +31,64 @@ fn shutting_down() -> Error {
 }
 
 /// Tells the blocking thread that its future was dropped.
-struct Abandon(Arc<AtomicBool>);
+#[derive(Default)]
+struct CancelOnDrop(Arc<AtomicBool>);
 
-impl Drop for Abandon {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.store(true, Ordering::SeqCst);
     }
 }
 
 /// As [`spawn`], but if the future is dropped before `work` has written, it never does.
-pub(crate) async fn spawn_unless_dropped<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
+pub(crate) async fn spawn_cancellable<T: Send + 'static>(
+    work: impl FnOnce(Call<'_>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let abandon = Abandon(Arc::default());
-    let call = Call { abandoned: Some(abandon.0.clone()), waits: true, ..Call::default() };
-    spawn(move || call::run(call, work).0).await
+    let guard = CancelOnDrop::default();
+    let cancelled = guard.0.clone();
+    spawn(move || work(Call { cancelled: Some(&cancelled), ..Call::BLOCKING })).await
 }
 
-/// The syncs that some calls have left to wait for.
+/// Internal: calls of one task that share one wait for their syncs.
 #[derive(Debug, Default)]
-struct Debts(Vec<Debt>);
+pub struct Pipeline {
+    syncs: Vec<PendingSync>,
+}
 
-impl Debts {
-    fn attempt<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {
-        let call = Call { inline: true, debts: std::mem::take(&mut self.0), ..Call::default() };
-        let outcome;
-        (outcome, self.0) = call::run(call, work);
+impl Pipeline {
+    /// Runs `work` on this thread. `None` if it would have to wait, and so has changed nothing.
+    /// `work` must pass errors on, and make at most one write, as its last call.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(Call<'_>) -> Result<T>) -> Option<Result<T>> {
+        let syncs = RefCell::new(std::mem::take(&mut self.syncs));
+        let outcome = work(Call { may_block: false, cancelled: None, deferred: Some(&syncs) });
+        self.syncs = syncs.into_inner();
         (!outcome.as_ref().is_err_and(Error::is_would_block)).then_some(outcome)
     }
 
-    async fn offload<T: Send + 'static>(
+    /// Runs `work` on one of the blocking threads that the tenant may take.
+    pub async fn offload<T: Send + 'static>(
         &mut self,
-        tenant: &TenantState,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
+        tenant: &Tenant,
+        work: impl FnOnce(Call<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let thread = tenant.threads.clone().acquire_owned().await.map_err(|_| shutting_down())?;
-        let abandon = Abandon(Arc::default());
-        let call = Call { abandoned: Some(abandon.0.clone()), ..Call::default() };
-        let (outcome, debts) = spawn(move || {
-            let _thread = thread;
-            Ok(call::run(call, work))
+        let (outcome, syncs) = with_thread(&tenant.state, move |call| {
+            let syncs = RefCell::default();
+            (work(Call { deferred: Some(&syncs), ..call }), syncs.into_inner())
         })
         .await?;
-        debts.into_iter().for_each(|debt| call::add(&mut self.0, debt));
+        syncs.into_iter().for_each(|sync| sync.add_to(&mut self.syncs));
         outcome
     }
 
-    async fn settle(&mut self, engine: &Engine, tenant: &TenantState) -> Result<()> {
-        while let Some(debt) = self.0.last() {
-            let began = engine.observer.is_on().then(Instant::now);
-            let outcome = poll_fn(|context| engine.poll_debt(debt, context.waker())).await;
-            self.0.pop();
+    /// Waits until all that was written or read is as durable as the store promises.
+    pub async fn await_syncs(&mut self, tenant: &Tenant) -> Result<()> {
+        let observer = &tenant.state.env.observer;
+        while let Some(PendingSync { open, seq }) = self.syncs.last() {
+            let began = observer.is_on().then(Instant::now);
+            let outcome = poll_fn(|context| poll_durable(open, *seq, context.waker())).await;
+            self.syncs.pop();
             if let Some(began) = began {
-                engine.observer.waited(Stage::Sync, Place::tenant(&tenant.name), began.elapsed());
+                observer.waited(Stage::Sync, Place::tenant(tenant.name()), began.elapsed());
             }
             outcome?;
         }
@@ -88,74 +96,41 @@ impl Debts {
     }
 }
 
-/// One whole call: `inline` and, if that would wait, what `owned` makes. Each must make at most
-/// one write, as its last call on the engine.
-pub(crate) async fn run<T: Send + 'static, S, F: FnOnce() -> Result<T> + Send + 'static>(
-    (engine, tenant): (&Engine, &TenantState),
-    mut state: S,
-    inline: impl FnOnce(&mut S) -> Result<T>,
-    owned: impl FnOnce(S) -> F,
+/// Runs `work` on the blocking pool, once the tenant may take another thread.
+pub(crate) async fn with_thread<T: Send + 'static>(
+    tenant: &TenantState,
+    work: impl FnOnce(Call<'_>) -> T + Send + 'static,
 ) -> Result<T> {
-    // A task whose calls all complete inline must still yield to the others now and then.
-    tokio::task::coop::consume_budget().await;
-    let mut debts = Debts::default();
-    let outcome = match debts.attempt(|| inline(&mut state)) {
-        Some(outcome) => outcome,
-        None => debts.offload(tenant, owned(state)).await,
-    };
-    debts.settle(engine, tenant).await.and(outcome)
+    let permit = tenant.threads.clone().acquire_owned().await.map_err(|_| shutting_down())?;
+    spawn_cancellable(move |call| {
+        let _permit = permit;
+        Ok(work(call))
+    })
+    .await
 }
 
-/// One whole call that always takes a blocking thread.
-pub(crate) async fn offload<T: Send + 'static>(
-    (engine, tenant): (&Engine, &TenantState),
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let mut debts = Debts::default();
-    let outcome = debts.offload(tenant, work).await;
-    debts.settle(engine, tenant).await.and(outcome)
-}
-
-/// Internal: many calls of one task that share one wait for durability.
-#[derive(Debug)]
-pub struct Pipeline {
-    tenant: Tenant,
-    debts: Debts,
-}
-
-impl Pipeline {
-    /// Its blocking work counts against `tenant`.
-    pub fn new(tenant: &Tenant) -> Pipeline {
-        Pipeline { tenant: tenant.clone(), debts: Debts::default() }
-    }
-
-    /// Runs plain calls inline. `None` if one would wait, in which case it has changed nothing.
-    pub fn attempt<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {
-        self.debts.attempt(work)
-    }
-
-    /// Runs plain calls on the blocking pool.
-    pub async fn offload<T: Send + 'static>(
-        &mut self,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
+impl Tenant {
+    /// One whole call. It tries `work` on this thread and, if that would wait, on a blocking one.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        mut work: impl FnMut(Call<'_>, &Tenant) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.debts.offload(&self.tenant.state, work).await
-    }
-
-    /// [`Pipeline::attempt`], and if need be [`Pipeline::offload`]. `work` must pass errors on,
-    /// and make at most one write, as its last call.
-    pub async fn run<T: Send + 'static>(
-        &mut self,
-        mut work: impl FnMut() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        match self.attempt(&mut work) {
-            Some(outcome) => outcome,
+        // A task whose calls all complete at once must still yield to the others now and then.
+        tokio::task::coop::consume_budget().await;
+        let mut pipeline = Pipeline::default();
+        match pipeline.attempt(|call| work(call, self)) {
+            Some(outcome) => pipeline.await_syncs(self).await.and(outcome),
             None => self.offload(work).await,
         }
     }
 
-    /// Waits until all that was written or read is as durable as the store promises.
-    pub async fn settle(&mut self) -> Result<()> {
-        self.debts.settle(self.tenant.engine(), &self.tenant.state).await
+    /// One whole call that always takes a blocking thread.
+    pub(crate) async fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Call<'_>, &Tenant) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (mut pipeline, tenant) = (Pipeline::default(), self.clone());
+        let outcome = pipeline.offload(self, move |call| work(call, &tenant)).await;
+        pipeline.await_syncs(self).await.and(outcome)
     }
 }

@@ -1,7 +1,8 @@
 //! A scan, for tasks.
 
-use super::offload;
-use crate::engine::{Engine, TenantState, View, call};
+use super::pipeline::with_thread;
+use crate::engine::read::view::View;
+use crate::engine::tenant::state::TenantState;
 use crate::{Result, Value};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -20,7 +21,7 @@ const BACK: usize = 1;
 /// Dropping one of its futures loses no row.
 #[must_use = "a scan reads nothing until it is awaited"]
 pub struct AsyncScan<T = (Value, Value)> {
-    owner: (Arc<Engine>, Arc<TenantState>),
+    tenant: Arc<TenantState>,
     /// Shared with the blocking pool, so a batch is kept even if its caller was cancelled.
     reader: Arc<Mutex<ReadAhead<T>>>,
 }
@@ -62,7 +63,7 @@ impl<T: Send + 'static> AsyncScan<T> {
     ) -> Self {
         let (rows, ahead) = (Some(Box::new(rows) as _), Default::default());
         let reader = Arc::new(Mutex::new(ReadAhead { rows, ahead, batch_size: FIRST_BATCH }));
-        AsyncScan { owner: (view.engine.clone(), view.tenant.clone()), reader }
+        AsyncScan { tenant: view.tenant.clone(), reader }
     }
 
     /// The next row from the front.
@@ -81,12 +82,8 @@ impl<T: Send + 'static> AsyncScan<T> {
                 return row;
             }
             let reader = self.reader.clone();
-            // A batch may outlive its caller, so its waits for syncs cannot be left to that.
-            let refill = move || {
-                call::plain(|| reader.lock().refill(end));
-                Ok(())
-            };
-            if let Err(error) = offload((&self.owner.0, &self.owner.1), refill).await {
+            if let Err(error) = with_thread(&self.tenant, move |_| reader.lock().refill(end)).await
+            {
                 // The runtime is gone, and so an error is the last item here too.
                 self.reader.lock().rows = None;
                 return Some(Err(error));
@@ -97,6 +94,6 @@ impl<T: Send + 'static> AsyncScan<T> {
 
 impl<T> fmt::Debug for AsyncScan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AsyncScan").field("tenant", &self.owner.1.name).finish_non_exhaustive()
+        f.debug_struct("AsyncScan").field("tenant", &self.tenant.name).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,8 @@
 //! A store, for tasks.
 
-use super::{AsyncFamily, AsyncTenant, Unclaimed, in_turn, spawn, spawn_unless_dropped, turns};
-use crate::engine::call::{self, Call};
+use super::pipeline::{spawn, spawn_cancellable};
+use super::unclaimed::{Unclaimed, in_turn, turns};
+use crate::observe::{Profile, RecordOptions, Recording};
 use crate::{Options, Result, Stats, Store};
 use std::path::Path;
 
@@ -33,7 +34,7 @@ impl Store {
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct AsyncStore(Store);
+pub struct AsyncStore(pub(super) Store);
 
 impl AsyncStore {
     /// See [`Options::open`]. If the future is dropped, a store that it has opened is closed.
@@ -57,27 +58,6 @@ impl AsyncStore {
         spawn(move || work(store)).await
     }
 
-    /// See [`Store::tenant`].
-    pub async fn tenant(&self, name: &str) -> Result<AsyncTenant> {
-        let known = call::run(Call { inline: true, ..Call::default() }, || self.0.tenant(name)).0;
-        if !known.as_ref().is_err_and(crate::Error::is_would_block) {
-            return known.map(AsyncTenant);
-        }
-        let (store, name) = (self.0.clone(), name.to_owned());
-        spawn_unless_dropped(move || store.tenant(&name)).await.map(AsyncTenant)
-    }
-
-    /// See [`Store::existing_tenant`].
-    pub async fn existing_tenant(&self, name: &str) -> Result<Option<AsyncTenant>> {
-        Ok(self.0.existing_tenant(name)?.map(AsyncTenant))
-    }
-
-    /// See [`Store::family`].
-    pub async fn family(&self, name: &str) -> Result<AsyncFamily> {
-        crate::model::limits::check_name("family", name)?;
-        self.tenant("default").await?.family(name).await
-    }
-
     /// See [`Store::tenants`].
     pub async fn tenants(&self) -> Result<Vec<String>> {
         self.0.tenants()
@@ -86,7 +66,7 @@ impl AsyncStore {
     /// See [`Store::drop_tenant`].
     pub async fn drop_tenant(&self, name: &str) -> Result<bool> {
         let (store, name) = (self.0.clone(), name.to_owned());
-        spawn_unless_dropped(move || store.drop_tenant(&name)).await
+        spawn_cancellable(move |call| store.engine.tenants.remove(call, &name)).await
     }
 
     /// See [`Store::sync`].
@@ -106,12 +86,42 @@ impl AsyncStore {
 
     /// See [`Store::close`].
     pub async fn close(self) -> Result<()> {
-        let dir = self.0.engine().directory.as_ref().map(|directory| &directory.path);
+        let dir = self.0.engine.env.directory.as_ref().map(|directory| &directory.path);
         let turn = dir.and_then(|dir| turns(dir).try_lock_owned().ok());
         self.spawn(move |store| {
             let _turn = turn;
             store.close()
         })
         .await
+    }
+
+    /// See [`Store::start_profile`].
+    pub fn start_profile(&self) {
+        self.0.start_profile();
+    }
+
+    /// See [`Store::stop_profile`].
+    pub fn stop_profile(&self) {
+        self.0.stop_profile();
+    }
+
+    /// See [`Store::profile`].
+    pub fn profile(&self) -> Profile {
+        self.0.profile()
+    }
+
+    /// See [`Store::start_recording`].
+    pub async fn start_recording(
+        &self,
+        file: impl AsRef<Path>,
+        options: RecordOptions,
+    ) -> Result<()> {
+        let file = file.as_ref().to_owned();
+        self.spawn(move |store| store.start_recording(file, options)).await
+    }
+
+    /// See [`Store::stop_recording`].
+    pub async fn stop_recording(&self) -> Result<Recording> {
+        self.spawn(|store| store.stop_recording()).await
     }
 }

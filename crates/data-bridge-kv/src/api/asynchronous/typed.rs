@@ -1,8 +1,8 @@
 //! A typed family, for tasks.
 
-use super::{AsyncFamily, AsyncScan};
+use super::family::AsyncFamily;
+use super::scan::AsyncScan;
 use crate::api::typed::{key_bounds, key_bytes};
-use crate::engine::call;
 use crate::model::{Bounds, Direction};
 use crate::{Bincode, Codec, DecodeKey, EncodeKey, Result, Ttl, TypedFamily};
 use std::borrow::Borrow;
@@ -102,8 +102,8 @@ where
     {
         let typed = self.typed.clone();
         self.bytes
-            .call(&key_bytes(key), &[], move |_, key, _| {
-                typed.update_encoded(key, |now| call::plain(|| change(now)))
+            .call(&key_bytes(key), &[], move |on, key, _| {
+                typed.update_encoded(on.call, key, &mut change)
             })
             .await
     }
@@ -120,7 +120,7 @@ where
 
     async fn pop(&self, direction: Direction) -> Result<Option<(K, V)>> {
         let typed = self.typed.clone();
-        self.bytes.call(&[], &[], move |_, _, _| typed.pop(direction)).await
+        self.bytes.call(&[], &[], move |on, _, _| typed.pop(on.call, direction)).await
     }
 
     /// See [`TypedFamily::iter`].
@@ -139,9 +139,7 @@ where
     }
 
     async fn scan(&self, bounds: Bounds) -> Result<AsyncScan<(K, V)>> {
-        let family = self.bytes.blocking();
-        let snapshot = family.tenant.run(crate::Tenant::snapshot).await?;
-        Ok(AsyncScan::new(&snapshot.view, self.typed.decode_scan(snapshot.scan(family, bounds))))
+        self.bytes.scan(bounds, |rows| self.typed.decode_scan(rows)).await
     }
 }
 

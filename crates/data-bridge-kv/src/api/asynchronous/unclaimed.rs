@@ -1,6 +1,7 @@
 //! Undoes what a blocking thread has got for a caller who is no longer there to take it.
 
-use crate::Result;
+use super::pipeline::spawn;
+use crate::model::Result;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -56,5 +57,5 @@ pub(crate) async fn in_turn<T: Send + 'static>(
     work: impl FnOnce(&Path, Turn) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let turn = turns(&dir).lock_owned().await;
-    super::spawn(move || work(&dir, turn)).await
+    spawn(move || work(&dir, turn)).await
 }

@@ -3,8 +3,10 @@
 mod codec;
 mod key;
 
-use crate::model::{Bounds, Direction};
-use crate::{Error, Family, Result, Scan, Ttl, Value};
+use super::family::Family;
+use super::scan::Scan;
+use crate::engine::call::Call;
+use crate::model::{Bounds, Direction, Error, Result, Ttl, Value};
 pub use codec::{Bincode, Codec, CodecError};
 pub use key::{DecodeKey, EncodeKey};
 use std::any::type_name;
@@ -158,16 +160,17 @@ impl<K: DecodeKey, V, C: Codec<V> + Clone> TypedFamily<K, V, C> {
     where
         K: Borrow<Q>,
     {
-        self.update_encoded(&key_bytes(key), change)
+        self.update_encoded(Call::BLOCKING, &key_bytes(key), change)
     }
 
     pub(crate) fn update_encoded(
         &self,
+        call: Call<'_>,
         key: &[u8],
         mut change: impl FnMut(Option<V>) -> Option<V>,
     ) -> Result<Option<V>> {
         let mut new = None;
-        self.family.try_update(key, &mut |current| {
+        call.on(&self.family).update(key, &mut |current| {
             new = change(current.map(|bytes| self.decode_value(bytes)).transpose()?);
             new.as_ref().map(|new| self.encode_value(new)).transpose()
         })?;
@@ -176,16 +179,16 @@ impl<K: DecodeKey, V, C: Codec<V> + Clone> TypedFamily<K, V, C> {
 
     /// See [`Family::pop_first`]. A row that does not decode is an error, and stays.
     pub fn pop_first(&self) -> Result<Option<(K, V)>> {
-        self.pop(Direction::Ascending)
+        self.pop(Call::BLOCKING, Direction::Ascending)
     }
 
     /// See [`Family::pop_last`]. A row that does not decode is an error, and stays.
     pub fn pop_last(&self) -> Result<Option<(K, V)>> {
-        self.pop(Direction::Descending)
+        self.pop(Call::BLOCKING, Direction::Descending)
     }
 
-    pub(crate) fn pop(&self, direction: Direction) -> Result<Option<(K, V)>> {
-        self.family.pop(direction, |row| decode_row(&self.codec, self.family.name(), row))
+    pub(crate) fn pop(&self, call: Call<'_>, direction: Direction) -> Result<Option<(K, V)>> {
+        call.on(&self.family).pop(direction, |row| decode_row(&self.codec, self.family.name(), row))
     }
 
     /// Every row.

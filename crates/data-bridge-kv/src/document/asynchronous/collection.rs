@@ -7,14 +7,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::stream::AsyncDocuments;
+use crate::api::FamilyCall;
 use crate::document::handles::{Collection, DocumentScan};
-use crate::document::index::schema::IndexInfo;
+use crate::document::index::schema::{self, IndexInfo, Schema};
+use crate::document::index_build;
 use crate::document::json::Patch;
 use crate::document::query::{Explanation, Query};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
-use crate::{AsyncStore, AsyncTenant, Result, Tenant, Ttl};
+use crate::engine::call::Call;
+use crate::model::Kind;
+use crate::{AsyncStore, AsyncTenant, Result, Ttl};
 
 /// A [`Collection`] whose methods never block the thread that polls them.
 #[derive(Clone, Debug)]
@@ -37,28 +41,35 @@ impl AsyncStore {
 }
 
 impl AsyncTenant {
-    /// See [`Tenant::collection`].
+    /// See [`Tenant::collection`](crate::Tenant::collection).
     pub async fn collection(&self, name: &str) -> Result<AsyncCollection> {
         let name = name.to_owned();
-        Ok(self.0.run(move |tenant| tenant.collection(&name)).await?.to_async())
+        let family = self
+            .0
+            .run(move |call, tenant| tenant.open_family(call, &name, Kind::Collection))
+            .await?;
+        Ok(AsyncCollection { collection: Collection { family } })
     }
 
-    /// See [`Tenant::existing_collection`].
+    /// See [`Tenant::existing_collection`](crate::Tenant::existing_collection).
     pub async fn existing_collection(&self, name: &str) -> Result<Option<AsyncCollection>> {
         let name = name.to_owned();
-        let found = self.0.run(move |tenant| tenant.existing_collection(&name)).await?;
-        Ok(found.map(|collection| AsyncCollection { collection }))
+        let found = self
+            .0
+            .run(move |call, tenant| tenant.find_family(call, &name, Kind::Collection))
+            .await?;
+        Ok(found.map(|family| AsyncCollection { collection: Collection { family } }))
     }
 
-    /// See [`Tenant::collections`].
+    /// See [`Tenant::collections`](crate::Tenant::collections).
     pub async fn collections(&self) -> Result<Vec<String>> {
-        self.0.run(Tenant::collections).await
+        self.0.run(|call, tenant| tenant.names_of(call, Kind::Collection)).await
     }
 
-    /// See [`Tenant::drop_collection`].
+    /// See [`Tenant::drop_collection`](crate::Tenant::drop_collection).
     pub async fn drop_collection(&self, name: &str) -> Result<bool> {
         let name = name.to_owned();
-        self.0.offload(move |tenant| tenant.drop_collection(&name)).await
+        self.0.offload(move |call, tenant| tenant.drop_kind(call, &name, Kind::Collection)).await
     }
 }
 
@@ -75,7 +86,7 @@ impl AsyncCollection {
 
     /// See [`Collection::document`].
     pub async fn document(&self, id: &str) -> Result<Option<Document>> {
-        self.short(id, |collection, id| collection.document(id)).await
+        self.short(id, |on, id| Document::read(id, |key| on.get(key))).await
     }
 
     /// See [`Collection::insert`].
@@ -146,27 +157,27 @@ impl AsyncCollection {
     /// See [`Collection::patch`].
     pub async fn patch(&self, id: &str, patch: &Patch) -> Result<Document> {
         let patch = patch.clone();
-        self.short(id, move |collection, id| collection.patch(id, &patch)).await
+        self.write(id, move |writer, id| writer.patch(id, &patch)).await
     }
 
     /// See [`Collection::delete`].
     pub async fn delete(&self, id: &str) -> Result<bool> {
-        self.short(id, |collection, id| collection.delete(id)).await
+        self.write(id, |writer, id| writer.delete(id)).await
     }
 
     /// See [`Collection::expire`].
     pub async fn expire(&self, id: &str, ttl: Duration) -> Result<bool> {
-        self.short(id, move |collection, id| collection.expire(id, ttl)).await
+        self.write(id, move |writer, id| writer.expire(id, Some(ttl))).await
     }
 
     /// See [`Collection::persist`].
     pub async fn persist(&self, id: &str) -> Result<bool> {
-        self.short(id, |collection, id| collection.persist(id)).await
+        self.write(id, |writer, id| writer.expire(id, None)).await
     }
 
     /// See [`Collection::ttl`].
     pub async fn ttl(&self, id: &str) -> Result<Option<Ttl>> {
-        self.short(id, |collection, id| collection.ttl(id)).await
+        self.short(id, |on, id| on.ttl(&record::checked_key(id)?)).await
     }
 
     /// See [`Collection::find`].
@@ -187,36 +198,36 @@ impl AsyncCollection {
     /// See [`Collection::count`].
     pub async fn count(&self, query: &Query) -> Result<usize> {
         let query = query.clone();
-        self.long(move |collection| collection.count(&query)).await
+        self.long(move |_, collection| collection.count(&query)).await
     }
 
     /// See [`Collection::explain`].
     pub async fn explain(&self, query: &Query) -> Result<Explanation> {
         let query = query.clone();
-        self.long(move |collection| collection.explain(&query)).await
+        self.long(move |_, collection| collection.explain(&query)).await
     }
 
     /// See [`Collection::create_index`].
     pub async fn create_index(&self, field: &str) -> Result<()> {
         let field = field.to_owned();
-        self.long(move |collection| collection.create_index(&field)).await
+        self.long(move |call, it| index_build::create(call.on(&it.family), &field, false)).await
     }
 
     /// See [`Collection::create_unique_index`].
     pub async fn create_unique_index(&self, field: &str) -> Result<()> {
         let field = field.to_owned();
-        self.long(move |collection| collection.create_unique_index(&field)).await
+        self.long(move |call, it| index_build::create(call.on(&it.family), &field, true)).await
     }
 
     /// See [`Collection::drop_index`].
     pub async fn drop_index(&self, field: &str) -> Result<bool> {
         let field = field.to_owned();
-        self.long(move |collection| collection.drop_index(&field)).await
+        self.long(move |call, it| index_build::remove(call.on(&it.family), &field)).await
     }
 
     /// See [`Collection::indexes`].
     pub async fn indexes(&self) -> Result<Vec<IndexInfo>> {
-        self.short("", |collection, _| collection.indexes()).await
+        self.short("", |on, _| Ok(Schema::decode(on.get(schema::KEY)?)?.describe())).await
     }
 
     async fn store<T: Send + 'static>(
@@ -225,26 +236,36 @@ impl AsyncCollection {
         mut draft: Draft,
         change: impl Fn(&mut Writer, &str, &mut Draft) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.short(id, move |collection, id| {
-            collection.write(|writer| change(writer, id, &mut draft))
+        self.write(id, move |writer, id| change(writer, id, &mut draft)).await
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        id: &str,
+        mut change: impl FnMut(&mut Writer, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.short(id, move |FamilyCall { call, family }, id| {
+            call.transaction(&family.tenant, |txn| change(&mut Writer::new(txn, family)?, id))
         })
         .await
     }
 
+    /// Runs `work` on this thread unless it would wait.
     pub(super) async fn short<T: Send + 'static>(
         &self,
         id: &str,
-        mut call: impl FnMut(&Collection, &str) -> Result<T> + Send + 'static,
+        mut work: impl FnMut(FamilyCall<'_>, &str) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (collection, id) = (self.collection.clone(), id.to_owned());
-        self.collection.family.tenant.run(move |_| call(&collection, &id)).await
+        let (family, id) = (self.collection.family.clone(), id.to_owned());
+        self.collection.family.tenant.run(move |call, _| work(call.on(&family), &id)).await
     }
 
+    /// Runs `work` on the blocking pool.
     pub(super) async fn long<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&Collection) -> Result<T> + Send + 'static,
+        work: impl FnOnce(Call<'_>, &Collection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let collection = self.collection.clone();
-        self.collection.family.tenant.offload(move |_| call(&collection)).await
+        self.collection.family.tenant.offload(move |call, _| work(call, &collection)).await
     }
 }

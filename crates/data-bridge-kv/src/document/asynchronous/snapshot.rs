@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::collection::AsyncCollection;
 use super::stream::AsyncDocuments;
+use crate::api::FamilyCall;
 use crate::document::query::{Explanation, Query};
 use crate::document::record::Document;
 use crate::{AsyncSnapshot, Result, Snapshot};
@@ -35,9 +36,10 @@ impl AsyncCollectionSnapshot<'_> {
     /// See [`Collection::document`](crate::Collection::document).
     pub async fn document(&self, id: &str) -> Result<Option<Document>> {
         let snapshot = self.snapshot.clone();
-        self.collection
-            .short(id, move |collection, id| snapshot.collection(collection).document(id))
-            .await
+        let read = move |FamilyCall { call, family }: FamilyCall<'_>, id: &str| {
+            Document::read(id, |key| snapshot.get_in(call, family, key))
+        };
+        self.collection.short(id, read).await
     }
 
     /// See [`Collection::find`](crate::Collection::find).
@@ -52,14 +54,16 @@ impl AsyncCollectionSnapshot<'_> {
     /// See [`Collection::count`](crate::Collection::count).
     pub async fn count(&self, query: &Query) -> Result<usize> {
         let (snapshot, query) = (self.snapshot.clone(), query.clone());
-        self.collection.long(move |collection| snapshot.collection(collection).count(&query)).await
+        self.collection
+            .long(move |_, collection| snapshot.collection(collection).count(&query))
+            .await
     }
 
     /// See [`Collection::explain`](crate::Collection::explain).
     pub async fn explain(&self, query: &Query) -> Result<Explanation> {
         let (snapshot, query) = (self.snapshot.clone(), query.clone());
         self.collection
-            .long(move |collection| snapshot.collection(collection).explain(&query))
+            .long(move |_, collection| snapshot.collection(collection).explain(&query))
             .await
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::api::asynchronous::pipeline::with_thread;
 use crate::document::handles::Collection;
 use crate::document::record::Document;
-use crate::engine::call;
 use crate::{Result, Tenant};
 
 const CHUNK_DOCUMENTS: usize = 256;
@@ -20,7 +20,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 pub struct AsyncDocuments {
     /// Shared with the blocking pool, so a chunk is kept even if its caller was cancelled.
     stream: Arc<Mutex<Stream>>,
-    /// Its turns on the blocking pool are the ones that the stream takes.
+    /// The tenant whose share of the blocking pool it uses.
     tenant: Tenant,
 }
 
@@ -55,7 +55,7 @@ impl AsyncDocuments {
         find: impl FnOnce(&Collection) -> Result<I> + Send + 'static,
     ) -> Result<AsyncDocuments> {
         let (tenant, collection) = (collection.tenant(), collection.clone());
-        let stream = tenant.offload(move |_| {
+        let stream = tenant.offload(move |_, _| {
             let mut stream =
                 Stream { rest: Some(Box::new(find(&collection)?)), ready: VecDeque::new() };
             stream.refill();
@@ -74,11 +74,7 @@ impl AsyncDocuments {
                 return stream.ready.pop_front();
             }
             let stream = Arc::clone(&self.stream);
-            let refilled = self.tenant.offload(move |_| {
-                // A chunk may outlive its caller, so its waits for syncs cannot be left to that.
-                call::plain(|| stream.lock().refill());
-                Ok(())
-            });
+            let refilled = with_thread(&self.tenant.state, move |_| stream.lock().refill());
             if let Err(cause) = refilled.await {
                 return Some(Err(cause));
             }

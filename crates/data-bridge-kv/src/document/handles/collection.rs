@@ -8,14 +8,15 @@ use serde::de::DeserializeOwned;
 use super::scan::DocumentScan;
 use crate::document::index::schema::{self, IndexInfo, Schema};
 use crate::document::index_build;
-use crate::document::json::{Patch, names};
+use crate::document::json::Patch;
 use crate::document::query::cursor::Documents;
 use crate::document::query::{Explanation, Query};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
+use crate::engine::call::Call;
 use crate::model::Kind;
-use crate::{Error, ErrorKind, Family, Result, Store, Tenant, Ttl};
+use crate::{Family, Result, Store, Tenant, Ttl};
 
 /// JSON documents under string ids, with indexes and queries. A cheap handle that keeps the store
 /// open.
@@ -51,28 +52,24 @@ impl Store {
 impl Tenant {
     /// The collection `name`, created on first use. A family's name is `InvalidInput`.
     pub fn collection(&self, name: &str) -> Result<Collection> {
-        let family = self.open_family(name, Kind::Collection, true)?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::Dropped,
-                format!("collection {name:?} was dropped as it was made"),
-            )
-        })?;
-        Ok(Collection { family })
+        self.open_family(Call::BLOCKING, name, Kind::Collection).map(|family| Collection { family })
     }
 
     /// The collection `name`, if it exists.
     pub fn existing_collection(&self, name: &str) -> Result<Option<Collection>> {
-        Ok(self.open_family(name, Kind::Collection, false)?.map(|family| Collection { family }))
+        Ok(self
+            .find_family(Call::BLOCKING, name, Kind::Collection)?
+            .map(|family| Collection { family }))
     }
 
     /// The names of the collections, sorted.
     pub fn collections(&self) -> Result<Vec<String>> {
-        self.names_of(Kind::Collection)
+        self.names_of(Call::BLOCKING, Kind::Collection)
     }
 
     /// Deletes a collection with its indexes; false if there was none. Old handles then get `Dropped`.
     pub fn drop_collection(&self, name: &str) -> Result<bool> {
-        self.drop_kind(name, Kind::Collection)
+        self.drop_kind(Call::BLOCKING, name, Kind::Collection)
     }
 }
 
@@ -95,8 +92,7 @@ impl Collection {
 
     /// The document `id` as it is stored, with its version.
     pub fn document(&self, id: &str) -> Result<Option<Document>> {
-        let row = self.family.get(record::checked_key(id)?)?;
-        row.map(|row| Document::new(id.as_bytes(), &row)).transpose()
+        Document::read(id, |key| self.family.get(key))
     }
 
     /// Stores a new document. An id that is in use is `AlreadyExists`.
@@ -207,20 +203,19 @@ impl Collection {
     ///
     /// After a leading dot, a path may put a name in brackets, as in `.flower.[petal.length]`.
     pub fn create_index(&self, field: &str) -> Result<()> {
-        index_build::create(&self.family, field, false)
+        index_build::create(self.family.blocking(), field, false)
     }
 
     /// Like [`create_index`](Self::create_index), and from now on a write that gives two documents
     /// the same value is `AlreadyExists`. So is this call, if two have one now. Any number of
     /// documents may leave the field out or null.
     pub fn create_unique_index(&self, field: &str) -> Result<()> {
-        index_build::create(&self.family, field, true)
+        index_build::create(self.family.blocking(), field, true)
     }
 
     /// Drops the index on `field`; false if there was none.
     pub fn drop_index(&self, field: &str) -> Result<bool> {
-        let field = names::canonical(field).unwrap_or(field.into());
-        index_build::drop_where(&self.family, |index| index.field == field)
+        index_build::remove(self.family.blocking(), field)
     }
 
     /// The indexes, sorted by field.

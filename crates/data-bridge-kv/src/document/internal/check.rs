@@ -113,17 +113,17 @@ pub fn rebuild(collection: &Collection) -> Result<Vec<String>> {
         }
     }
     // The indexes stay listed as building throughout, so an interrupted rebuild forgets none.
-    let indexes = index_build::edit(family, |schema| {
+    let indexes = index_build::edit(family.blocking(), |schema| {
         greatest.iter().for_each(|&version| schema.grant.raise_above(version));
         schema.indexes.retain(|index| index.state != State::Dropped);
         schema.indexes.iter_mut().for_each(|index| index.state = State::Building);
         Ok(schema.describe())
     })?;
-    index_build::delete_in_steps(family, ENTRIES[0]..ENTRIES[1])?;
+    index_build::delete_in_steps(family.blocking(), ENTRIES[0]..ENTRIES[1])?;
     for index in indexes {
-        match index_build::create(family, &index.field, index.unique) {
+        match index_build::create(family.blocking(), &index.field, index.unique) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                index_build::create(family, &index.field, false)?;
+                index_build::create(family.blocking(), &index.field, false)?;
                 losses.push(format!("{cause}; a plain index takes its place"));
             }
             outcome => outcome?,
@@ -197,7 +197,7 @@ mod tests {
     fn a_half_built_index_is_not_used_and_creating_it_again_finishes_it() -> Result<()> {
         let people = people()?;
         people.put("a", &json!({"age": 1}))?;
-        index_build::edit(&people.family, |schema| Ok(schema.add("age", true)))?;
+        index_build::edit(people.family.blocking(), |schema| Ok(schema.add("age", true)))?;
         people.put("b", &json!({"age": 1}))?;
         // This must leave the claim of "b" alone, though "a" had the same value.
         people.put("a", &json!({"age": 2}))?;

@@ -32,8 +32,7 @@ impl View<'_> {
     }
 
     pub(crate) fn document(&mut self, id: &str) -> Result<Option<Document>> {
-        let row = self.get(&record::checked_key(id)?)?;
-        row.map(|row| Document::new(id.as_bytes(), &row)).transpose()
+        Document::read(id, |key| self.get(key))
     }
 
     /// The row of a document that this view is known to hold.

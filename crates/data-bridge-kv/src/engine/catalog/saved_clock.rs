@@ -1,69 +1,63 @@
-//! Keeps the clock's skew in the root volume, as one row of a family of the store's own. A store
-//! whose wall clock has never stepped back has neither.
+//! Keeps the clock's skew in the root volume, as one row in an internal family of the root tenant.
+//! A store whose wall clock has never stepped back has neither.
 
-use super::clock::Skew;
-use super::{Engine, Write, call};
-use crate::model::{ErrorKind, Expiry, Kind, Result, Row};
+use super::change::with_catalog_lock;
+use super::families;
+use crate::engine::call::Call;
+use crate::engine::env::clock::Skew;
+use crate::engine::read::point;
+use crate::engine::tenant::state::TenantState;
+use crate::engine::write::request::Write;
+use crate::engine::write::write_with;
+use crate::model::{ErrorKind, Kind, Result, Row};
 use kv_wal::envelope::Fields;
 
 const FAMILY: &str = "clock";
 const KEY: &[u8] = b"skew";
 
-impl Engine {
-    pub(super) fn load_clock(&self) -> Result<()> {
-        let Some(family) = self.find_family(&self.root, FAMILY, Kind::Internal)? else {
-            return Ok(());
-        };
-        let saved = self.get(&self.root, &family, KEY, |value, _| {
-            let mut fields = Fields(&value);
-            let (skew_us, lag_us) = (fields.u64()?, fields.u64()?);
-            Some(Skew { skew_us, lag_us, wall_us: fields.u64()?, open_until_us: fields.u64()? })
-        })?;
-        saved.flatten().into_iter().for_each(|saved| self.clock.restore(saved));
-        Ok(())
-    }
+pub fn load(root: &TenantState) -> Result<()> {
+    let Some(family) = families::find(Call::BLOCKING, root, FAMILY, Kind::Internal)? else {
+        return Ok(());
+    };
+    let saved = point::get(Call::BLOCKING, root, &family, KEY, |value, _| {
+        let mut fields = Fields(&value);
+        let (skew_us, lag_us) = (fields.u64()?, fields.u64()?);
+        Some(Skew { skew_us, lag_us, wall_us: fields.u64()?, open_until_us: fields.u64()? })
+    })?;
+    saved.flatten().into_iter().for_each(|saved| root.env.clock.restore(saved));
+    Ok(())
+}
 
-    /// The skew is durable before any time of expiry that depends on it.
-    #[inline]
-    pub(super) fn save_clock_for(&self, writes: &[Write<'_>]) -> Result<()> {
-        let expires =
-            |write: &Write<'_>| ![Expiry::NEVER, Expiry::DELETED].contains(&write.row.expiry);
-        if self.clock.is_unsaved() && writes.iter().any(expires) {
-            self.save_clock()
-        } else {
-            Ok(())
-        }
+/// The caller holds no catalog lock.
+#[cold]
+pub fn save_if_due(call: Call<'_>, root: &TenantState) -> Result<()> {
+    if root.env.clock.is_due_for_saving() {
+        call.check_may_block()?;
+        save(root, false)?;
     }
+    Ok(())
+}
 
-    /// Saves it if that is due. The caller holds no catalog lock.
-    #[cold]
-    pub(super) fn save_clock(&self) -> Result<()> {
-        if self.clock.is_due_for_saving() { self.write_clock(false) } else { Ok(()) }
-    }
+pub fn save_at_close(root: &TenantState) -> Result<()> {
+    if root.env.clock.has_lag() { save(root, true) } else { save_if_due(Call::BLOCKING, root) }
+}
 
-    pub(super) fn save_clock_at_close(&self) -> Result<()> {
-        if self.clock.has_lag() { self.write_clock(true) } else { self.save_clock() }
-    }
-
-    fn write_clock(&self, is_closing: bool) -> Result<()> {
-        call::may_block()?;
-        let written = call::plain(|| {
-            let family = self.family(&self.root, FAMILY, Kind::Internal)?;
-            // Under the catalog lock, a later skew is never overwritten by an earlier one.
-            self.with_catalog(&self.root, |_| {
-                let skew = self.clock.skew(is_closing);
-                let value = [skew.skew_us, skew.lag_us, skew.wall_us, skew.open_until_us]
-                    .map(u64::to_le_bytes)
-                    .concat();
-                let write = Write { family: &family, row: Row::lasting(KEY, &value) };
-                drop(self.write_with(&self.root, &[write], &mut ())?);
-                self.sync_tenant(&self.root).map(|()| self.clock.mark_saved(skew))
-            })
-        });
-        match written {
-            // A root volume that takes no writes must not stop the other volumes, or deletions.
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::ReadOnly) => Ok(()),
-            written => written,
-        }
+fn save(root: &TenantState, is_closing: bool) -> Result<()> {
+    let family = families::find_or_create(Call::BLOCKING, root, FAMILY, Kind::Internal);
+    // Under the catalog lock, a later skew is never overwritten by an earlier one.
+    let saved = family.and_then(|family| {
+        with_catalog_lock(Call::BLOCKING, root, |call, _| {
+            let skew = root.env.clock.skew(is_closing);
+            let fields = [skew.skew_us, skew.lag_us, skew.wall_us, skew.open_until_us];
+            let value = fields.map(u64::to_le_bytes).concat();
+            let write = Write { family: &family, row: Row::lasting(KEY, &value) };
+            drop(write_with(call, root, &[write], &mut ())?);
+            root.sync(call).map(|()| root.env.clock.mark_saved(skew))
+        })
+    });
+    match saved {
+        // A root volume that takes no writes must not stop the other volumes, or deletions.
+        Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::ReadOnly) => Ok(()),
+        saved => saved,
     }
 }

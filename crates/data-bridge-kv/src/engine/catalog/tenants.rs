@@ -1,237 +1,276 @@
-//! Making and dropping tenants. The root volume's catalog lists them.
+//! Finding, making and dropping tenants. The root volume's catalog lists them.
 //!
-//! A tenant with files of its own has them made first, and is then listed. To drop it, it is
-//! listed as doomed, and then its files go. So a directory that is neither listed nor doomed was
-//! made just before a crash, or lost its listing with the log's last records: it is listed again.
+//! A tenant with a volume of its own has its files made first, and is then listed. To drop it, the
+//! catalog first marks it as dropped, and then its files go. So a directory of which the catalog
+//! says nothing was made just before a crash, or lost its listing with the log's last records.
+//! Opening the store lists it again.
 
-use super::catalog::{Amendment, each_listing, succeed};
-use super::directory::Directory;
-use super::volume::{OpenVolume, Volume};
-use super::{Engine, TenantState, call, recover};
+use super::change::{Change, with_catalog_lock};
+use super::families::{listing, switch_table};
+use super::leftovers::{Leftover, Leftovers};
+use crate::base::Header;
+use crate::engine::call::Call;
+use crate::engine::disk::directory::Directory;
+use crate::engine::disk::volume_files::{create_volume, open_log};
+use crate::engine::tenant::listings::{Listings, for_each_listing, malformed};
+use crate::engine::tenant::state::TenantState;
+use crate::engine::volume::attach::ListedTables;
+use crate::engine::volume::pool::{Volume, VolumePool};
+use crate::engine::write::make_writable;
 use crate::model::catalog::Listing;
 use crate::model::{Error, Layout, Result, Seq, limits};
-use std::collections::BTreeSet;
-use std::io;
-use std::path::Path;
+use parking_lot::RwLock;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A tenant's directory, by id, that should be gone.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Leftover {
-    /// Its tenant was dropped, and the catalog lists it as doomed.
-    Doomed(u64),
-    /// Making its tenant failed. If the name were then made again and dropped, the next opening
-    /// would take this directory for that tenant. So no tenant is dropped while it is there.
-    Unlisted(u64),
+/// The store's tenants. All but `root` changes only under the root's catalog lock.
+#[derive(Debug)]
+pub struct Tenants {
+    /// A tenant without a name, which stands for the store itself and owns the root volume.
+    pub root: Arc<TenantState>,
+    by_name: RwLock<BTreeMap<String, Arc<TenantState>>>,
+    leftovers: Leftovers,
+    /// Above the id of every tenant's directory.
+    next_id: AtomicU64,
 }
 
-impl Engine {
+impl Tenants {
+    pub fn new(pool: &Arc<VolumePool>) -> Tenants {
+        let root = TenantState::new(("", 0), pool, pool.root.clone(), Listings::new(&pool.env));
+        let (by_name, leftovers) = Default::default();
+        Tenants { root, by_name, leftovers, next_id: AtomicU64::new(1) }
+    }
+
+    /// Opens the root volume, and reads the tenants from it.
+    pub fn open_root(&self) -> Result<()> {
+        let root = &self.root;
+        root.pool.open(&root.volume, || Ok(()), |header| self.load(header)).map(drop)
+    }
+
+    fn load(&self, header: &Header) -> Result<ListedTables> {
+        let (root, mut by_id, mut families) = (&self.root, BTreeMap::new(), Vec::new());
+        for_each_listing(&root.volume, header, |listing| match listing {
+            Listing::Tenant { name, id } => drop(by_id.insert(id, self.add(name, id))),
+            Listing::Family { tenant, name, kind, table } => {
+                families.push((tenant, name.to_owned(), kind, table));
+            }
+            Listing::Doomed { .. } => {}
+        })?;
+        by_id.insert(root.id, root.clone());
+        for (id, name, kind, table) in families {
+            by_id.get(&id).ok_or_else(|| malformed(&root.volume))?.add_stored(&name, kind, table);
+        }
+        root.listings.is_loaded.store(true, Ordering::Release);
+        Ok(self.sharing_volume_with(root).iter().flat_map(|tenant| tenant.tables()).collect())
+    }
+
     /// The store's directory, if each tenant has its own volume there.
     fn own_volumes(&self) -> Option<&Directory> {
-        self.directory.as_ref().filter(|_| self.layout == Layout::FilePerTenant)
+        let env = &self.root.env;
+        env.directory.as_ref().filter(|_| env.layout == Layout::FilePerTenant)
     }
 
-    pub(super) fn new_tenant(&self, name: &str, id: u64) -> Arc<TenantState> {
-        let own = |directory: &Directory| {
-            Volume::new(Some(directory.tenant_volume(id)), self.new_cache_id())
+    /// Adds a tenant in memory.
+    fn add(&self, name: &str, id: u64) -> Arc<TenantState> {
+        let root = &self.root;
+        let (volume, listings) = match self.own_volumes() {
+            Some(directory) => {
+                (Volume::new(name, Some(directory.tenant_volume(id))), Listings::new(&root.env))
+            }
+            None => (root.volume.clone(), root.listings.clone()),
         };
-        let volume =
-            self.own_volumes().map_or_else(|| self.root.volume.clone(), |at| Arc::new(own(at)));
-        Arc::new(TenantState::new(name, id, volume))
+        let tenant = TenantState::new((name, id), &root.pool, volume, listings);
+        self.by_name.write().insert(name.to_owned(), tenant.clone());
+        tenant
     }
 
-    pub fn find_tenant(&self, name: &str) -> Result<Option<Arc<TenantState>>> {
+    pub fn find(&self, name: &str) -> Result<Option<Arc<TenantState>>> {
         limits::check_name("tenant", name)?;
-        let found = self.tenants.read().get(name).cloned();
-        self.check_open().map(|()| found)
+        let found = self.by_name.read().get(name).cloned();
+        self.root.env.check_open().map(|()| found)
     }
 
-    /// In the order of their names.
-    pub fn all_tenants(&self) -> Result<Vec<Arc<TenantState>>> {
-        let tenants = self.tenants.read().values().cloned().collect();
-        self.check_open().map(|()| tenants)
+    /// In the order of their names, without the root.
+    pub fn all(&self) -> Result<Vec<Arc<TenantState>>> {
+        let tenants = self.by_name.read().values().cloned().collect();
+        self.root.env.check_open().map(|()| tenants)
     }
 
-    pub fn tenant(&self, name: &str) -> Result<Arc<TenantState>> {
-        if let Some(tenant) = self.find_tenant(name)?.filter(|tenant| tenant.check_alive().is_ok())
-        {
+    /// One tenant for each volume, through which to reach it. The root comes first.
+    pub fn volume_owners(&self) -> Result<Vec<Arc<TenantState>>> {
+        let others = self.all()?.into_iter().filter(|_| self.own_volumes().is_some());
+        Ok([self.root.clone()].into_iter().chain(others).collect())
+    }
+
+    /// The owner of a volume, and the other tenants whose rows are in it.
+    pub fn sharing_volume_with(&self, owner: &Arc<TenantState>) -> Vec<Arc<TenantState>> {
+        match self.own_volumes() {
+            Some(_) => vec![owner.clone()],
+            None => self.by_name.read().values().chain([owner]).cloned().collect(),
+        }
+    }
+
+    /// Forgets the tenants of a store that is closing, and returns them with the root last.
+    pub fn take_all(&self) -> Vec<Arc<TenantState>> {
+        // A tenant that is being made or dropped has files that no open volume accounts for.
+        drop(self.root.listings.lock.lock());
+        let tenants = std::mem::take(&mut *self.by_name.write());
+        tenants.into_values().chain([self.root.clone()]).collect()
+    }
+
+    pub fn find_or_create(&self, call: Call<'_>, name: &str) -> Result<Arc<TenantState>> {
+        if let Some(tenant) = self.find(name)?.filter(|tenant| tenant.check_alive().is_ok()) {
             return Ok(tenant);
         }
-        self.with_catalog(&self.root, |id| {
-            if let Some(tenant) = self.find_tenant(name)? {
+        with_catalog_lock(call, &self.root, |call, id| {
+            if let Some(tenant) = self.find(name)? {
                 return Ok(tenant);
             }
-            let Some(directory) = self.own_volumes() else { return self.list_tenant(name, id) };
-            let open = self.pin(&self.root)?;
-            self.make_writable(&open)?;
-            let id = self.spare_tenant_id.fetch_max(id, Ordering::Relaxed).max(id);
-            self.spare_tenant_id.store(id + 1, Ordering::Relaxed);
-            let dir = directory.tenant_volume(id);
-            let made = recover::create_volume(directory, &dir, name);
-            made.and_then(|()| self.list_tenant(name, id)).inspect_err(|_| {
-                // If the root has failed, the listing may be in its log.
+            let Some(directory) = self.own_volumes() else { return self.list(call, name, id) };
+            let open = self.root.pin(call)?;
+            make_writable(call, &self.root, &open)?;
+            let id = self.next_id.load(Ordering::Relaxed).max(id);
+            self.next_id.store(id + 1, Ordering::Relaxed);
+            let made = create_volume(directory, &directory.tenant_volume(id), name);
+            made.and_then(|()| self.list(call, name, id)).inspect_err(|_| {
+                // If the root has failed, the listing may be in its log, and the files must stay.
                 if open.check_writable().is_ok() {
-                    self.remove_or_keep(directory, Leftover::Unlisted(id));
+                    self.leftovers.remove_or_keep(&self.root, directory, Leftover::Unlisted(id));
                 }
             })
         })
     }
 
-    fn list_tenant(&self, name: &str, id: u64) -> Result<Arc<TenantState>> {
+    fn list(&self, call: Call<'_>, name: &str, id: u64) -> Result<Arc<TenantState>> {
         let listed = vec![Listing::Tenant { name, id }];
-        self.amend(&self.root, &Amendment { listed, ..Amendment::default() })?;
+        Change { listed, ..Change::default() }.write(call, &self.root)?;
         if self.own_volumes().is_some() {
-            self.sync_tenant(&self.root)?;
+            self.root.sync(call)?;
         }
-        let tenant = self.new_tenant(name, id);
-        self.tenants.write().insert(name.to_owned(), tenant.clone());
-        Ok(tenant)
+        Ok(self.add(name, id))
     }
 
-    pub fn drop_tenant(&self, name: &str) -> Result<bool> {
-        self.with_catalog(&self.root, |_| {
-            let Some(tenant) = self.find_tenant(name)? else { return Ok(false) };
-            let end_families = |seq| {
-                tenant.dropped.store(true, Ordering::Release);
-                tenant.all_families().iter().for_each(|family| succeed(&tenant, family, seq, None));
-            };
-            let unlisted = vec![Listing::Tenant { name, id: tenant.id }];
-            let mut amendment = Amendment { unlisted, ..Amendment::default() };
-            let Some(directory) = self.own_volumes() else {
-                let families = tenant.all_families();
-                for family in &families {
-                    let table = family.table()?.id;
-                    amendment.unlisted.push(self.listing(&tenant, family, table));
-                    amendment.dropped_tables.push(table);
-                }
-                amendment.on_append = Some(&end_families);
-                self.amend(&self.root, &amendment)?;
-                self.tenants.write().remove(name);
-                return Ok(true);
-            };
-            amendment.listed.push(Listing::Doomed { id: tenant.id });
-            let root = self.pin(&self.root)?;
-            root.check_writable()?;
-            self.clear_leftovers(directory)?;
-            let doomed =
-                self.amend(&self.root, &amendment).and_then(|()| self.sync_tenant(&self.root));
-            // If the root's log failed, the next opening may find the record and remove the tenant,
-            // which must therefore acknowledge no more writes.
-            if doomed.is_ok() || root.check_writable().is_err() {
-                tenant.dropped.store(true, Ordering::Release);
+    /// `false` if there was no such tenant.
+    pub fn remove(&self, call: Call<'_>, name: &str) -> Result<bool> {
+        with_catalog_lock(call, &self.root, |call, _| {
+            let Some(tenant) = self.find(name)? else { return Ok(false) };
+            match self.own_volumes() {
+                Some(directory) => self.remove_with_volume(call, &tenant, directory)?,
+                None => self.remove_from_root(call, &tenant)?,
             }
-            doomed?;
-            self.discard_volume(&tenant);
-            let changing = tenant.volume.changing.lock();
-            end_families(Seq(0));
-            drop(changing);
-            self.tenants.write().remove(name);
-            self.remove_or_keep(directory, Leftover::Doomed(tenant.id));
             Ok(true)
         })
     }
 
-    /// What cannot be removed now is tried again at each tick, and at the next opening.
-    fn remove_or_keep(&self, directory: &Directory, leftover: Leftover) {
-        if self.read_only.is_none()
-            && let Err(error) = self.remove_leftover(directory, leftover)
-        {
-            tracing::warn!(?leftover, %error, "could not remove a tenant's files yet");
-            self.leftovers.lock().push(leftover);
+    /// One record unlists the tenant and drops all of its tables.
+    fn remove_from_root(&self, call: Call<'_>, tenant: &TenantState) -> Result<()> {
+        let (families, on_append) = (tenant.all_families(), |seq| end_tenant(tenant, seq));
+        let unlisted = vec![Listing::Tenant { name: &tenant.name, id: tenant.id }];
+        let mut change = Change { unlisted, on_append: Some(&on_append), ..Change::default() };
+        for family in &families {
+            let table = family.table()?.id;
+            change.unlisted.push(listing(tenant, family, table));
+            change.dropped_tables.push(table);
         }
+        change.write(call, &self.root)?;
+        self.by_name.write().remove(&tenant.name);
+        Ok(())
     }
 
-    fn remove_leftover(&self, directory: &Directory, leftover: Leftover) -> Result<()> {
-        // It must be done even if the caller has gone.
-        call::plain(|| match leftover {
-            Leftover::Doomed(id) => self.bury(directory, id),
-            Leftover::Unlisted(id) => remove_unlisted(directory, &directory.tenant_volume(id)),
+    fn remove_with_volume(
+        &self,
+        call: Call<'_>,
+        tenant: &TenantState,
+        directory: &Directory,
+    ) -> Result<()> {
+        let (root, name, id) = (&self.root, &*tenant.name, tenant.id);
+        let open = root.pin(call)?;
+        open.check_writable()?;
+        self.leftovers.retry(root, directory)?;
+        let (listed, unlisted) = (vec![Listing::Doomed { id }], vec![Listing::Tenant { name, id }]);
+        let marked = Change { listed, unlisted, ..Change::default() }.write(call, root);
+        let marked = marked.and_then(|()| root.sync(call));
+        // If the root's log failed, the next opening may find the record and remove the tenant,
+        // which must therefore acknowledge no more writes.
+        if marked.is_ok() || open.check_writable().is_err() {
+            tenant.mark_dropped();
+        }
+        marked?;
+        // Its files are about to go, so it does not matter how they closed.
+        let _ = root.pool.close(&tenant.volume, Error::dropped("tenant", name), false);
+        let lock = tenant.listings.lock.lock();
+        end_tenant(tenant, Seq(0));
+        drop(lock);
+        self.by_name.write().remove(name);
+        self.leftovers.remove_or_keep(root, directory, Leftover::Dropped(id));
+        Ok(())
+    }
+
+    pub fn has_leftovers(&self) -> bool {
+        !self.leftovers.is_empty()
+    }
+
+    pub fn remove_leftovers(&self) -> Result<()> {
+        let Some(directory) = self.own_volumes() else { return Ok(()) };
+        with_catalog_lock(Call::BLOCKING, &self.root, |_, _| {
+            self.leftovers.retry(&self.root, directory)
         })
     }
 
-    pub(super) fn remove_leftovers(&self) -> Result<()> {
-        let Some(directory) = self.own_volumes() else { return Ok(()) };
-        self.with_catalog(&self.root, |_| self.clear_leftovers(directory))
-    }
-
-    /// Fails if an unlisted directory is still there. The caller holds the root's catalog lock.
-    fn clear_leftovers(&self, directory: &Directory) -> Result<()> {
-        let (leftovers, mut outcome) = (std::mem::take(&mut *self.leftovers.lock()), Ok(()));
-        for leftover in leftovers {
-            if let Err(error) = self.remove_leftover(directory, leftover) {
-                self.leftovers.lock().push(leftover);
-                if let Leftover::Unlisted(_) = leftover {
-                    outcome = Err(error);
-                }
-            }
-        }
-        outcome
-    }
-
-    fn bury(&self, directory: &Directory, id: u64) -> Result<()> {
-        directory.remove_dir(&directory.tenant_volume(id))?;
-        self.amend(
-            &self.root,
-            &Amendment { unlisted: vec![Listing::Doomed { id }], ..Amendment::default() },
-        )
-    }
-
     /// Finishes what a crash left half done between the root's catalog and the directories.
-    pub(super) fn reconcile_tenants(&self, root: &OpenVolume) -> Result<()> {
-        let Some(directory) = self.own_volumes() else { return Ok(()) };
-        let (mut listed, mut doomed) = (BTreeSet::new(), Vec::new());
-        each_listing(&self.root.volume, &root.header.load(), |listing| match listing {
-            Listing::Tenant { id, .. } => drop(listed.insert(id)),
-            Listing::Doomed { id } => doomed.push(id),
+    pub fn reconcile(&self) -> Result<()> {
+        let (root, Some(directory)) = (&self.root, self.own_volumes()) else { return Ok(()) };
+        let (mut known, mut dropped) = (BTreeSet::new(), Vec::new());
+        let header = root.pin(Call::BLOCKING)?.header.load_full();
+        for_each_listing(&root.volume, &header, |listing| match listing {
+            Listing::Tenant { id, .. } => drop(known.insert(id)),
+            Listing::Doomed { id } => dropped.push(id),
             Listing::Family { .. } => {}
         })?;
-        doomed.iter().for_each(|id| self.remove_or_keep(directory, Leftover::Doomed(*id)));
+        drop(header);
+        for id in dropped {
+            known.insert(id);
+            self.leftovers.remove_or_keep(root, directory, Leftover::Dropped(id));
+        }
         let found = BTreeSet::from_iter(directory.tenant_ids()?);
-        let last_id = found.iter().chain(&listed).chain(&doomed).max().copied().unwrap_or(0);
-        self.spare_tenant_id.store(last_id.saturating_add(1), Ordering::Relaxed);
-        for &id in found.iter().rev().filter(|id| !listed.contains(id) && !doomed.contains(id)) {
-            self.adopt(directory, id)?;
-        }
-        Ok(())
+        let last_id = found.union(&known).max().copied().unwrap_or(0);
+        self.next_id.store(last_id.saturating_add(1), Ordering::Relaxed);
+        found
+            .iter()
+            .rev()
+            .filter(|id| !known.contains(id))
+            .try_for_each(|id| self.adopt(directory, *id))
     }
 
+    /// Lists a directory of which the catalog says nothing, or removes it if it is no tenant's.
     fn adopt(&self, directory: &Directory, id: u64) -> Result<()> {
-        let dir = directory.tenant_volume(id);
-        let reader = directory.read_only();
-        if kv_wal::Recovery::exists(&*reader.fs, &dir).map_err(Error::log)? {
-            let (_, note) = recover::open_log(&reader, &dir)?;
+        let (dir, reader) = (directory.tenant_volume(id), directory.read_only());
+        let was_made = kv_wal::Recovery::exists(&*reader.fs, &dir).map_err(Error::log)?;
+        let name = match was_made.then(|| open_log(&reader, &dir)).transpose()? {
             // If the name is taken, listing this directory failed and the caller made another.
-            if self.find_tenant(&note.tenant)?.is_none() {
-                return self.list_found(directory, &note.tenant, id);
+            Some((_, note)) if self.find(&note.tenant)?.is_none() => note.tenant,
+            _ => {
+                self.leftovers.remove_or_keep(&self.root, directory, Leftover::Unlisted(id));
+                return Ok(());
             }
-        }
-        self.remove_or_keep(directory, Leftover::Unlisted(id));
-        Ok(())
-    }
-
-    /// While the catalog cannot be written, each opening finds the tenant anew.
-    fn list_found(&self, directory: &Directory, name: &str, id: u64) -> Result<()> {
-        let synced =
-            directory.sync(&directory.tenant_volume(id)).and(directory.sync(&directory.tenants()));
+        };
+        let synced = directory.sync(&dir).and(directory.sync(&directory.tenants()));
         synced.or_else(|error| if error.is_unwritable() { Ok(()) } else { Err(error) })?;
-        match self.list_tenant(name, id) {
-            Err(error)
-                if self.read_only.is_some() || error.is_disk_full() || error.is_unwritable() =>
-            {
-                self.tenants.write().insert(name.to_owned(), self.new_tenant(name, id));
-                Ok(())
+        let is_read_only = self.root.env.read_only.is_some();
+        match self.list(Call::BLOCKING, &name, id) {
+            // While the catalog cannot be written, each opening finds the tenant anew.
+            Err(error) if is_read_only || error.is_disk_full() || error.is_unwritable() => {
+                Ok(self.add(&name, id))
             }
-            listed => listed.map(drop),
+            listed => listed,
         }
+        .map(drop)
     }
 }
 
-/// The manifest goes first: a directory that has one is listed again, whatever else it lacks.
-fn remove_unlisted(directory: &Directory, dir: &Path) -> Result<()> {
-    if directory.fs.list(dir).is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
-        return Ok(());
-    }
-    kv_wal::Recovery::abandon(&*directory.fs, dir).map_err(Error::log)?;
-    directory.remove_dir(dir)
+/// Makes the handles of the tenant and its families fail, from the record `seq` on.
+fn end_tenant(tenant: &TenantState, seq: Seq) {
+    tenant.mark_dropped();
+    tenant.all_families().iter().for_each(|family| switch_table(tenant, family, seq, None));
 }

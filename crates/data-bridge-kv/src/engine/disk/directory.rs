@@ -1,7 +1,7 @@
 //! The store's directory: the lock, the file that makes it a store, and where volumes go.
 //!
 //! A store is made under a marker, `CREATING`, which is renamed to `STORE` when the first volume
-//! is durable. So a store that was killed while being made is told from one that has lost a file.
+//! is durable. So a store whose creation was interrupted can be told from one that lost a file.
 
 use crate::model::{Error, ErrorKind, Layout, Result};
 use kv_wal::envelope::Envelope;
@@ -13,41 +13,41 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 1 };
-pub(super) const STORE: &str = "STORE";
+pub const STORE: &str = "STORE";
 const CREATING: &str = "CREATING";
-const CREATING_DRAFT: &str = "CREATING.new";
+const CREATING_NEW: &str = "CREATING.new";
 /// What `STORE` is called in a backup, until that is whole.
-pub(super) const UNFINISHED: &str = "UNFINISHED";
+pub const UNFINISHED: &str = "UNFINISHED";
 /// Holds the volumes that a repair has begun to exchange.
-pub(super) const REPAIR: &str = "REPAIR";
+pub const REPAIR: &str = "REPAIR";
 const LOCK: &str = "LOCK";
 const ROOT: &str = "root";
 const TENANTS: &str = "tenants";
 const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];
 
-pub(super) type StoreLock = Box<dyn Debug + Send + Sync>;
+pub type StoreLock = Box<dyn Debug + Send + Sync>;
 
-#[derive(Debug)]
-pub(crate) struct Directory {
+#[derive(Clone, Debug)]
+pub struct Directory {
     pub fs: Arc<dyn Fs>,
     pub path: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Contents {
+pub enum Contents {
     Store,
     /// Nothing, or the remains of a creation that did not finish.
     Vacant,
 }
 
 /// Whether a directory that holds only such names counts as empty.
-pub(super) fn is_harmless(name: &OsStr) -> bool {
+pub fn is_ignored(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
-        || [LOCK, CREATING_DRAFT, "lost+found"].iter().any(|known| name == *known)
+        || [LOCK, CREATING_NEW, "lost+found"].iter().any(|known| name == *known)
 }
 
 impl Directory {
-    pub(super) fn new(fs: Arc<dyn Fs>, path: &Path) -> Result<Directory> {
+    pub fn new(fs: Arc<dyn Fs>, path: &Path) -> Result<Directory> {
         // The process may change its working directory while the store is open.
         let absolute = std::path::absolute(path);
         let path =
@@ -56,46 +56,46 @@ impl Directory {
     }
 
     /// The same directory, through which nothing can be changed.
-    pub(super) fn read_only(&self) -> Directory {
+    pub fn read_only(&self) -> Directory {
         Directory { fs: Arc::new(ReadOnlyFs(self.fs.clone())), path: self.path.clone() }
     }
 
     /// The same directory, where new files take the owner and mode of the store that is there.
-    pub(super) fn keeping_owner(self) -> Directory {
+    pub fn keeping_owner(self) -> Directory {
         let like = |dir: &Path| self.fs.owned_like(&self.path.join(STORE), dir);
         let owned = like(&self.root_volume()).or_else(|| like(&self.path));
         Directory { fs: owned.unwrap_or(self.fs), path: self.path }
     }
 
-    pub(super) fn available_bytes(&self) -> Option<u64> {
+    pub fn available_bytes(&self) -> Option<u64> {
         self.fs.available_bytes(&self.path)
     }
 
     /// The file that holds the reserve of disk space.
-    pub(super) fn open_lock_file(&self) -> Result<Arc<dyn File>> {
+    pub fn open_lock_file(&self) -> Result<Arc<dyn File>> {
         let path = self.path.join(LOCK);
         self.fs.open(&path).map_err(Error::io("open", &path))
     }
 
-    pub(super) fn root_volume(&self) -> PathBuf {
+    pub fn root_volume(&self) -> PathBuf {
         self.path.join(ROOT)
     }
 
-    pub(super) fn tenants(&self) -> PathBuf {
+    pub fn tenants(&self) -> PathBuf {
         self.path.join(TENANTS)
     }
 
-    pub(super) fn is_among_volumes(&self, path: &Path) -> bool {
+    pub fn is_among_volumes(&self, path: &Path) -> bool {
         path.starts_with(self.root_volume()) || path.starts_with(self.tenants())
     }
 
-    /// Named by id, as a name may be anything.
-    pub(super) fn tenant_volume(&self, id: u64) -> PathBuf {
+    /// A tenant's directory is named by its id, as its name may hold any character.
+    pub fn tenant_volume(&self, id: u64) -> PathBuf {
         self.path.join(TENANTS).join(id.to_string())
     }
 
     /// The ids of the tenant directories that are there.
-    pub(super) fn tenant_ids(&self) -> Result<Vec<u64>> {
+    pub fn tenant_ids(&self) -> Result<Vec<u64>> {
         let dir = self.path.join(TENANTS);
         let names = self.fs.list(&dir).map_err(kv_wal::Error::listed("list", &dir));
         let id =
@@ -114,7 +114,7 @@ impl Directory {
     }
 
     /// Looks without changing anything.
-    pub(super) fn contents(&self) -> Result<Contents> {
+    pub fn contents(&self) -> Result<Contents> {
         let names = self.names()?;
         let has = |name: &str| names.iter().any(|found| found == name);
         if has(REPAIR) {
@@ -136,7 +136,7 @@ impl Directory {
         if has(ROOT) && kv_wal::Recovery::exists(&*self.fs, &self.root_volume()).unwrap_or(false) {
             return Err(Error::corrupt(&self.path.join(STORE), "the file is missing"));
         }
-        match names.iter().find(|name| !is_harmless(name)) {
+        match names.iter().find(|name| !is_ignored(name)) {
             None => Ok(Contents::Vacant),
             Some(name) => Err(Error::invalid(format!(
                 "{} is not a store, and holds other things, such as {name:?}; use an empty directory",
@@ -145,12 +145,12 @@ impl Directory {
         }
     }
 
-    pub(super) fn not_found(&self) -> Error {
+    pub fn not_found(&self) -> Error {
         Error::new(ErrorKind::NotFound, format!("there is no store at {}", self.path.display()))
     }
 
     /// Makes the directory if need be, and takes the store's lock.
-    pub(super) fn lock(&self) -> Result<StoreLock> {
+    pub fn lock(&self) -> Result<StoreLock> {
         let path = self.path.join(LOCK);
         let mut locked = self.fs.lock(&path);
         if locked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
@@ -162,7 +162,7 @@ impl Directory {
     }
 
     /// Takes the store's lock together with other readers, and makes no file.
-    pub(super) fn share(&self) -> Result<StoreLock> {
+    pub fn share(&self) -> Result<StoreLock> {
         let path = self.path.join(LOCK);
         let is_missing = |locked: &io::Result<_>| {
             locked.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
@@ -185,7 +185,7 @@ impl Directory {
     }
 
     /// Makes a directory and its parents, durably.
-    pub(super) fn create_dir(&self, path: &Path) -> Result<()> {
+    pub fn create_dir(&self, path: &Path) -> Result<()> {
         let parent = path.parent().unwrap_or(path);
         match self.fs.create_dir(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound && parent != path => {
@@ -199,7 +199,7 @@ impl Directory {
     }
 
     /// Removes a directory, if it is there, durably.
-    pub(super) fn remove_dir(&self, path: &Path) -> Result<()> {
+    pub fn remove_dir(&self, path: &Path) -> Result<()> {
         match self.fs.remove_dir_all(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             removed => removed.map_err(Error::io("remove", path))?,
@@ -207,7 +207,7 @@ impl Directory {
         self.sync(path.parent().unwrap_or(path))
     }
 
-    pub(super) fn sync(&self, dir: &Path) -> Result<()> {
+    pub fn sync(&self, dir: &Path) -> Result<()> {
         self.fs.sync_dir(dir).map_err(Error::io("sync", dir))
     }
 
@@ -222,7 +222,7 @@ impl Directory {
         })
     }
 
-    pub(super) fn read_layout(&self) -> Result<Layout> {
+    pub fn read_layout(&self) -> Result<Layout> {
         let path = self.path.join(STORE);
         let body = ENVELOPE.read(&*self.fs, &path).map_err(Error::log)?;
         let layout =
@@ -231,16 +231,12 @@ impl Directory {
     }
 
     /// Makes a store around the root volume that `create_root` makes.
-    pub(super) fn create(
-        &self,
-        layout: Layout,
-        create_root: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+    pub fn create(&self, layout: Layout, create_root: impl FnOnce() -> Result<()>) -> Result<()> {
         self.create_under(CREATING, layout, create_root)
     }
 
     /// As [`Directory::create`], with `marker` as the name of `STORE` until the store is whole.
-    pub(super) fn create_under(
+    pub fn create_under(
         &self,
         marker: &str,
         layout: Layout,

@@ -20,7 +20,7 @@ const SAVING_PERIOD_US: u64 = 60_000_000;
 
 /// A wall clock that a test controls: the time since 1970.
 #[derive(Clone)]
-pub(crate) struct WallClock(pub Arc<dyn Fn() -> Duration + Send + Sync>);
+pub struct WallClock(pub Arc<dyn Fn() -> Duration + Send + Sync>);
 
 impl fmt::Debug for WallClock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,7 +30,7 @@ impl fmt::Debug for WallClock {
 
 /// What the store keeps of its clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Skew {
+pub struct Skew {
     pub skew_us: u64,
     /// The part of it that is lag.
     pub lag_us: u64,
@@ -49,10 +49,11 @@ struct Steps {
 }
 
 #[derive(Debug)]
-pub(crate) struct Clock {
+pub struct Clock {
     injected: Option<WallClock>,
     origin: Instant,
-    /// This clock's time at `origin`. It only grows. It and the next two change under `steps`.
+    /// This clock's time at `origin`, which only grows. `steps` guards changes to it and to the
+    /// next two fields.
     origin_us: AtomicU64,
     skew_us: AtomicU64,
     unsaved: AtomicBool,
@@ -135,29 +136,29 @@ impl Clock {
         self.steps().lag_us > TOLERANCE_US
     }
 
-    /// Whether it should be saved now. With lag that recurs, as the next opening must tell the time
-    /// that passed while the store was open from a correction.
+    /// Whether it should be saved now. While there is lag it is saved again and again, so that the
+    /// next opening does not mistake the time that the store was open for a correction.
     pub fn is_due_for_saving(&self) -> bool {
         let steps = self.steps();
         let is_old = || self.wall_us().saturating_sub(steps.saved_at_us) > SAVING_PERIOD_US;
         self.is_unsaved() || (steps.lag_us > TOLERANCE_US && is_old())
     }
 
-    pub(super) fn skew(&self, is_closing: bool) -> Skew {
+    pub fn skew(&self, is_closing: bool) -> Skew {
         let (steps, wall_us) = (self.steps(), self.wall_us());
         let open_until_us =
             wall_us.saturating_add(if is_closing { 0 } else { 2 * SAVING_PERIOD_US });
         Skew { skew_us: self.skew_us.load(Relaxed), lag_us: steps.lag_us, wall_us, open_until_us }
     }
 
-    pub(super) fn mark_saved(&self, saved: Skew) {
+    pub fn mark_saved(&self, saved: Skew) {
         let mut steps = self.steps();
         steps.saved_at_us = saved.wall_us;
         self.unsaved.store(saved.skew_us != self.skew_us.load(Relaxed), Relaxed);
     }
 
     /// Carries on from what an earlier opening saved.
-    pub(super) fn restore(&self, saved: Skew) {
+    pub fn restore(&self, saved: Skew) {
         let mut steps = self.steps();
         let is_corrected = saved.lag_us > TOLERANCE_US
             && self.wall_us().saturating_add(TOLERANCE_US)

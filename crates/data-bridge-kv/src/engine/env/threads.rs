@@ -1,7 +1,7 @@
 //! Background threads: two small pools, each fed by a channel, and a ticker.
 //!
 //! Syncs have a pool of their own so that they never queue behind a checkpoint. Threads start
-//! when there is work for them, and while none can be started the ticker stands in. In a
+//! when there is work for them, and while none can be started the ticker runs the jobs. In a
 //! simulation there are none, and the test runs the jobs.
 
 use crate::model::{Error, Layout, Result};
@@ -13,22 +13,22 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub(super) type Job = Box<dyn FnOnce() + Send>;
+pub type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Lane {
+pub enum Lane {
     Checkpoint,
     Log,
 }
 
 type Running = (Sender<Job>, Vec<JoinHandle<()>>);
 
-struct Pool {
+struct ThreadPool {
     name: &'static str,
     max_threads: usize,
     spawn: fn(&str, Job) -> Result<JoinHandle<()>>,
     queue: Receiver<Job>,
-    /// Jobs that are queued or running.
+    /// The jobs that are queued or running.
     unfinished: Arc<AtomicUsize>,
     /// `None` once stopped.
     running: Mutex<Option<Running>>,
@@ -39,11 +39,11 @@ fn spawn(name: &str, work: Job) -> Result<JoinHandle<()>> {
     spawned.map_err(Error::io("start the thread", Path::new(name)))
 }
 
-impl Pool {
-    fn new(name: &'static str, max_threads: usize) -> Pool {
+impl ThreadPool {
+    fn new(name: &'static str, max_threads: usize) -> ThreadPool {
         let (sender, queue) = crossbeam_channel::unbounded();
         let running = Mutex::new(Some((sender, Vec::new())));
-        Pool { name, max_threads, spawn, queue, unfinished: Arc::default(), running }
+        ThreadPool { name, max_threads, spawn, queue, unfinished: Arc::default(), running }
     }
 
     fn submit(&self, job: Job) {
@@ -72,7 +72,7 @@ impl Pool {
     }
 
     /// Runs the jobs that are queued now, if it has no thread though it should have.
-    fn stand_in(&self) {
+    fn run_stranded(&self) {
         let has_none = self.running.lock().as_ref().is_some_and(|(_, threads)| threads.is_empty());
         if has_none && self.max_threads > 0 {
             (0..self.queue.len()).for_each(|_| _ = self.run_one());
@@ -94,19 +94,21 @@ fn join(thread: JoinHandle<()>) {
     }
 }
 
-pub(super) struct Jobs {
-    pools: [Pool; 2],
+pub struct Threads {
+    pools: [ThreadPool; 2],
     ticker: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
 }
 
-impl Jobs {
-    pub fn new(layout: Layout, manual: bool) -> Jobs {
-        let threads = |count| if manual { 0 } else { count };
+impl Threads {
+    pub fn new(layout: Layout, is_simulated: bool) -> Threads {
+        let threads = |count| if is_simulated { 0 } else { count };
         // A volume has one checkpoint at a time, and the allocator keeps memory for each thread.
         let checkpoints = if layout == Layout::SingleFile { 1 } else { 3 };
-        let pools =
-            [Pool::new("dbkv-checkpoint", threads(checkpoints)), Pool::new("dbkv-log", threads(8))];
-        Jobs { pools, ticker: Mutex::new(None) }
+        let pools = [
+            ThreadPool::new("dbkv-checkpoint", threads(checkpoints)),
+            ThreadPool::new("dbkv-log", threads(8)),
+        ];
+        Threads { pools, ticker: Mutex::new(None) }
     }
 
     /// Once stopped, it drops the job.
@@ -115,13 +117,13 @@ impl Jobs {
     }
 
     /// Runs here the jobs for which no thread could be started.
-    pub fn stand_in(&self) {
-        self.pools.iter().for_each(Pool::stand_in);
+    pub fn run_stranded(&self) {
+        self.pools.iter().for_each(ThreadPool::run_stranded);
     }
 
     /// Runs one queued job on this thread. `false` if there was none.
     pub fn run_one(&self) -> bool {
-        self.pools.iter().any(Pool::run_one)
+        self.pools.iter().any(ThreadPool::run_one)
     }
 
     pub fn start_ticker(&self, period: Duration, tick: impl Fn() + Send + 'static) -> Result<()> {
@@ -142,7 +144,7 @@ impl Jobs {
             drop(stop);
             join(thread);
         }
-        self.pools.iter().for_each(Pool::stop);
+        self.pools.iter().for_each(ThreadPool::stop);
     }
 }
 
@@ -153,12 +155,14 @@ mod tests {
     #[test]
     fn a_job_for_which_no_thread_starts_is_still_run() {
         let refuse = |_: &str, _| Err(Error::invalid("no threads are left"));
-        let (pool, runs) =
-            (Pool { spawn: refuse, ..Pool::new("test", 2) }, Arc::new(AtomicUsize::new(0)));
+        let (pool, runs) = (
+            ThreadPool { spawn: refuse, ..ThreadPool::new("test", 2) },
+            Arc::new(AtomicUsize::new(0)),
+        );
         let count = runs.clone();
         pool.submit(Box::new(move || _ = count.fetch_add(1, SeqCst)));
         assert_eq!(runs.load(SeqCst), 0);
-        pool.stand_in();
+        pool.run_stranded();
         assert_eq!(runs.load(SeqCst), 1);
     }
 }

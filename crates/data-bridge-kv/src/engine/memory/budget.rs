@@ -1,99 +1,129 @@
-//! Back-pressure: bounds what awaits a checkpoint, in memory and in the logs. No I/O.
+//! Back-pressure: a bound on what awaits a checkpoint, in memory and in the logs. No I/O.
 //!
-//! A writer that lacks room reserves it here, and hands it to its volume when it appends. It
-//! reserves a chunk more than it needs, so most writes never come here. A checkpoint freezes what
-//! its volume has been handed, and returns it when done.
+//! Each open volume has an account. A writer whose volume has too little credit makes a reservation
+//! here, and hands it to the volume when it appends. It reserves a chunk more than it needs, so most
+//! writes never come here. A checkpoint freezes what its volume has been handed, and releases that
+//! when it is done.
 //!
-//! - Requests are served in order, and wait only for bytes that will be freed: a reservation is
-//!   spent or returned without waiting here again, and a checkpoint frees all the rest.
-//! - While a volume is checkpointing, its requests are spaced so that the free room lasts until
-//!   the checkpoint is expected to end. Writers slow down instead of stopping.
-//! - A volume that holds very little never waits, so a quiet tenant is not stalled by a busy one.
+//! - Requests are served in order. They wait only for bytes that will be freed, because a
+//!   reservation is spent or returned without waiting here again, and a checkpoint frees the rest.
+//! - While a volume is checkpointing, its requests are spaced so that the free part of the budget
+//!   lasts until the checkpoint is expected to end. Writers slow down instead of stopping.
+//! - A volume that holds very little never waits, so a busy tenant does not stall a quiet one.
 //! - A volume that cannot checkpoint is stuck. Nobody waits for its bytes, and the others share
 //!   what is left.
 
 use parking_lot::{Condvar, Mutex};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Add, AddAssign, SubAssign};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 /// A log this long is worth a checkpoint, if it is also far longer than what that would write.
 const IDLE_LOG_BYTES: u64 = 32 << 20;
 const LOG_PER_DIRTY_BYTE: u64 = 12;
-/// Waiters look again this often, as room that was granted may be spent only later.
+/// Waiters look again this often, as a reservation may be spent only later.
 const RECHECK: Duration = Duration::from_millis(20);
 
 /// However much stuck volumes hold, the others keep one part in this many of the limit.
 const LEAST_SHARE: u64 = 32;
 
-/// Bytes of each kind.
+/// An amount of the budget, which has two kinds of bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Room {
-    pub memory: u64,
-    pub log: u64,
+pub struct Amount {
+    pub memory_bytes: u64,
+    pub log_bytes: u64,
 }
 
-impl Room {
+impl Amount {
     #[inline]
-    pub fn covers(self, need: Room) -> bool {
-        self.memory >= need.memory && self.log >= need.log
+    pub fn covers(self, need: Amount) -> bool {
+        self.memory_bytes >= need.memory_bytes && self.log_bytes >= need.log_bytes
     }
 
     /// The greater amount of each kind.
-    pub fn max(self, other: Room) -> Room {
-        Room { memory: self.memory.max(other.memory), log: self.log.max(other.log) }
+    pub fn max(self, other: Amount) -> Amount {
+        Amount {
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+            log_bytes: self.log_bytes.max(other.log_bytes),
+        }
     }
 
     /// The lesser amount of each kind.
-    pub fn min(self, other: Room) -> Room {
-        Room { memory: self.memory.min(other.memory), log: self.log.min(other.log) }
+    pub fn min(self, other: Amount) -> Amount {
+        Amount {
+            memory_bytes: self.memory_bytes.min(other.memory_bytes),
+            log_bytes: self.log_bytes.min(other.log_bytes),
+        }
     }
 
-    fn part(self, parts: u64) -> Room {
-        Room { memory: self.memory / parts, log: self.log / parts }
+    fn part(self, parts: u64) -> Amount {
+        Amount { memory_bytes: self.memory_bytes / parts, log_bytes: self.log_bytes / parts }
     }
 
     /// The larger of the two shares that it takes of `whole`.
-    fn share_of(self, whole: Room) -> f64 {
+    fn share_of(self, whole: Amount) -> f64 {
         let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-        share(self.memory, whole.memory).max(share(self.log, whole.log))
+        share(self.memory_bytes, whole.memory_bytes).max(share(self.log_bytes, whole.log_bytes))
     }
 }
 
-impl Add for Room {
-    type Output = Room;
+impl Add for Amount {
+    type Output = Amount;
 
     #[inline]
-    fn add(self, more: Room) -> Room {
-        Room { memory: self.memory + more.memory, log: self.log + more.log }
+    fn add(self, more: Amount) -> Amount {
+        Amount {
+            memory_bytes: self.memory_bytes + more.memory_bytes,
+            log_bytes: self.log_bytes + more.log_bytes,
+        }
     }
 }
 
-impl AddAssign for Room {
+impl AddAssign for Amount {
     #[inline]
-    fn add_assign(&mut self, more: Room) {
+    fn add_assign(&mut self, more: Amount) {
         *self = *self + more;
     }
 }
 
-impl SubAssign for Room {
+impl SubAssign for Amount {
     #[inline]
-    fn sub_assign(&mut self, less: Room) {
-        self.memory = self.memory.saturating_sub(less.memory);
-        self.log = self.log.saturating_sub(less.log);
+    fn sub_assign(&mut self, less: Amount) {
+        self.memory_bytes = self.memory_bytes.saturating_sub(less.memory_bytes);
+        self.log_bytes = self.log_bytes.saturating_sub(less.log_bytes);
     }
 }
 
-#[derive(Debug)]
-struct Account<V> {
-    volume: Weak<V>,
+/// A volume, as far as the budget needs to know it.
+pub trait AccountHolder: Send + Sync {
+    /// Queues a checkpoint, and returns at once.
+    fn request_checkpoint(self: Arc<Self>);
+}
+
+/// A checkpoint that the budget wants. The caller starts it once it holds no lock.
+#[must_use]
+pub struct DueCheckpoint(Weak<dyn AccountHolder>);
+
+impl DueCheckpoint {
+    pub fn start(self) {
+        self.0.upgrade().into_iter().for_each(AccountHolder::request_checkpoint);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AccountId(u64);
+
+struct Account {
+    volume: Weak<dyn AccountHolder>,
     /// In the hands of writers that have not appended yet.
-    reserved: Room,
-    active: Room,
-    frozen: Room,
+    reserved: Amount,
+    /// Handed to the volume since its last cut.
+    active: Amount,
+    /// Being written by a checkpoint.
+    frozen: Amount,
     /// If its checkpoints are failing: what it held when they began to.
-    stuck: Option<Room>,
+    stuck: Option<Amount>,
     /// A checkpoint has been asked for, or is running.
     due: bool,
     started: Option<Instant>,
@@ -101,55 +131,43 @@ struct Account<V> {
     next_grant: Instant,
 }
 
-impl<V> Account<V> {
-    fn held(&self) -> Room {
+impl Account {
+    fn held(&self) -> Amount {
         self.reserved + self.active + self.frozen
     }
 }
 
-#[derive(Debug)]
-struct State<V> {
+struct State {
     /// The budget's limit, or less while the disk could not take a checkpoint of that size.
-    allowance: Room,
-    accounts: BTreeMap<u64, Account<V>>,
+    allowance: Amount,
+    accounts: BTreeMap<AccountId, Account>,
     queue: VecDeque<u64>,
     last_id: u64,
 }
 
-/// `V` is a volume, which the budget only hands back when it is due for a checkpoint.
-#[derive(Debug)]
-pub(super) struct Budget<V> {
-    limit: Room,
+pub struct Budget {
+    limit: Amount,
     paced: bool,
-    state: Mutex<State<V>>,
+    state: Mutex<State>,
     changed: Condvar,
 }
 
-/// What a request does besides waiting. All of it runs without the budget's mutex.
-pub(super) trait Requester<V> {
-    fn checkpoint(&self, volume: Weak<V>);
-    /// Whether it drops a table, which a stuck volume may always do.
-    fn is_urgent(&self) -> bool;
-    /// Called before each wait. `false` gives up.
-    fn will_wait(&mut self) -> bool;
-}
-
-impl<V> Budget<V> {
-    pub fn new(limit: Room, paced: bool) -> Budget<V> {
+impl Budget {
+    pub fn new(limit: Amount, paced: bool) -> Budget {
         let (accounts, queue) = (BTreeMap::new(), VecDeque::new());
         let state = State { allowance: limit, accounts, queue, last_id: 0 };
         Budget { limit, paced, state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    pub fn open_account(&self, volume: Weak<V>) -> u64 {
+    pub fn open_account(&self, volume: Weak<dyn AccountHolder>) -> AccountId {
         let mut state = self.state.lock();
         state.last_id += 1;
-        let (id, seconds_per_byte, next_grant) = (state.last_id, 4e-9, Instant::now());
+        let (id, seconds_per_byte, next_grant) = (AccountId(state.last_id), 4e-9, Instant::now());
         let account = Account {
             volume,
-            reserved: Room::default(),
-            active: Room::default(),
-            frozen: Room::default(),
+            reserved: Amount::default(),
+            active: Amount::default(),
+            frozen: Amount::default(),
             stuck: None,
             due: false,
             started: None,
@@ -160,14 +178,14 @@ impl<V> Budget<V> {
         id
     }
 
-    /// For a volume that has closed, and so holds nothing.
-    pub fn close_account(&self, id: u64) {
+    /// Forgets a volume that has closed, and so holds nothing.
+    pub fn close_account(&self, id: AccountId) {
         self.state.lock().accounts.remove(&id);
         self.changed.notify_all();
     }
 
     /// Says whether the volume's checkpoints are failing.
-    pub fn set_stuck(&self, id: u64, stuck: bool) {
+    pub fn set_stuck(&self, id: AccountId, stuck: bool) {
         if let Some(account) = self.state.lock().accounts.get_mut(&id) {
             account.stuck = stuck.then(|| account.stuck.unwrap_or(account.held()));
             (account.due, account.started) = (false, None);
@@ -176,38 +194,48 @@ impl<V> Budget<V> {
     }
 
     /// Lowers the limit to `allowance`, or raises it again.
-    pub fn allow(&self, allowance: Room) {
+    pub fn allow(&self, allowance: Amount) {
         self.state.lock().allowance = allowance.min(self.limit);
     }
 
     /// All that awaits a checkpoint, or is about to.
-    pub fn used(&self) -> Room {
+    pub fn used(&self) -> Amount {
         self.state.lock().held_by(|_| true)
     }
 
-    /// Waits for `need`, and gives that with a chunk for the next writes. `None` if the requester
-    /// gave up, or the account is closed, or is stuck and holds too much.
-    pub fn reserve(&self, id: u64, need: Room, requester: &mut impl Requester<V>) -> Option<Room> {
+    /// Waits for `need`, and grants that with a chunk for the next writes.
+    ///
+    /// `will_wait` is asked before each wait, without the budget's mutex. The result is `None` if it
+    /// declines, if the account is closed, or if the account is stuck and holds too much. A write
+    /// that `drops_table` is always admitted to a stuck account.
+    pub fn reserve(
+        &self,
+        id: AccountId,
+        need: Amount,
+        drops_table: bool,
+        mut will_wait: impl FnMut() -> bool,
+    ) -> Option<Amount> {
         let mut state = self.state.lock();
         let chunk = |limit: u64| (limit / 1024).clamp(1 << 10, 256 << 10);
-        let Room { memory, log } = state.allowance;
-        let want = need.max(Room { memory: chunk(memory), log: chunk(log) });
+        let Amount { memory_bytes, log_bytes } = state.allowance;
+        let want =
+            need.max(Amount { memory_bytes: chunk(memory_bytes), log_bytes: chunk(log_bytes) });
         state.last_id += 1;
-        let (ticket, mut not_before) = (state.last_id, None);
-        state.queue.push_back(ticket);
+        let (request, mut not_before) = (state.last_id, None);
+        state.queue.push_back(request);
         let granted = loop {
             let Some(account) = state.accounts.get(&id) else { break false };
             if account.stuck.is_some() {
-                // It takes only deletions, which may be what lets it recover. Deleting twice the
-                // limit's worth of rows makes room for any that the limit let in.
-                break requester.is_urgent()
+                // A stuck volume takes only deletions, which may be what lets it recover. Twice the
+                // limit is enough to delete every row that the limit let in.
+                break drops_table
                     || (self.limit + self.limit).covers(state.taken_while_stuck() + want);
             }
             let small = state.limit().part(8 * state.accounts.len() as u64);
             if small.covers(account.held() + want) {
                 break true;
             }
-            let first = state.queue.front() == Some(&ticket);
+            let first = state.queue.front() == Some(&request);
             let fits = first && state.admits(want);
             let mut until = Instant::now() + RECHECK;
             if fits {
@@ -221,19 +249,19 @@ impl<V> Budget<V> {
             }
             let due = if first && !fits { state.take_due(true) } else { None };
             let willing = parking_lot::MutexGuard::unlocked(&mut state, || {
-                due.into_iter().for_each(|volume| requester.checkpoint(volume));
-                requester.will_wait()
+                due.into_iter().for_each(DueCheckpoint::start);
+                will_wait()
             });
             if !willing {
                 break false;
             }
-            // Room may have come while the mutex was released.
-            let ready = state.queue.front() == Some(&ticket) && state.admits(want);
+            // Bytes may have been freed while the mutex was released.
+            let ready = state.queue.front() == Some(&request) && state.admits(want);
             if fits || !ready {
                 self.changed.wait_until(&mut state, until);
             }
         };
-        state.queue.retain(|queued| *queued != ticket);
+        state.queue.retain(|queued| *queued != request);
         if let Some(account) = state.accounts.get_mut(&id).filter(|_| granted) {
             account.reserved += want;
         }
@@ -243,7 +271,7 @@ impl<V> Budget<V> {
     }
 
     /// The moment before which a checkpointing volume should not get `want`.
-    fn pace(&self, state: &mut State<V>, id: u64, want: Room) -> Option<Instant> {
+    fn pace(&self, state: &mut State, id: AccountId, want: Amount) -> Option<Instant> {
         let mut free = state.limit();
         free -= state.used();
         let rivals = state.accounts.values().filter(|account| account.started.is_some()).count();
@@ -259,10 +287,14 @@ impl<V> Budget<V> {
         Some(account.next_grant)
     }
 
-    /// Ends a reservation, of which the volume was handed `spent`. If that is anything, the caller
-    /// holds the log's mutex, so that no checkpoint can freeze it first. Gives the volume that is
-    /// due for a checkpoint.
-    pub fn settle(&self, id: u64, reserved: Room, spent: Room) -> Option<Weak<V>> {
+    /// Ends a reservation, of which the volume was handed `spent`. Unless that is nothing, the
+    /// caller holds the log's mutex, so that no checkpoint can freeze it first.
+    pub fn end_reservation(
+        &self,
+        id: AccountId,
+        reserved: Amount,
+        spent: Amount,
+    ) -> Option<DueCheckpoint> {
         let mut state = self.state.lock();
         let account = state.accounts.get_mut(&id)?;
         account.reserved -= reserved;
@@ -270,25 +302,25 @@ impl<V> Budget<V> {
         if !state.queue.is_empty() {
             self.changed.notify_all();
         }
-        if spent == Room::default() { None } else { state.take_due(false) }
+        if spent == Amount::default() { None } else { state.take_due(false) }
     }
 
-    /// A checkpoint has cut, and will free `room`, with whatever one that failed has left.
-    pub fn freeze(&self, id: u64, room: Room) {
+    /// A checkpoint has begun. It will free `amount`, and whatever a failed one has left frozen.
+    pub fn freeze(&self, id: AccountId, amount: Amount) {
         if let Some(account) = self.state.lock().accounts.get_mut(&id) {
-            account.active -= room;
-            account.frozen += room;
+            account.active -= amount;
+            account.frozen += amount;
             let now = Instant::now();
             (account.due, account.started, account.next_grant) = (true, Some(now), now);
         }
     }
 
-    /// The checkpoint is done. Gives the volume that is due next.
-    pub fn release(&self, id: u64) -> Option<Weak<V>> {
+    /// The checkpoint is done, and what it froze is free again.
+    pub fn release(&self, id: AccountId) -> Option<DueCheckpoint> {
         let mut state = self.state.lock();
         let account = state.accounts.get_mut(&id)?;
         let (frozen, started) = (std::mem::take(&mut account.frozen), account.started.take());
-        // A small checkpoint's time is all syncs, and says nothing about a large one's.
+        // A small checkpoint spends its time on syncs, which says nothing about a large one.
         if let Some(started) = started.filter(|_| frozen.share_of(self.limit) >= 0.02) {
             let measured = started.elapsed().as_secs_f64() / work_bytes(frozen);
             account.seconds_per_byte = (account.seconds_per_byte + 2.0 * measured) / 3.0;
@@ -299,18 +331,18 @@ impl<V> Budget<V> {
     }
 }
 
-/// A checkpoint writes the dirty entries, and only syncs the log.
-fn work_bytes(frozen: Room) -> f64 {
-    (frozen.memory + frozen.log / 16) as f64
+/// Estimates the work of a checkpoint, which writes the dirty entries but only syncs the log.
+fn work_bytes(frozen: Amount) -> f64 {
+    (frozen.memory_bytes + frozen.log_bytes / 16) as f64
 }
 
-impl<V> State<V> {
-    fn held_by(&self, counts: impl Fn(&Account<V>) -> bool) -> Room {
+impl State {
+    fn held_by(&self, counts: impl Fn(&Account) -> bool) -> Amount {
         let counted = self.accounts.values().filter(|account| counts(account));
-        counted.fold(Room::default(), |sum, account| sum + account.held())
+        counted.fold(Amount::default(), |sum, account| sum + account.held())
     }
 
-    fn taken_while_stuck(&self) -> Room {
+    fn taken_while_stuck(&self) -> Amount {
         let mut taken = self.held_by(|account| account.stuck.is_some());
         self.accounts
             .values()
@@ -320,34 +352,36 @@ impl<V> State<V> {
     }
 
     /// What checkpoints will free.
-    fn used(&self) -> Room {
+    fn used(&self) -> Amount {
         self.held_by(|account| account.stuck.is_none())
     }
 
     /// What the volumes that are not stuck may use.
-    fn limit(&self) -> Room {
+    fn limit(&self) -> Amount {
         let mut left = self.allowance;
         left -= self.held_by(|account| account.stuck.is_some());
         left.max(self.allowance.part(LEAST_SHARE))
     }
 
     /// A request that is larger than the whole limit gets in when little else is there.
-    fn admits(&self, want: Room) -> bool {
+    fn admits(&self, want: Amount) -> bool {
         let fits = |used: u64, want: u64, limit: u64| used + want <= limit || used <= limit / 4;
         let (used, limit) = (self.used(), self.limit());
-        fits(used.memory, want.memory, limit.memory) && fits(used.log, want.log, limit.log)
+        fits(used.memory_bytes, want.memory_bytes, limit.memory_bytes)
+            && fits(used.log_bytes, want.log_bytes, limit.log_bytes)
     }
 
     /// The volume that should be checkpointed now, if any.
-    fn take_due(&mut self, starved: bool) -> Option<Weak<V>> {
+    fn take_due(&mut self, starved: bool) -> Option<DueCheckpoint> {
         let (limit, working) =
             (self.limit(), self.accounts.values().filter(|it| it.stuck.is_none()));
-        let active = working.fold(Room::default(), |sum, account| sum + account.active);
+        let active = working.fold(Amount::default(), |sum, account| sum + account.active);
         let pressed = starved || active.share_of(limit) >= 0.5;
         let least_share = self.used().share_of(limit) / (2 * self.accounts.len().max(1)) as f64;
-        let long_log =
-            |active: Room| active.log >= IDLE_LOG_BYTES.max(LOG_PER_DIRTY_BYTE * active.memory);
-        let share = |account: &Account<V>| account.active.share_of(limit);
+        let long_log = |active: Amount| {
+            active.log_bytes >= IDLE_LOG_BYTES.max(LOG_PER_DIRTY_BYTE * active.memory_bytes)
+        };
+        let share = |account: &Account| account.active.share_of(limit);
         let account = (self.accounts.values_mut())
             .filter(|account| !account.due && account.stuck.is_none())
             .filter(|account| {
@@ -355,6 +389,6 @@ impl<V> State<V> {
             })
             .max_by(|a, b| share(a).total_cmp(&share(b)))?;
         account.due = true;
-        Some(account.volume.clone())
+        Some(DueCheckpoint(account.volume.clone()))
     }
 }

@@ -1,11 +1,11 @@
-//! A delta is what a volume's writes between two cuts leave behind, besides the newest versions in
-//! the shards: which keys they made dirty, and those of their versions that a reader still needs.
+//! A delta records a volume's writes between two cuts: which keys they made dirty, and the
+//! replaced versions that a reader still needs. The newest version of each key is in the shards.
 //!
-//! A version moves into its delta's history, under its shard's lock, before it is overwritten or
-//! becomes evictable, if any snapshot or checkpoint might read it. A snapshot holds the deltas
-//! between its header and itself, so the last one to go frees them and nothing is ever pruned.
+//! If a snapshot or a checkpoint might read a version, it is copied into its delta's history before
+//! it is overwritten or becomes evictable. That happens under its shard's lock. A snapshot holds the
+//! deltas between its header and itself, so the last snapshot frees them and nothing needs pruning.
 
-use super::dirty::DirtyKeys;
+use super::dirty_keys::DirtyKeys;
 use crate::model::{CacheId, Seq, TableId};
 use crate::shard::{Address, Version, footprint};
 use hashbrown::HashTable;
@@ -15,8 +15,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-/// A dirty key's place in the index, or a version's in a history.
-pub(super) const INDEX_BYTES: usize = 64;
+/// The memory that a dirty key takes in the index, or a version in a history.
+pub const INDEX_BYTES: usize = 64;
 
 #[derive(Debug)]
 struct History {
@@ -33,21 +33,21 @@ impl History {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct DirtyTable {
+pub struct DirtyTable {
     pub id: TableId,
     pub keys: Arc<DirtyKeys>,
-    /// Of each key's first version: an estimate of what a checkpoint will write.
+    /// The size of each key's first version, as an estimate of what a checkpoint will write.
     pub bytes: u64,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Delta {
+pub struct Delta {
     tables: Mutex<BTreeMap<CacheId, DirtyTable>>,
     histories: RwLock<HashTable<History>>,
     history_bytes: AtomicUsize,
     lost: AtomicBool,
-    /// Once checkpointed, if snapshots still hold it: where it is counted.
-    pinned: OnceLock<(Arc<Pins>, AtomicUsize)>,
+    /// Where it is counted, and at how many bytes, once only snapshots hold it.
+    retained: OnceLock<(Arc<RetainedDeltas>, AtomicUsize)>,
 }
 
 impl Delta {
@@ -90,7 +90,7 @@ impl Delta {
         versions[..versions.partition_point(|version| version.seq <= seq)].last().cloned()
     }
 
-    /// If so, nothing that was read from it can be trusted. Ask after reading.
+    /// Whether it has been freed under its readers, who must ask this after they have read.
     pub fn is_lost(&self) -> bool {
         self.lost.load(Ordering::SeqCst)
     }
@@ -104,8 +104,8 @@ impl Delta {
     }
 
     fn uncount(&self) {
-        if let Some((pins, bytes)) = self.pinned.get() {
-            pins.bytes.fetch_sub(bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        if let Some((total, bytes)) = self.retained.get() {
+            total.bytes.fetch_sub(bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
         }
     }
 }
@@ -118,31 +118,31 @@ impl Drop for Delta {
 
 /// The store's deltas that are checkpointed, and that only snapshots keep in memory.
 #[derive(Debug, Default)]
-pub(super) struct Pins {
+pub struct RetainedDeltas {
     bytes: AtomicUsize,
     oldest_first: Mutex<VecDeque<Weak<Delta>>>,
 }
 
-impl Pins {
+impl RetainedDeltas {
     pub fn bytes(&self) -> usize {
         self.bytes.load(Ordering::Relaxed)
     }
 
     /// Counts `delta`, and then gives up the oldest snapshots until the rest fit in `limit_bytes`.
-    pub fn add(self: &Arc<Pins>, delta: Arc<Delta>, limit_bytes: usize) {
+    pub fn add(self: &Arc<RetainedDeltas>, delta: Arc<Delta>, limit_bytes: usize) {
         if Arc::strong_count(&delta) == 1 {
             return;
         }
         let keys: usize = delta.tables().values().map(|table| table.keys.count()).sum();
         let bytes = keys * INDEX_BYTES + delta.history_bytes.load(Ordering::Relaxed);
         self.bytes.fetch_add(bytes, Ordering::Relaxed);
-        let _ = delta.pinned.set((self.clone(), AtomicUsize::new(bytes)));
-        let mut pinned = self.oldest_first.lock();
-        pinned.retain(|delta| delta.strong_count() > 0);
-        pinned.push_back(Arc::downgrade(&delta));
+        let _ = delta.retained.set((self.clone(), AtomicUsize::new(bytes)));
+        let mut deltas = self.oldest_first.lock();
+        deltas.retain(|delta| delta.strong_count() > 0);
+        deltas.push_back(Arc::downgrade(&delta));
         // One snapshot holds at most two deltas, and always fits.
-        while self.bytes() > limit_bytes && pinned.len() > 2 {
-            if let Some(oldest) = pinned.pop_front().and_then(|oldest| oldest.upgrade()) {
+        while self.bytes() > limit_bytes && deltas.len() > 2 {
+            if let Some(oldest) = deltas.pop_front().and_then(|oldest| oldest.upgrade()) {
                 tracing::warn!("snapshots pin more than the memory budget; losing the oldest");
                 oldest.lose();
             }

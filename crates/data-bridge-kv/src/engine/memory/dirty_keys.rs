@@ -15,7 +15,7 @@ const MAX_BATCH: usize = 256;
 
 /// Lock order: `sorted`, then `recent`.
 #[derive(Debug, Default)]
-pub(super) struct DirtyKeys {
+pub struct DirtyKeys {
     recent: Mutex<Vec<Key>>,
     sorted: RwLock<BTreeSet<Key>>,
 }
@@ -36,7 +36,7 @@ impl DirtyKeys {
     }
 
     /// Every key that was pushed before this call, within `bounds`. Later ones may appear too.
-    pub fn range(self: &Arc<Self>, bounds: Bounds, direction: Direction) -> Keys {
+    pub fn range(self: &Arc<Self>, bounds: Bounds, direction: Direction) -> KeyIter {
         // If another thread has taken the list, it holds `sorted` until it has put them in.
         if !self.recent.lock().is_empty() {
             let mut sorted = self.sorted.write();
@@ -49,11 +49,11 @@ impl DirtyKeys {
             }
         }
         let (batch, batch_size) = (Vec::new(), FIRST_BATCH);
-        Keys { index: self.clone(), rest: Some(bounds), direction, batch, batch_size }
+        KeyIter { index: self.clone(), rest: Some(bounds), direction, batch, batch_size }
     }
 }
 
-/// Settles most comparisons without a call to `memcmp`.
+/// The key's first eight bytes, which decide most comparisons without a call to `memcmp`.
 #[inline]
 fn leading(key: &[u8]) -> u64 {
     match key.first_chunk() {
@@ -64,18 +64,18 @@ fn leading(key: &[u8]) -> u64 {
     }
 }
 
-/// Holds no lock between batches.
+/// Reads the index in batches, and holds no lock between them.
 #[derive(Debug)]
-pub(super) struct Keys {
+pub struct KeyIter {
     index: Arc<DirtyKeys>,
     rest: Option<Bounds>,
     direction: Direction,
-    /// The next key is the last.
+    /// In reverse order, so that the next key can be popped.
     batch: Vec<Key>,
     batch_size: usize,
 }
 
-impl Keys {
+impl KeyIter {
     fn refill(&mut self) -> Option<()> {
         let mut rest = self.rest.take().filter(|rest| !rest.is_empty())?;
         let sorted = self.index.sorted.read();
@@ -103,7 +103,7 @@ fn copy(key: &Key) -> Key {
     Key::from_slice(key)
 }
 
-impl Iterator for Keys {
+impl Iterator for KeyIter {
     type Item = Key;
 
     fn next(&mut self) -> Option<Key> {

@@ -17,13 +17,13 @@ const ITEM_BYTES: usize = 128;
 
 /// The record and the time as of which a view reads. Both only grow from one view to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Moment {
+pub struct Moment {
     pub seq: Seq,
     pub now_us: u64,
 }
 
 /// The key that comes right after `key`.
-pub(super) fn successor(key: &[u8]) -> Key {
+pub fn successor(key: &[u8]) -> Key {
     key.iter().copied().chain([0]).collect()
 }
 
@@ -37,7 +37,7 @@ struct Gap {
 
 /// The gaps of one table, by their first keys. They do not overlap.
 #[derive(Debug, Default)]
-pub(super) struct GapSet {
+pub struct GapSet {
     gaps: BTreeMap<Key, Gap>,
     bytes: usize,
 }
@@ -61,8 +61,9 @@ impl GapSet {
         self.gaps.range_mut::<[u8], _>((Bound::Unbounded, end)).next_back()
     }
 
-    /// The far edge of the gaps that hold for `view` and run on from `key`, and their last record.
-    /// Going up, the edge is the first key past them; going down, it is their first key.
+    /// Crosses the adjoining gaps that start with the one around `key` and are valid for `view`.
+    /// Returns their far edge, and the newest record that they depend on. Going up, the edge is the
+    /// first key past them; going down, it is their first key.
     pub fn cross(&mut self, key: &[u8], direction: Direction, view: Moment) -> Option<(Key, Seq)> {
         let mut crossed: Option<(Key, Seq)> = None;
         loop {
@@ -157,7 +158,7 @@ struct Tracked {
 
 /// The gaps that a volume's views share. The log's mutex guards them.
 #[derive(Debug, Default)]
-pub(super) struct Gaps {
+pub struct Gaps {
     tables: BTreeMap<CacheId, Tracked>,
     set_bytes: usize,
     /// The latest writes to those tables, to be cut out of what an older view reports.
@@ -192,8 +193,9 @@ impl Gaps {
         }
     }
 
-    /// Takes a view's word that `keys` were all dead for it. The log ends at `last`. If the writes
-    /// since that view are not all known, it only starts to note them, for the next view's sake.
+    /// Adds `keys`, which were all dead for `view`, without those that have been written since. The
+    /// log ends at `last`. If those writes are not all known, no gap is added, but writes are noted
+    /// from now on, so that the next view's report can be used.
     pub fn report(
         &mut self,
         (table, keys): (CacheId, Range<Key>),

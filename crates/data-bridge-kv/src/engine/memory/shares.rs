@@ -1,13 +1,12 @@
 //! How the one memory budget is divided.
 
-use super::Settings;
-use super::budget::Room;
+use super::budget::Amount;
 use crate::model::Durability;
 use kv_wal::Sizing;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-pub(super) const MIN_BUDGET_BYTES: usize = 1 << 20;
+pub const MIN_BUDGET_BYTES: usize = 1 << 20;
 /// Far more than any machine has, and far enough from overflow for the sums here.
 const MAX_BUDGET_BYTES: usize = usize::MAX / 64;
 /// This many volumes get a large redb cache; later ones get only their even share.
@@ -16,10 +15,10 @@ const FAVOURED_VOLUMES: usize = 8;
 const LEAST_DISK_LIMIT_BYTES: u64 = 192 << 10;
 
 #[derive(Debug)]
-pub(super) struct Sizes {
+pub struct Shares {
     pub budget_bytes: usize,
     max_segment_bytes: u64,
-    /// How many are open, and at least one.
+    /// How many volumes are open, counted as at least one.
     volumes: AtomicUsize,
     /// The most that may await a checkpoint, given the disk's free space.
     disk_limit_bytes: AtomicU64,
@@ -27,20 +26,21 @@ pub(super) struct Sizes {
     pub segments: Arc<Sizing>,
 }
 
-impl Sizes {
-    pub fn new(settings: &Settings) -> Sizes {
-        let budget_bytes = settings.budget_bytes.min(MAX_BUDGET_BYTES);
+impl Shares {
+    pub fn new(budget_bytes: usize, durability: Durability) -> Shares {
+        let budget_bytes = budget_bytes.min(MAX_BUDGET_BYTES);
         // Making a segment takes four syncs, which a buffered log can spread over more bytes: its
         // segments are not filled with zeros.
-        let max_segment_bytes = match settings.durability {
+        let max_segment_bytes = match durability {
             Durability::Sync => 16 << 20,
             Durability::Buffered => 64 << 20,
         };
         let (volumes, segments) = (AtomicUsize::new(1), Arc::default());
         let disk_limit_bytes = AtomicU64::new(u64::MAX);
-        let sizes = Sizes { budget_bytes, max_segment_bytes, volumes, disk_limit_bytes, segments };
-        sizes.share_log_between(1);
-        sizes
+        let shares =
+            Shares { budget_bytes, max_segment_bytes, volumes, disk_limit_bytes, segments };
+        shares.share_log_between(1);
+        shares
     }
 
     /// All entries in the shards, clean and dirty.
@@ -49,14 +49,17 @@ impl Sizes {
     }
 
     /// What may await a checkpoint, in memory and in the logs.
-    pub fn dirty_limit(&self) -> Room {
+    pub fn dirty_limit(&self) -> Amount {
         let budget_bytes = self.budget_bytes as u64;
-        Room { memory: budget_bytes / 2, log: (budget_bytes * 2).clamp(8 << 20, 2 << 30) }
+        Amount {
+            memory_bytes: budget_bytes / 2,
+            log_bytes: (budget_bytes * 2).clamp(8 << 20, 2 << 30),
+        }
     }
 
     /// The keys that a tenant writes while one of its transactions is open.
     #[inline]
-    pub fn watch_bytes(&self) -> usize {
+    pub fn recent_write_bytes(&self) -> usize {
         (self.budget_bytes / 16).max(1 << 20)
     }
 
@@ -70,7 +73,8 @@ impl Sizes {
         self.budget_bytes / 5
     }
 
-    /// redb's cache is fixed when a file opens, so a volume's size depends on the pool then.
+    /// The page cache for a base that opens now, as redb cannot resize it later. `pool` has the
+    /// number of open volumes and their limit, unless the store has only one.
     pub fn base_cache_bytes(&self, pool: Option<(usize, usize)>) -> usize {
         let Some((open, max_open)) = pool else { return self.redb_bytes() };
         let half = self.redb_bytes() / 2;
@@ -79,22 +83,22 @@ impl Sizes {
         (half / max_open + favour).max(64 << 10)
     }
 
-    /// Each open log has about one segment's worth of mappings in memory.
+    /// Shares the segments for this many open logs, each of which keeps about one segment mapped.
     pub fn share_log_between(&self, volumes: usize) {
         self.volumes.store(volumes.max(1), Relaxed);
         let volumes = volumes.max(1) as u64;
         let segment_bytes =
             (self.budget_bytes as u64 / 8 / volumes).clamp(256 << 10, self.max_segment_bytes);
         let disk_bytes = self.disk_limit_bytes.load(Relaxed) / volumes;
-        let retained_bytes = (self.dirty_limit().log / volumes).min(disk_bytes);
+        let retained_bytes = (self.dirty_limit().log_bytes / volumes).min(disk_bytes);
         self.segments.set(1 << segment_bytes.min(disk_bytes / 2).max(1).ilog2(), retained_bytes);
     }
 
-    /// Gives what may await a checkpoint, so that the logs leave the disk room to make it.
-    pub fn fit_to_disk(&self, available_bytes: u64) -> Room {
+    /// Returns how much may await a checkpoint if the disk is to have the space for making it.
+    pub fn fit_to_disk(&self, available_bytes: u64) -> Amount {
         let limit_bytes = (available_bytes / 4).max(LEAST_DISK_LIMIT_BYTES);
         self.disk_limit_bytes.store(limit_bytes, Relaxed);
         self.share_log_between(self.volumes.load(Relaxed));
-        Room { memory: limit_bytes, log: limit_bytes }
+        Amount { memory_bytes: limit_bytes, log_bytes: limit_bytes }
     }
 }

@@ -1,13 +1,14 @@
-//! A family: a name for a succession of tables. Clearing starts a new table; dropping ends them.
+//! A family is a name for a succession of tables. Clearing it starts a new table, and dropping it
+//! ends the last one.
 
 use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
 use crate::observe::Counters;
 use parking_lot::RwLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// One generation of a family.
+/// One of the tables that a family has had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Table {
+pub struct Generation {
     pub id: TableId,
     pub cache_id: CacheId,
     /// The record that made it, or 0 if that was before the store was opened.
@@ -15,7 +16,7 @@ pub(super) struct Table {
 }
 
 #[derive(Debug)]
-pub(crate) struct FamilyState {
+pub struct FamilyState {
     pub name: String,
     pub kind: Kind,
     pub counters: Counters,
@@ -24,14 +25,21 @@ pub(crate) struct FamilyState {
     cache_id: AtomicU64,
     table_id: AtomicU64,
     /// Each table that a snapshot may read, oldest first, and the record that ended it.
-    tables: RwLock<Vec<(Table, Option<Seq>)>>,
+    tables: RwLock<Vec<(Generation, Option<Seq>)>>,
 }
 
 impl FamilyState {
-    pub(super) fn new(name: &str, kind: Kind) -> FamilyState {
+    pub fn new(name: &str, kind: Kind) -> FamilyState {
         let (cache_id, table_id) = (AtomicU64::new(CacheId::NONE.0), AtomicU64::new(0));
         let (counters, tables) = (Counters::default(), RwLock::default());
         FamilyState { name: name.to_owned(), kind, counters, cache_id, table_id, tables }
+    }
+
+    /// A family that was there before the store was opened.
+    pub fn stored(name: &str, kind: Kind, id: TableId, cache_id: CacheId) -> FamilyState {
+        let family = FamilyState::new(name, kind);
+        family.succeed(Seq(0), Some(Generation { id, cache_id, born: Seq(0) }), None);
+        family
     }
 
     #[inline]
@@ -53,7 +61,7 @@ impl FamilyState {
         if self.cache_id() == CacheId::NONE { Err(self.dropped()) } else { Ok(()) }
     }
 
-    pub(super) fn table(&self) -> Result<Table> {
+    pub fn table(&self) -> Result<Generation> {
         match self.tables.read().last() {
             Some((table, None)) => Ok(*table),
             _ => Err(self.dropped()),
@@ -61,7 +69,7 @@ impl FamilyState {
     }
 
     /// The table as of `seq`; `None` if the family was made later.
-    pub(super) fn table_at(&self, seq: Seq) -> Result<Option<Table>> {
+    pub fn table_at(&self, seq: Seq) -> Result<Option<Generation>> {
         match self.tables.read().iter().rfind(|(table, _)| table.born <= seq) {
             Some((_, Some(ended))) if *ended <= seq => Err(self.dropped()),
             found => Ok(found.map(|(table, _)| *table)),
@@ -69,7 +77,7 @@ impl FamilyState {
     }
 
     /// Ends the live table at `seq`, and starts `next`. No snapshot is older than `oldest`.
-    pub(super) fn succeed(&self, seq: Seq, next: Option<Table>, oldest: Option<Seq>) {
+    pub fn succeed(&self, seq: Seq, next: Option<Generation>, oldest: Option<Seq>) {
         let mut tables = self.tables.write();
         tables.retain(|(_, ended)| ended.is_none_or(|ended| oldest.is_some_and(|at| at < ended)));
         if let Some((_, ended @ None)) = tables.last_mut() {

@@ -1,25 +1,23 @@
-//! Validation of transactions: what one has read, against what its tenant has written since.
+//! The keys that a tenant has written since its oldest open transaction began.
 //!
-//! While a tenant has a transaction open, its writers note their keys here under the log's mutex.
-//! The list is bounded; a transaction older than its start can prove nothing, and conflicts.
+//! Writers note their keys here, in the log's order, and a commit compares them with what it has
+//! read. The list is bounded. A transaction that is older than its start cannot be checked, and
+//! so conflicts.
 
-use super::FamilyState;
-use crate::model::{Bounds, CacheId, Key, Seq};
+use crate::model::{CacheId, Key, Seq};
 use crate::shard::Address;
-use hashbrown::HashTable;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const WRITE_BYTES: usize = 64;
 
 #[derive(Debug)]
-struct Written {
+pub struct Written {
     seq: Seq,
-    table: CacheId,
-    hash: u64,
-    key: Key,
+    pub table: CacheId,
+    pub hash: u64,
+    pub key: Key,
 }
 
 #[derive(Debug, Default)]
@@ -41,13 +39,14 @@ impl State {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Watch {
+pub struct RecentWrites {
+    /// Whether any transaction is open. Every write asks, so it is kept outside the mutex.
     wanted: AtomicBool,
     state: Mutex<State>,
 }
 
-impl Watch {
-    /// The caller holds the log's mutex, and `seq` is the last record.
+impl RecentWrites {
+    /// A transaction begins. The caller holds the log's mutex, and `seq` is the last record.
     pub fn begin(&self, seq: Seq) {
         let mut state = self.state.lock();
         *state.open.entry(seq).or_default() += 1;
@@ -70,7 +69,7 @@ impl Watch {
         }
     }
 
-    /// The caller holds the log's mutex, or the tenant's lock.
+    /// The caller holds the log's mutex, or the tenant's long-write lock.
     #[inline]
     pub fn note<'a>(&self, seq: Seq, keys: impl Iterator<Item = Address<'a>>, limit_bytes: usize) {
         if !self.wanted.load(Ordering::Relaxed) {
@@ -89,50 +88,10 @@ impl Watch {
         }
     }
 
-    /// Whether nothing in `reads` has changed since `seq`. The caller holds the log's mutex.
-    pub fn unchanged(&self, reads: &Reads, seq: Seq) -> bool {
-        if reads.families.iter().any(|(family, table)| family.cache_id() != *table) {
-            return false;
-        }
+    /// Whether any write after `seq` may be one that `matters`. The caller holds the log's mutex.
+    pub fn any_since(&self, seq: Seq, matters: impl FnMut(&Written) -> bool) -> bool {
         let state = self.state.lock();
         let mut since = state.writes.iter().rev().take_while(|write| write.seq > seq);
-        reads.families.is_empty()
-            || (state.forgotten <= seq && !since.any(|write| reads.saw(write)))
-    }
-}
-
-/// What a transaction has read.
-#[derive(Debug, Default)]
-pub(crate) struct Reads {
-    /// With the table that each had then, as clearing a family changes every key at once.
-    families: Vec<(Arc<FamilyState>, CacheId)>,
-    keys: HashTable<(u64, CacheId, Key)>,
-    ranges: Vec<(CacheId, Bounds)>,
-}
-
-impl Reads {
-    pub(super) fn add_family(&mut self, family: &Arc<FamilyState>, table: CacheId) {
-        if !self.families.iter().any(|(known, _)| Arc::ptr_eq(known, family)) {
-            self.families.push((family.clone(), table));
-        }
-    }
-
-    pub(super) fn add_key(&mut self, address: &Address<'_>) {
-        let Address { table, key, hash } = *address;
-        let same = |known: &(u64, CacheId, Key)| known.1 == table && *known.2 == *key;
-        let entry = self.keys.entry(hash, same, |known| known.0);
-        entry.or_insert_with(|| (hash, table, Key::from_slice(key)));
-    }
-
-    pub(super) fn add_range(&mut self, table: CacheId, bounds: Bounds) {
-        self.ranges.push((table, bounds));
-    }
-
-    fn saw(&self, write: &Written) -> bool {
-        self.keys.find(write.hash, |known| known.1 == write.table && known.2 == write.key).is_some()
-            || self
-                .ranges
-                .iter()
-                .any(|(table, bounds)| *table == write.table && bounds.contains(&write.key))
+        state.forgotten > seq || since.any(matters)
     }
 }

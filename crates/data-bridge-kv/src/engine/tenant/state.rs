@@ -1,59 +1,80 @@
-//! A tenant: its families, and what its snapshots and transactions share. It outlives the closing
-//! of its volume, so handles stay valid.
+//! A tenant: its families, the way to its volume, and what its snapshots and transactions share.
+//! It outlives the closing of its volume, so handles stay valid.
 
-use super::FamilyState;
-use super::exclusive::TenantLock;
-use super::gaps::Moment;
-use super::ticket::Ticket;
-use super::volume::Volume;
-use super::watch::Watch;
-use crate::model::{Error, Kind, Result, Seq};
-use crate::observe::Counters;
-use parking_lot::{Mutex, RwLock};
+use super::family::FamilyState;
+use super::listings::{Listings, for_each_listing, malformed};
+use super::long_write_lock::{Exclusive, LongWriteLock};
+use super::priority::Priority;
+use super::recent_writes::RecentWrites;
+use crate::base::Header;
+use crate::engine::call::{Call, PendingSync, Unsynced};
+use crate::engine::env::Env;
+use crate::engine::memory::gaps::Moment;
+use crate::engine::volume::attach::ListedTables;
+use crate::engine::volume::open::OpenVolume;
+use crate::engine::volume::pool::{Pinned, Volume, VolumePool};
+use crate::engine::volume::state::LogState;
+use crate::model::catalog::Listing;
+use crate::model::{Error, ErrorKind, Kind, Result, Seq, TableId};
+use crate::observe::{Counters, Place, Stage};
+use crate::shard::Address;
+use kv_wal::Tail;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-pub(super) type Families = BTreeMap<String, Arc<FamilyState>>;
+type Families = BTreeMap<String, Arc<FamilyState>>;
 
 #[derive(Debug)]
-pub(crate) struct TenantState {
+pub struct TenantState {
     pub name: String,
+    pub id: u64,
     pub counters: Counters,
-    pub(super) id: u64,
-    pub(super) volume: Arc<Volume>,
-    /// The user's and the engine's own. They change under the volume's catalog lock, once durable.
+    pub env: Arc<Env>,
+    pub pool: Arc<VolumePool>,
+    pub volume: Arc<Volume>,
+    pub listings: Arc<Listings>,
+    /// The user's families and the engine's own. They change under the catalog lock.
     families: [RwLock<Families>; 2],
-    /// Set under the log's mutex, or under the gate of the tenant's own volume.
-    pub(super) dropped: AtomicBool,
+    /// Set under the log's mutex, or before the tenant's own volume is closed.
+    dropped: AtomicBool,
     /// For each moment that open snapshots are at: how many, and when the first was made.
     snapshots: Mutex<BTreeMap<Moment, (usize, Instant)>>,
-    pub(super) lock: TenantLock,
-    pub(super) watch: Watch,
-    pub(super) ticket: Ticket,
+    pub long_write: LongWriteLock,
+    pub recent_writes: RecentWrites,
+    pub priority: Priority,
     /// Bounds the blocking threads that its tasks take, and queues them in order.
     #[cfg(feature = "tokio")]
     pub threads: Arc<tokio::sync::Semaphore>,
 }
 
 impl TenantState {
-    pub(super) fn new(name: &str, id: u64, volume: Arc<Volume>) -> TenantState {
-        TenantState {
+    pub fn new(
+        (name, id): (&str, u64),
+        pool: &Arc<VolumePool>,
+        volume: Arc<Volume>,
+        listings: Arc<Listings>,
+    ) -> Arc<TenantState> {
+        Arc::new(TenantState {
             name: name.to_owned(),
-            counters: Counters::default(),
             id,
+            counters: Counters::default(),
+            env: pool.env.clone(),
+            pool: pool.clone(),
             volume,
+            listings,
             families: Default::default(),
             dropped: AtomicBool::new(false),
             snapshots: Mutex::default(),
-            lock: TenantLock::default(),
-            watch: Watch::default(),
-            ticket: Ticket::default(),
+            long_write: LongWriteLock::default(),
+            recent_writes: RecentWrites::default(),
+            priority: Priority::default(),
             #[cfg(feature = "tokio")]
             threads: Arc::new(tokio::sync::Semaphore::new(16)),
-        }
+        })
     }
 
     #[inline]
@@ -64,8 +85,55 @@ impl TenantState {
         }
     }
 
-    /// The names among which one of `kind` must be unique.
-    pub(super) fn namespace(&self, kind: Kind) -> &RwLock<Families> {
+    /// Fails if the store has closed, or the tenant was dropped.
+    #[inline]
+    pub fn check_usable(&self) -> Result<()> {
+        self.env.check_open()?;
+        self.check_alive()
+    }
+
+    pub fn mark_dropped(&self) {
+        self.dropped.store(true, Ordering::Release);
+    }
+
+    /// Opens its volume if need be. The volume stays open while the result lives.
+    #[inline]
+    pub fn pin(&self, call: Call<'_>) -> Result<Pinned> {
+        self.pool.pin_if_open(&self.volume).map_or_else(|| self.open_volume(call), Ok)
+    }
+
+    #[cold]
+    fn open_volume(&self, call: Call<'_>) -> Result<Pinned> {
+        self.env.check_open()?;
+        call.check_may_block()?;
+        let read_catalog = |header: &Header| {
+            if !self.listings.is_loaded.load(Ordering::Acquire) {
+                self.load_families(header)?;
+            }
+            Ok(self.tables())
+        };
+        self.pool.open(&self.volume, || self.check_alive(), read_catalog)
+    }
+
+    /// Reads the catalog of its own volume, which lists nothing but its families.
+    fn load_families(&self, header: &Header) -> Result<()> {
+        let mut is_sound = true;
+        for_each_listing(&self.volume, header, |listing| match listing {
+            Listing::Family { tenant: 0, name, kind, table } => self.add_stored(name, kind, table),
+            _ => is_sound = false,
+        })?;
+        self.listings.is_loaded.store(is_sound, Ordering::Release);
+        if is_sound { Ok(()) } else { Err(malformed(&self.volume)) }
+    }
+
+    /// Adds a family that the catalog lists.
+    pub fn add_stored(&self, name: &str, kind: Kind, table: TableId) {
+        let family = FamilyState::stored(name, kind, table, self.env.memory.new_cache_id());
+        self.namespace(kind).write().insert(name.to_owned(), Arc::new(family));
+    }
+
+    /// The families among whose names one of `kind` must be unique.
+    pub fn namespace(&self, kind: Kind) -> &RwLock<Families> {
         &self.families[usize::from(kind == Kind::Internal)]
     }
 
@@ -76,12 +144,59 @@ impl TenantState {
             .collect()
     }
 
+    /// The live tables of its families, and its volume's catalog.
+    pub fn tables(&self) -> ListedTables {
+        let families = self.all_families();
+        let families = families.iter().map(|family| &**family).chain([&self.listings.rows]);
+        families.map(|family| (family.table_id(), family.cache_id())).collect()
+    }
+
+    /// Where the profile charges a wait for this key.
+    #[inline]
+    pub fn place<'a>(&'a self, family: &'a FamilyState, at: &Address<'a>) -> Place<'a> {
+        Place { tenant: &self.name, key: Some((&family.name, at.key)), shard: Some(at.shard()) }
+    }
+
+    /// Runs `wait`, and charges the time to this tenant.
+    #[inline]
+    pub fn time<T>(&self, stage: Stage, wait: impl FnOnce() -> T) -> T {
+        self.env.observer.time(stage, Place::tenant(&self.name), wait)
+    }
+
+    #[inline]
+    pub fn lock_log<'a>(&self, open: &'a OpenVolume) -> Tail<'a, LogState> {
+        open.log.try_lock().unwrap_or_else(|| self.time(Stage::LogLock, || open.log.lock()))
+    }
+
+    /// Makes all of its writes so far durable, whatever the store's durability.
+    pub fn sync(&self, call: Call<'_>) -> Result<()> {
+        let open = Arc::clone(&*self.pin(call)?);
+        let sync = PendingSync { seq: open.log.cut().seq(), open };
+        Unsynced(self.env.directory.is_some().then_some(sync)).wait(call, &self.name)
+    }
+
+    /// Takes the tenant for a long write. Each earlier write holds its shard locks until it is
+    /// installed, and no later one begins while the result lives.
+    pub fn begin_long_write(&self, open: &OpenVolume) -> Exclusive<'_> {
+        let exclusive = self.time(Stage::ShardLock, || self.long_write.exclusive());
+        let log = self.lock_log(open);
+        exclusive.begin_at(log.cut().seq().next());
+        exclusive
+    }
+
+    /// Waits for the tenant's long write to end. No other begins while the result lives.
+    #[cold]
+    pub fn await_long_write(&self, call: Call<'_>) -> Result<RwLockReadGuard<'_, ()>> {
+        call.check_may_block()?;
+        Ok(self.time(Stage::ShardLock, || self.long_write.shared()))
+    }
+
     /// The caller holds the log's mutex.
-    pub(super) fn add_snapshot(&self, at: Moment) {
+    pub fn add_snapshot(&self, at: Moment) {
         self.snapshots.lock().entry(at).or_insert_with(|| (0, Instant::now())).0 += 1;
     }
 
-    pub(super) fn remove_snapshot(&self, at: Moment) {
+    pub fn remove_snapshot(&self, at: Moment) {
         let mut snapshots = self.snapshots.lock();
         match snapshots.get_mut(&at) {
             Some((count, _)) if *count > 1 => *count -= 1,
@@ -89,11 +204,19 @@ impl TenantState {
         }
     }
 
-    pub(super) fn has_snapshot_in(&self, moments: Range<Moment>) -> bool {
+    pub fn has_snapshot_in(&self, moments: Range<Moment>) -> bool {
         self.snapshots.lock().range(moments).next().is_some()
     }
 
     pub fn oldest_snapshot(&self) -> Option<(Seq, Duration)> {
         self.snapshots.lock().first_key_value().map(|(at, (_, made))| (at.seq, made.elapsed()))
+    }
+}
+
+/// Turns `Dropped` into `None`. A pass over all tenants does not fail because one has gone.
+pub fn unless_dropped<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Dropped => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

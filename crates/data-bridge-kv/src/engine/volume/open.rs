@@ -1,236 +1,117 @@
-//! A volume: one log, one base, and the header through which the base is read.
+//! A volume whose files are open.
+//!
+//! Every write is in the header, or else is dirty in the shards and listed in a delta. A header is
+//! published before the entries that it holds are marked clean.
 
-use super::FamilyState;
-use super::budget::Room;
-use super::checkpoint::Unfinished;
-use super::delta::Delta;
-use super::family::Table;
-use super::gaps::Gaps;
-use super::health::Setback;
-use super::long_write::LongAppend;
-use super::reclaim::Thrift;
-use super::recover::{Detached, Recovered};
-use super::waiters::Waiters;
-use crate::base::{Base, Header, Tables};
-use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
-use arc_swap::{ArcSwap, ArcSwapOption, Guard};
+use super::recovery::{Detached, Recovered};
+use super::state::{LastSeen, LogState, ReclaimState, Setback, Totals};
+use crate::base::{Base, Header};
+use crate::engine::disk::directory::Directory;
+use crate::engine::disk::volume_files::{self, Note};
+use crate::engine::env::Env;
+use crate::engine::memory::budget::AccountId;
+use crate::model::{CacheId, Error, Result, Seq};
+use arc_swap::ArcSwap;
 use kv_wal::Log;
 use parking_lot::{Mutex, RwLock};
-use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::Instant;
 
-/// What a volume has done since the store was opened.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Totals {
-    pub syncs: u64,
-    pub synced_records: u64,
-    pub largest_group: u64,
-    pub checkpoints: u64,
-    pub stalls: u64,
-    pub stalled_us: u64,
-    pub opens: u64,
-    /// As of the last header.
-    pub tables: Arc<Tables>,
-}
-
-impl Totals {
-    pub(super) fn add_syncs(&mut self, counts: kv_wal::SyncCounts) {
-        self.syncs += counts.syncs;
-        self.synced_records += counts.records;
-        self.largest_group = self.largest_group.max(counts.largest_group);
-    }
-}
-
-/// The part that stays while the files are closed.
+/// Which volume this is. It stays the same however often the volume is closed and opened.
 #[derive(Debug)]
-pub(super) struct Volume {
+pub struct Identity {
+    /// The tenant whose own volume it is, or empty for the root.
+    pub name: String,
     /// `None` in memory.
     pub dir: Option<PathBuf>,
-    /// Every reference to the open volume is a pin: the pool closes it only when it has the last.
-    pub open: ArcSwapOption<OpenVolume>,
-    /// Held while the volume opens or closes.
-    pub gate: Mutex<()>,
-    /// Whether its catalog has been read into its tenants.
-    pub listed: AtomicBool,
-    /// The catalog lock: held through each change, until that is durable.
-    pub changing: Mutex<()>,
-    pub catalog: FamilyState,
-    /// The pool's clock when it was last used.
-    pub last_used: AtomicU64,
+}
+
+#[derive(Debug)]
+pub struct OpenVolume {
+    pub env: Arc<Env>,
+    pub identity: Arc<Identity>,
+    pub account: AccountId,
     pub totals: Arc<Mutex<Totals>>,
-}
 
-impl Volume {
-    pub fn new(dir: Option<PathBuf>, cache_id: CacheId) -> Volume {
-        let catalog = FamilyState::new("catalog", Kind::Internal);
-        catalog.succeed(Seq(0), Some(Table { id: TableId::CATALOG, cache_id, born: Seq(0) }), None);
-        Volume {
-            dir,
-            open: ArcSwapOption::empty(),
-            gate: Mutex::default(),
-            listed: AtomicBool::new(false),
-            changing: Mutex::default(),
-            catalog,
-            last_used: AtomicU64::new(0),
-            totals: Arc::default(),
-        }
-    }
-}
+    pub log: Log<LogState>,
+    /// Held for writing while a long record is copied into the log. Short writers wait here, with
+    /// no shard lock.
+    pub long_append: RwLock<()>,
+    pub is_appending_long: AtomicBool,
+    /// Held for reading from a long write's append until it is installed, and for writing to cut.
+    pub installing: RwLock<()>,
+    /// Held for reading to make a segment, so that no file appears after closing.
+    pub may_make_files: RwLock<bool>,
+    /// The record of the newest cut or snapshot. It is stored under the log's mutex.
+    newest_reader: AtomicU64,
 
-/// What changes in the order of the log's records. The log's mutex guards it.
-#[derive(Debug, Default)]
-#[repr(C)]
-pub(super) struct Order {
-    /// The part of `granted` that is unspent. Every write changes it, so it comes first, in the
-    /// mutex's cache line.
-    pub credit: Room,
-    /// Why the volume takes no more writes.
-    pub refusal: Option<Error>,
-    /// Why it takes no new values for now.
-    pub setback: Option<Box<Setback>>,
-    /// The last record of the last checkpoint to begin.
-    pub cut: Seq,
-    /// The newest snapshot's sequence, whether or not it is still open.
-    pub newest_snapshot: Seq,
-    /// For the records after `cut`.
-    pub active: Arc<Delta>,
-    /// For those up to `cut`, until their checkpoint has marked them all clean.
-    pub frozen: Option<Arc<Delta>>,
-    /// The checkpoint of `frozen`.
-    pub unfinished: Option<Unfinished>,
-    /// Tables that were dropped after `cut`.
-    pub dropped: Vec<TableId>,
-    /// Room from the budget since `cut`.
-    pub granted: Room,
-    pub gaps: Gaps,
-}
-
-impl Order {
-    /// Whether an open snapshot may read the version `seq`, which is after the cut.
-    #[inline]
-    pub fn is_read_by_snapshot(&self, seq: Seq) -> bool {
-        seq <= self.newest_snapshot && Arc::strong_count(&self.active) > 1
-    }
-}
-
-/// The kinds of background job. Each is queued at most once for a volume.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Task {
-    Sync,
-    PrepareSegment,
-    /// The budget wants room back.
-    Relieve,
-    /// The volume is idle, or has work left over.
-    Tidy,
-    /// Keys have expired.
-    Sweep,
-    /// The last snapshot of a base that compaction has replaced is gone.
-    Retire,
-    /// It has had a setback, or the disk is full.
-    Mend,
-}
-
-/// What background work saw when it last looked.
-#[derive(Debug)]
-pub(super) struct Seen {
-    pub seq: Seq,
-    pub written: Instant,
-    pub swept: Instant,
-    pub stalls: u64,
-}
-
-#[derive(Debug)]
-pub(super) struct OpenVolume {
-    pub log: Log<Order>,
     pub header: ArcSwap<Header>,
-    /// The header's position. It is stored before any entry that it covers is marked clean.
+    /// A copy of the header's position, which is cheaper to read.
     position: AtomicU64,
-    /// The newest cut or snapshot. It is stored under the log's mutex.
-    watched: AtomicU64,
     /// Held through a checkpoint. `None` once closed.
     pub base: Mutex<Option<Base>>,
     /// Bases that compaction has replaced. They are kept so that no snapshot is the last to hold
     /// one, and has to close it.
     pub retired: Mutex<Vec<Base>>,
-    pub waiters: Waiters,
-    /// Read-locked from a long write's append until it is installed, and write-locked to cut.
-    pub installing: RwLock<()>,
-    pub long_append: LongAppend,
-    /// Read-locked to prepare a segment, so that no file appears after closing. `true` while open.
-    pub files: RwLock<bool>,
     /// Set while its log has been replayed into memory only. It changes under the base's mutex.
     pub detached: Mutex<Option<Detached>>,
-    pub thrift: Mutex<Thrift>,
-    /// `None` in memory.
-    pub dir: Option<PathBuf>,
+    pub reclaim: Mutex<ReclaimState>,
     /// The error that has stopped its writes for good.
     pub failure: OnceLock<Error>,
-    /// Its account with the budget.
-    pub account: u64,
-    /// For each task, how often it has been asked for since its job was queued.
+
+    /// For each kind of task, how often it has been asked for since its job was queued.
     pub requests: [AtomicU64; 7],
-    pub seen: Mutex<Seen>,
-    pub totals: Arc<Mutex<Totals>>,
-    /// For messages: the tenant's name, if the volume is its own.
-    pub name: String,
+    /// The async calls that wait for a record to be synced.
+    pub waiters: Mutex<Vec<(Seq, Waker)>>,
+    pub last_seen: Mutex<LastSeen>,
 }
 
 impl OpenVolume {
     pub fn new(
-        volume: &Volume,
-        name: &str,
+        env: Arc<Env>,
+        identity: Arc<Identity>,
+        totals: Arc<Mutex<Totals>>,
+        account: AccountId,
         Recovered { log, base, header, detached }: Recovered,
-        account: u64,
     ) -> OpenVolume {
-        let now = Instant::now();
-        log.lock().cut = header.position;
-        volume.totals.lock().tables = header.states.clone();
+        let (now, seq) = (Instant::now(), header.position);
+        log.lock().cut = seq;
+        log.lock().refusal.clone_from(&env.read_only);
+        totals.lock().tables = header.states.clone();
         OpenVolume {
+            env,
+            identity,
+            account,
+            totals,
             log,
-            position: AtomicU64::new(header.position.0),
-            watched: AtomicU64::new(header.position.0),
-            seen: Mutex::new(Seen { seq: header.position, written: now, swept: now, stalls: 0 }),
+            long_append: RwLock::new(()),
+            is_appending_long: AtomicBool::new(false),
+            installing: RwLock::new(()),
+            may_make_files: RwLock::new(true),
+            newest_reader: AtomicU64::new(seq.0),
             header: ArcSwap::from_pointee(header),
+            position: AtomicU64::new(seq.0),
             base: Mutex::new(Some(base)),
             retired: Mutex::default(),
-            waiters: Waiters::default(),
-            installing: RwLock::new(()),
-            long_append: LongAppend::default(),
-            files: RwLock::new(true),
             detached: Mutex::new(detached),
-            thrift: Mutex::default(),
-            dir: volume.dir.clone(),
+            reclaim: Mutex::default(),
             failure: OnceLock::new(),
-            account,
             requests: Default::default(),
-            totals: volume.totals.clone(),
-            name: name.to_owned(),
+            waiters: Mutex::default(),
+            last_seen: Mutex::new(LastSeen { seq, written: now, swept: now, stalls: 0 }),
         }
     }
 
+    /// The last record that the header covers.
     #[inline]
     pub fn position(&self) -> Seq {
         Seq(self.position.load(Ordering::Acquire))
     }
 
-    /// Notes, under the log's mutex, that a snapshot or a checkpoint reads as of `seq`.
-    pub fn watch_up_to(&self, seq: Seq) {
-        if self.is_unwatched(seq) {
-            self.watched.store(seq.0, Ordering::SeqCst);
-        }
-    }
-
-    /// Whether the record `seq` is later than every snapshot and cut. One that is being made now
-    /// takes a key's shard lock before it reads the key, so under that lock the answer holds.
-    #[inline]
-    pub fn is_unwatched(&self, seq: Seq) -> bool {
-        seq.0 > self.watched.load(Ordering::SeqCst)
-    }
-
-    /// The caller holds the base's mutex.
+    /// Makes `header` the one that reads use. The caller holds the base's mutex.
     pub fn publish(&self, header: Header) {
         let position = header.position;
         self.totals.lock().tables = header.states.clone();
@@ -238,55 +119,82 @@ impl OpenVolume {
         self.position.store(position.0, Ordering::Release);
     }
 
-    /// Closes the replaced bases that are `done`.
+    /// Notes, under the log's mutex, that a snapshot or a checkpoint reads as of `seq`.
+    pub fn add_reader_at(&self, seq: Seq) {
+        if self.is_after_all_readers(seq) {
+            self.newest_reader.store(seq.0, Ordering::SeqCst);
+        }
+    }
+
+    /// Whether the record `seq` is later than every snapshot and cut. A reader that begins now locks
+    /// a key's shard before it reads the key, so the answer holds for as long as that lock is held.
+    #[inline]
+    pub fn is_after_all_readers(&self, seq: Seq) -> bool {
+        seq.0 > self.newest_reader.load(Ordering::SeqCst)
+    }
+
+    /// Closes the retired bases that are `done`.
     pub fn close_retired(&self, done: impl Fn(&Base) -> bool) {
         let closing = Vec::from_iter(self.retired.lock().extract_if(.., |base| done(base)));
         closing.into_iter().for_each(|mut base| base.abandon());
+    }
+
+    /// How many keys of a table await a checkpoint.
+    pub fn dirty_rows(&self, table: CacheId) -> u64 {
+        let log = self.log.lock();
+        let deltas = log.frozen.iter().chain([&log.active]);
+        let indexes = Vec::from_iter(deltas.filter_map(|delta| delta.keys(table)));
+        drop(log);
+        indexes.iter().map(|keys| keys.count() as u64).sum()
     }
 
     pub fn is_detached(&self) -> bool {
         self.detached.lock().is_some()
     }
 
-    /// Fails if it will never take a write again.
+    pub fn setback(&self) -> Option<Setback> {
+        self.log.lock().setback.as_deref().cloned()
+    }
+
+    pub fn check_not_failed(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Fails if it will never take a write again: it has failed or closed, or is read-only.
     pub fn check_writable(&self) -> Result<()> {
         self.log.lock().refusal.clone().map_or(Ok(()), Err)
     }
 
-    pub fn make_room(&self, stored_bytes: usize) -> Result<()> {
-        self.while_open(|log| log.make_room(stored_bytes))
+    /// Runs work on the log that may make a segment, unless the volume has closed.
+    pub fn make_segment(
+        &self,
+        work: impl FnOnce(&Log<LogState>) -> kv_wal::Result<()>,
+    ) -> Result<()> {
+        let is_open = self.may_make_files.read();
+        if *is_open { work(&self.log).map_err(Error::log) } else { Ok(()) }
     }
 
-    pub fn prepare_log(&self) -> Result<()> {
-        self.while_open(Log::prepare)
+    /// The store's directory and the volume's own. `None` in memory.
+    pub fn dirs(&self) -> Option<(&Directory, &Path)> {
+        self.env.directory.as_ref().zip(self.identity.dir.as_deref())
     }
 
-    fn while_open(&self, work: impl FnOnce(&Log<Order>) -> kv_wal::Result<()>) -> Result<()> {
-        let open = self.files.read();
-        if *open { work(&self.log).map_err(Error::log) } else { Ok(()) }
-    }
-}
-
-/// Keeps a volume open, without writing to any cache line that other threads use.
-#[derive(Debug)]
-pub(super) struct Pinned(Guard<Option<Arc<OpenVolume>>>);
-
-impl Pinned {
-    #[inline]
-    pub fn new(open: Guard<Option<Arc<OpenVolume>>>) -> Option<Pinned> {
-        open.is_some().then_some(Pinned(open))
+    /// What its manifest says. `dir` is its own directory.
+    pub fn note(&self, dir: &Path) -> Result<Note> {
+        let detached = self.detached.lock().as_ref().map(|detached| detached.note.clone());
+        let note = detached.or_else(|| Note::decode(&self.log.note()));
+        note.ok_or_else(|| volume_files::names_no_base(dir))
     }
 
-    pub fn owning(open: Arc<OpenVolume>) -> Pinned {
-        Pinned(Guard::from_inner(Some(open)))
+    /// Tests whether its base's file takes writes again, without disturbing its readers.
+    pub fn probe_base(&self) -> Result<()> {
+        let Some((directory, dir)) = self.dirs() else { return Ok(()) };
+        self.note(dir)?.base_file(directory, dir).probe()
     }
-}
 
-impl Deref for Pinned {
-    type Target = Arc<OpenVolume>;
-
-    #[inline]
-    fn deref(&self) -> &Arc<OpenVolume> {
-        self.0.as_ref().expect("both constructors check that it is there")
+    /// Deletes the copy that a failed compaction has left.
+    pub fn remove_stray_bases(&self) -> Result<()> {
+        let Some((directory, dir)) = self.dirs() else { return Ok(()) };
+        volume_files::remove_stray_bases(directory, dir, &self.note(dir)?)
     }
 }

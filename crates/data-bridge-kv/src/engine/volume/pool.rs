@@ -1,140 +1,269 @@
-//! The pool of open volumes. One opens on first use, and the least recently used closes to make
-//! room. A pinned or failed volume is passed over, and the pool exceeds its limit rather than wait.
+//! The pool of open volumes.
+//!
+//! A tenant's own volume opens on first use, and the least recently used one closes to make room.
+//! A volume that is pinned or has failed is passed over, and the pool exceeds its limit rather than
+//! wait. The root volume is open for as long as the store is.
 
-use super::volume::{OpenVolume, Pinned, Volume};
-use super::{Engine, TenantState, call};
-use crate::model::{Layout, Result};
+use super::attach::{ListedTables, attach_unreplayed};
+use super::checkpoint::{Scope, checkpoint, resume};
+use super::open::{Identity, OpenVolume};
+use super::recovery::{Recovered, Recoverer};
+use super::state::Totals;
+use super::{close, health};
+use crate::base::{Effort, Header};
+use crate::engine::disk::directory::Directory;
+use crate::engine::env::Env;
+use crate::engine::env::threads::Lane;
+use crate::model::{Error, Layout, Result};
 use crate::observe::{Place, Stage};
+use arc_swap::{ArcSwapOption, Guard};
 use parking_lot::Mutex;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 
-#[derive(Debug, Default)]
-pub(super) struct Pool {
-    /// The tenants' own volumes that are open. The root is not among them, and never closes.
-    volumes: Mutex<Vec<Arc<Volume>>>,
-    opening: AtomicUsize,
-    pub trim_queued: AtomicBool,
-    /// Moves on when a volume opens and at each tick, so that most uses write nothing.
-    pub clock: AtomicU64,
+/// A volume, whether or not its files are open.
+#[derive(Debug)]
+pub struct Volume {
+    pub identity: Arc<Identity>,
+    /// Every reference to the open volume is a pin: the pool closes it only when it has the last.
+    pub open: ArcSwapOption<OpenVolume>,
+    pub totals: Arc<Mutex<Totals>>,
+    /// Held while the volume opens or closes.
+    gate: Mutex<()>,
+    /// The pool's clock when it was last used.
+    last_used: AtomicU64,
 }
 
-impl Engine {
-    /// The tenant's volume, which stays open while the result lives.
+impl Volume {
+    pub fn new(name: &str, dir: Option<PathBuf>) -> Arc<Volume> {
+        let identity = Arc::new(Identity { name: name.to_owned(), dir });
+        let (open, totals, gate, last_used) = Default::default();
+        Arc::new(Volume { identity, open, totals, gate, last_used })
+    }
+}
+
+/// Keeps a volume open, without writing to any cache line that other threads use.
+#[derive(Debug)]
+pub struct Pinned(Guard<Option<Arc<OpenVolume>>>);
+
+impl Deref for Pinned {
+    type Target = Arc<OpenVolume>;
+
     #[inline]
-    pub(super) fn pin(&self, tenant: &TenantState) -> Result<Pinned> {
-        let volume = &*tenant.volume;
-        let now = self.pool.clock.load(Relaxed);
+    fn deref(&self) -> &Arc<OpenVolume> {
+        self.0.as_ref().expect("only an open volume is pinned")
+    }
+}
+
+#[derive(Debug)]
+pub struct VolumePool {
+    pub env: Arc<Env>,
+    pub root: Arc<Volume>,
+    /// The tenants' own volumes that are open.
+    volumes: Mutex<Vec<Arc<Volume>>>,
+    /// How many more are being opened.
+    opening: AtomicUsize,
+    is_trim_queued: AtomicBool,
+    /// It advances only when a volume opens and at each tick, so that most uses write nothing.
+    clock: AtomicU64,
+}
+
+impl VolumePool {
+    pub fn new(env: Arc<Env>) -> VolumePool {
+        let root = Volume::new("", env.directory.as_ref().map(Directory::root_volume));
+        let (volumes, opening, is_trim_queued, clock) = Default::default();
+        VolumePool { env, root, volumes, opening, is_trim_queued, clock }
+    }
+
+    /// Pins a volume if it is open. It never waits.
+    #[inline]
+    pub fn pin_if_open(&self, volume: &Volume) -> Option<Pinned> {
+        let now = self.clock.load(Relaxed);
         if volume.last_used.load(Relaxed) != now {
             volume.last_used.store(now, Relaxed);
         }
-        match Pinned::new(volume.open.load()) {
-            Some(pinned) => Ok(pinned),
-            None => self.open_volume(tenant),
-        }
+        let open = volume.open.load();
+        open.is_some().then_some(Pinned(open))
     }
 
-    #[cold]
-    fn open_volume(&self, tenant: &TenantState) -> Result<Pinned> {
-        self.check_open()?;
-        call::may_block()?;
-        self.observer.time(Stage::TenantOpen, Place::tenant(&tenant.name), || {
-            let _gate = tenant.volume.gate.lock();
-            self.check_open()?;
-            tenant.check_alive()?;
-            if let Some(open) = tenant.volume.open.load_full() {
-                return Ok(Pinned::owning(open));
+    /// Opens and pins a volume, unless `check_alive` says that its tenant is gone. `read_catalog`
+    /// gets the recovered header before anyone else can use the volume.
+    pub fn open(
+        &self,
+        volume: &Arc<Volume>,
+        check_alive: impl FnOnce() -> Result<()>,
+        read_catalog: impl FnOnce(&Header) -> Result<ListedTables>,
+    ) -> Result<Pinned> {
+        let place = Place::tenant(&volume.identity.name);
+        let open = self.env.observer.time(Stage::TenantOpen, place, || {
+            let _gate = volume.gate.lock();
+            self.env.check_open()?;
+            check_alive()?;
+            if let Some(open) = volume.open.load_full() {
+                return Ok(open);
             }
-            self.pool.opening.fetch_add(1, Relaxed);
-            self.trim_pool();
-            let opened = self.load_volume(tenant);
-            self.pool.opening.fetch_sub(1, Relaxed);
-            opened.map(Pinned::owning)
-        })
+            self.opening.fetch_add(1, Relaxed);
+            self.trim();
+            let opened = self.load(volume, read_catalog);
+            self.opening.fetch_sub(1, Relaxed);
+            opened
+        });
+        Ok(Pinned(Guard::from_inner(Some(open?))))
     }
 
     /// The caller holds the volume's gate.
-    fn load_volume(&self, tenant: &TenantState) -> Result<Arc<OpenVolume>> {
-        let volume = &tenant.volume;
-        let pooled = !Arc::ptr_eq(volume, &self.root.volume);
-        let cache_bytes = self.sizes.base_cache_bytes(match self.layout {
-            Layout::SingleFile => None,
-            _ if pooled => Some((self.open_tenants(), self.settings.max_open_tenants)),
-            _ => Some((usize::MAX, 64)),
+    fn load(
+        &self,
+        volume: &Arc<Volume>,
+        read_catalog: impl FnOnce(&Header) -> Result<ListedTables>,
+    ) -> Result<Arc<OpenVolume>> {
+        let (env, Identity { name, dir }) = (&self.env, &*volume.identity);
+        let is_root = Arc::ptr_eq(volume, &self.root);
+        // In this layout the root holds only the list of tenants.
+        let is_small_root = is_root && env.layout == Layout::FilePerTenant;
+        let cache_bytes = env.memory.shares.base_cache_bytes(match is_root {
+            true => is_small_root.then_some((usize::MAX, 64)),
+            false => Some((self.open_tenants(), env.settings.max_open_tenants)),
         });
-        let (recovered, setback) =
-            self.recover(volume.dir.as_deref(), &tenant.name, cache_bytes)?;
-        if !volume.listed.load(Acquire) {
-            self.read_catalog(tenant, &recovered.header)?;
-            volume.listed.store(true, Release);
-        }
-        let open = Arc::new_cyclic(|open| {
-            OpenVolume::new(volume, &tenant.name, recovered, self.budget.open_account(open.clone()))
-        });
-        open.log.lock().refusal.clone_from(&self.read_only);
-        if let Some(cause) = setback {
-            // The root of many volumes is read through its header alone, and its log is short.
-            if cause.is_disk_full() && (pooled || self.layout == Layout::SingleFile) {
-                // If this fails too, the volume stays detached.
-                let _ = self.attach_unreplayed(&open, &self.tables_of(tenant));
+        let (recovered, setback) = match env.directory.as_ref().zip(dir.as_deref()) {
+            Some((directory, dir)) => {
+                Recoverer { env, directory, dir, tenant: name, cache_bytes }.recover()?
             }
-            self.fail(&open, &cause);
+            None => (Recovered::without_files(cache_bytes)?, None),
+        };
+        let tables = read_catalog(&recovered.header)?;
+        let open = Arc::new_cyclic(|open: &Weak<OpenVolume>| {
+            let account = env.memory.budget.open_account(open.clone());
+            let (identity, totals) = (volume.identity.clone(), volume.totals.clone());
+            OpenVolume::new(env.clone(), identity, totals, account, recovered)
+        });
+        if let Some(cause) = setback {
+            // The list of tenants is read through the header alone, so it must stay replayed.
+            if cause.is_disk_full() && !is_small_root {
+                // If this fails too, the volume stays detached.
+                let _ = attach_unreplayed(&open, &tables);
+            }
+            health::stop_writes(&open, &cause);
         }
         volume.totals.lock().opens += 1;
-        volume.last_used.store(self.pool.clock.fetch_add(1, Relaxed), Relaxed);
+        volume.last_used.store(self.clock.fetch_add(1, Relaxed), Relaxed);
         volume.open.store(Some(open.clone()));
-        if pooled {
-            let mut volumes = self.pool.volumes.lock();
-            volumes.push(volume.clone());
-            self.sizes.share_log_between(volumes.len());
+        if !is_root {
+            self.change_volumes(|volumes| volumes.push(volume.clone()));
         }
         Ok(open)
     }
 
-    pub fn open_tenants(&self) -> usize {
-        self.pool.volumes.lock().len()
+    /// Closes a volume, whoever has it pinned. Later writes get `reason`.
+    pub fn close(&self, volume: &Arc<Volume>, reason: Error, keeps_data: bool) -> Result<()> {
+        let _gate = volume.gate.lock();
+        let Some(open) = volume.open.swap(None) else { return Ok(()) };
+        let outcome = close::close(&open, reason, keeps_data);
+        self.remove(volume);
+        outcome
     }
 
-    pub(super) fn pool_is_over_limit(&self) -> bool {
-        self.open_tenants() + self.pool.opening.load(Relaxed) > self.settings.max_open_tenants
+    fn remove(&self, volume: &Arc<Volume>) {
+        self.change_volumes(|volumes| volumes.retain(|other| !Arc::ptr_eq(other, volume)));
+    }
+
+    fn change_volumes(&self, change: impl FnOnce(&mut Vec<Arc<Volume>>)) {
+        let mut volumes = self.volumes.lock();
+        change(&mut volumes);
+        self.env.memory.shares.share_log_between(volumes.len());
+    }
+
+    pub fn open_tenants(&self) -> usize {
+        self.volumes.lock().len()
+    }
+
+    pub fn advance_clock(&self) {
+        self.clock.fetch_add(1, Relaxed);
+    }
+
+    fn is_over_limit(&self) -> bool {
+        self.open_tenants() + self.opening.load(Relaxed) > self.env.settings.max_open_tenants
     }
 
     /// Closes idle volumes until the pool is within its limit. It never waits for a gate.
-    pub(super) fn trim_pool(&self) {
-        if !self.pool_is_over_limit() {
+    fn trim(&self) {
+        if !self.is_over_limit() {
             return;
         }
-        let mut candidates = self.pool.volumes.lock().clone();
+        let mut candidates = self.volumes.lock().clone();
         candidates.sort_by_cached_key(|volume| volume.last_used.load(Relaxed));
-        for volume in candidates.iter().take_while(|_| self.pool_is_over_limit()) {
+        for volume in candidates.iter().take_while(|_| self.is_over_limit()) {
             let Some(_gate) = volume.gate.try_lock() else { continue };
             // Swapping turns every borrowed pin into a counted one. Until the volume is put back
             // or closed, callers find it missing and wait at the gate.
             let Some(open) = volume.open.swap(None) else { continue };
-            if Arc::strong_count(&open) > 1 || !self.close_idle(&open) {
+            if Arc::strong_count(&open) > 1 || !close::close_idle(&open) {
                 volume.open.store(Some(open));
             } else {
-                self.leave_pool(volume);
+                self.remove(volume);
             }
         }
     }
 
-    pub(super) fn leave_pool(&self, volume: &Arc<Volume>) {
-        let mut volumes = self.pool.volumes.lock();
-        volumes.retain(|pooled| !Arc::ptr_eq(pooled, volume));
-        self.sizes.share_log_between(volumes.len());
+    pub fn schedule_trim(self: &Arc<Self>) {
+        if self.is_over_limit() && !self.is_trim_queued.swap(true, SeqCst) {
+            let pool = self.clone();
+            let trim = move || {
+                pool.is_trim_queued.store(false, SeqCst);
+                pool.trim();
+            };
+            self.env.threads.submit(Lane::Checkpoint, Box::new(trim));
+        }
     }
 
-    /// The root and the pool. With `wait`, it also finds those that the pool is looking at; any
-    /// that it leaves out has then closed, with all of its writes in its base.
-    pub(super) fn open_volumes(&self, wait: bool) -> impl Iterator<Item = Arc<OpenVolume>> {
-        let volumes = self.pool.volumes.lock().clone();
-        std::iter::once(self.root.volume.clone()).chain(volumes).filter_map(move |volume| {
+    /// The open volumes, the root first. With `wait` it also finds those that are being considered
+    /// for closing, so any that it leaves out has closed, with all of its writes in its base.
+    pub fn open_volumes(&self, wait: bool) -> impl Iterator<Item = Arc<OpenVolume>> {
+        let volumes = self.volumes.lock().clone();
+        std::iter::once(self.root.clone()).chain(volumes).filter_map(move |volume| {
             volume.open.load_full().or_else(|| {
                 let _gate = wait.then(|| volume.gate.lock());
                 volume.open.load_full()
             })
         })
+    }
+
+    /// Tries to resume `open`. While the disk is full it tries the others too, as they may free space.
+    pub fn resume_with_others(&self, open: &OpenVolume) {
+        // Each volume keeps its own error.
+        let _ = resume(open);
+        for other in self.open_volumes(false).take_while(|_| self.env.reserve.is_spent()) {
+            let _ = resume(&other);
+        }
+        // What the others have freed may be what this one lacked.
+        let _ = resume(open);
+    }
+
+    /// Makes every write so far survive power loss.
+    pub fn sync_all(&self) -> Result<()> {
+        self.for_each(|open| health::guarded(open, || open.log.sync().map_err(Error::log)))
+    }
+
+    /// Checkpoints every open volume. A closed one has nothing in its log.
+    pub fn checkpoint_all(&self) -> Result<()> {
+        self.for_each(|open| match self.env.read_only {
+            None => checkpoint(open, Scope::Writes, Effort::Full),
+            // All that a caller can want of a read-only checkpoint is exact counts.
+            Some(_) => {
+                let tables = open.header.load().recount(self.env.clock.now_us())?;
+                open.totals.lock().tables = Arc::new(tables);
+                Ok(())
+            }
+        })
+    }
+
+    /// One volume's error does not keep the work from the others.
+    fn for_each(&self, work: impl Fn(&OpenVolume) -> Result<()>) -> Result<()> {
+        self.env.check_open()?;
+        let outcomes = self.open_volumes(true).map(|open| work(&open));
+        outcomes.fold(Ok(()), Result::and).and(self.env.check_open())
     }
 }

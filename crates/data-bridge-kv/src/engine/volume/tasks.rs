@@ -1,60 +1,136 @@
-//! The tasks that await a volume's syncs.
+//! A volume's background jobs, and the async calls that wait for its syncs.
 //!
-//! A waker is the user's code: it may drop the last handle, and so close the store. So the thread
-//! that happens to lead a sync, under whatever locks, wakes nobody. Only the volume's sync job and
-//! the end of closing do, and they hold no lock.
+//! A waker is the user's code, which may drop the last handle and so close the store. The thread
+//! that happens to lead a sync may hold any lock, so it wakes nobody. Only the volume's sync job and
+//! the end of closing do, as they hold no lock.
 
-use super::volume::OpenVolume;
-use crate::model::{Error, Seq};
-use parking_lot::Mutex;
+use super::checkpoint::{Scope, checkpoint, resume};
+use super::health;
+use super::open::OpenVolume;
+use crate::base::Effort;
+use crate::engine::env::threads::Lane;
+use crate::engine::memory::budget::AccountHolder;
+use crate::model::{Error, Result, Seq};
+use kv_wal::Log;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
-#[cfg(feature = "tokio")]
-use {super::call::Debt, super::volume::Task, crate::model::Result, std::task::Poll};
 
-#[derive(Debug, Default)]
-pub(super) struct Waiters(Mutex<Vec<(Seq, Waker)>>);
+/// The kinds of job. Each is queued at most once for a volume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    Sync,
+    PrepareSegment,
+    /// The budget wants memory or log space back.
+    Checkpoint,
+    /// The volume is idle, so all that is left over can be done.
+    FullCheckpoint,
+    /// Keys have expired.
+    Sweep,
+    /// The last snapshot of a base that compaction has replaced is gone.
+    CloseRetired,
+    /// The volume has had a setback, or the disk is full.
+    Resume,
+}
 
-impl OpenVolume {
-    /// The first record that a task waits for.
-    pub fn first_awaited(&self) -> Option<Seq> {
-        self.waiters.0.lock().iter().map(|(seq, _)| *seq).min()
-    }
-
-    /// Wakes the tasks whose wait is over. The caller holds no lock.
-    pub fn wake(&self) {
-        let (durable, failed) = (self.log.durable(), self.log_failure().is_some());
-        let is_over = |(seq, _): &mut (Seq, Waker)| failed || *seq <= durable;
-        let woken = Vec::from_iter(self.waiters.0.lock().extract_if(.., is_over));
-        for (_, waker) in woken {
-            // One task's panic must not keep the others waiting.
-            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
-        }
-    }
-
-    fn log_failure(&self) -> Option<Error> {
-        self.failure.get().and_then(|_| self.log.failure()).map(Error::log)
-    }
-
-    #[cfg(feature = "tokio")]
-    fn poll_durable(&self, seq: Seq) -> Poll<Result<()>> {
-        if self.log.durable() >= seq {
-            return Poll::Ready(Ok(()));
-        }
-        self.log_failure().map_or(Poll::Pending, |error| Poll::Ready(Err(error)))
+impl AccountHolder for OpenVolume {
+    fn request_checkpoint(self: Arc<Self>) {
+        schedule(&self, Task::Checkpoint);
     }
 }
 
-#[cfg(feature = "tokio")]
-impl super::Engine {
-    /// `Engine::settle` for a task: a background thread syncs, and wakes it.
-    pub fn poll_debt(&self, Debt { volume, seq }: &Debt, waker: &Waker) -> Poll<Result<()>> {
-        if volume.poll_durable(*seq).is_pending() {
-            let waiter = (*seq, waker.clone());
-            volume.waiters.0.lock().push(waiter);
-            self.schedule(volume, Task::Sync);
-        }
-        // Closing may have woken the others since the first look, and no job runs after it.
-        volume.poll_durable(*seq)
+pub fn schedule(open: &Arc<OpenVolume>, task: Task) {
+    schedule_then(open, task, || {});
+}
+
+/// If this queues the job, `then` runs after it, when it no longer pins the volume.
+pub fn schedule_then(open: &Arc<OpenVolume>, task: Task, then: impl FnOnce() + Send + 'static) {
+    if open.requests[task as usize].fetch_add(1, SeqCst) > 0 {
+        return;
     }
+    let volume = open.clone();
+    let job = move || {
+        // A second sync could only wait for the first, so it is queued once that has ended.
+        let (requests, is_sync) = (&volume.requests[task as usize], task == Task::Sync);
+        let served = if is_sync { requests.load(SeqCst) } else { requests.swap(0, SeqCst) };
+        perform(&volume, task);
+        if is_sync && requests.swap(0, SeqCst) > served {
+            return schedule_then(&volume, task, then);
+        }
+        drop(volume);
+        then();
+    };
+    let is_log_work = matches!(task, Task::Sync | Task::PrepareSegment);
+    open.env.threads.submit(if is_log_work { Lane::Log } else { Lane::Checkpoint }, Box::new(job));
+}
+
+/// An error is not returned, since the volume keeps it and reports it to later calls.
+fn perform(open: &OpenVolume, task: Task) {
+    let guarded = |work: &dyn Fn() -> Result<()>| drop(health::guarded(open, work));
+    match task {
+        // Another thread's sync may be about to cover the first waiter, but not the last write.
+        Task::Sync => {
+            let first_awaited = open.waiters.lock().iter().map(|(seq, _)| *seq).min();
+            for seq in first_awaited.into_iter().chain([open.log.cut().seq()]) {
+                guarded(&|| open.log.wait_durable(seq).map_err(Error::log));
+                wake_waiters(open);
+            }
+        }
+        // On a full disk, it is the writer who decides whether there is space for a segment.
+        Task::PrepareSegment | Task::FullCheckpoint | Task::Sweep if health::is_suspended(open) => {
+        }
+        Task::PrepareSegment => guarded(&|| {
+            // The writer that needs the segment tries again, and gets the error.
+            if let Err(error) = open.make_segment(Log::prepare) {
+                let tenant = &open.identity.name;
+                tracing::warn!(tenant, %error, "could not prepare a log segment");
+            }
+            open.env.fit_to_disk();
+            Ok(())
+        }),
+        // Writers wait for this checkpoint, unless a setback has sent them away.
+        Task::Checkpoint if open.setback().is_some() => {}
+        Task::Checkpoint => drop(checkpoint(open, Scope::Writes, Effort::Steady)),
+        Task::FullCheckpoint => drop(checkpoint(open, Scope::Writes, Effort::Full)),
+        Task::Sweep => drop(checkpoint(open, Scope::Expired, Effort::Steady)),
+        Task::CloseRetired => open.close_retired(|base| !base.is_read()),
+        Task::Resume => drop(resume(open)),
+    }
+}
+
+/// Wakes the async calls whose wait is over. The caller holds no lock.
+pub fn wake_waiters(open: &OpenVolume) {
+    let (durable, failed) = (open.log.durable(), log_failure(open).is_some());
+    let is_over = |(seq, _): &mut (Seq, Waker)| failed || *seq <= durable;
+    let woken = Vec::from_iter(open.waiters.lock().extract_if(.., is_over));
+    for (_, waker) in woken {
+        // One task's panic must not keep the others waiting.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+    }
+}
+
+fn log_failure(open: &OpenVolume) -> Option<Error> {
+    open.failure.get().and_then(|_| open.log.failure()).map(Error::log)
+}
+
+/// Polls until the record `seq` is durable. A background thread does the sync, and wakes the task.
+#[cfg(feature = "tokio")]
+pub fn poll_durable(
+    open: &Arc<OpenVolume>,
+    seq: Seq,
+    waker: &Waker,
+) -> std::task::Poll<Result<()>> {
+    use std::task::Poll;
+    let poll = || match open.log.durable() >= seq {
+        true => Poll::Ready(Ok(())),
+        false => log_failure(open).map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+    };
+    if poll().is_pending() {
+        let waiter = (seq, waker.clone());
+        open.waiters.lock().push(waiter);
+        schedule(open, Task::Sync);
+    }
+    // Closing may have woken the others since the first look, and no job runs after it.
+    poll()
 }

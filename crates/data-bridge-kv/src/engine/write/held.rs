@@ -1,38 +1,39 @@
-//! What an attempt to write may lack, and how a writer gets it so that every write ends.
+//! What an attempt to write may be missing, and how a writer gets it so that every write ends.
 //!
-//! A writer keeps each thing that it has had to wait for, and so cannot lack it again. The things
-//! have an order: the catalog lock, room in the budget, the next segment, its tenant's lock, and
-//! the lock of a long append. To wait for one, it gives up those that come later, so no two writers
-//! wait for each other and the attempts have a bound.
+//! A writer keeps each thing that it has had to wait for, and so cannot miss it again. The things
+//! have an order: the catalog lock, a reservation from the budget, the next segment, its tenant's
+//! long-write lock, and the lock of a long append. To wait for one, the writer gives up those that
+//! come later. So no two writers wait for each other, and the number of attempts has a bound.
 
-use super::budget::{Requester, Room};
-use super::call;
-use super::reclaim::no_room;
-use super::volume::{OpenVolume, Order};
-use super::writer::Writer;
+use crate::engine::call::Call;
+use crate::engine::memory::budget::{Amount, DueCheckpoint};
+use crate::engine::tenant::state::TenantState;
+use crate::engine::volume::checkpoint::no_space;
+use crate::engine::volume::health;
+use crate::engine::volume::open::OpenVolume;
+use crate::engine::volume::state::LogState;
 use crate::model::{Error, ErrorKind, Result};
 use crate::observe::{Place, Stage};
 use kv_wal::SpareClaim;
 use parking_lot::{MutexGuard, RwLockReadGuard};
 use std::mem;
-use std::sync::Weak;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-/// A write fails if a setback or a lack of space is still there after this many tries to end it.
-const MAX_CURES: u32 = 3;
+/// A write fails if a setback or a full disk is still there after this many tries to end it.
+const MAX_RESUMES: u32 = 3;
 /// What a full disk's last segments leave free.
 const SPARED_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Lack {
-    /// A family was cleared meanwhile.
+pub enum Missing {
+    /// A family was cleared meanwhile, so the record names its old table.
     Table,
     /// The volume has had a setback, or the disk is full.
     Health,
-    /// With the most that the write could need, whatever is dirty by its next attempt.
-    Room(Room),
-    /// With the record's size.
+    /// The most that the write could need, whatever is dirty by its next attempt.
+    Budget(Amount),
+    /// The log has no segment with space for a record of this many bytes.
     Segment(usize),
     /// A long write has the tenant to itself.
     Tenant,
@@ -40,113 +41,130 @@ pub(super) enum Lack {
     Log,
 }
 
-#[derive(Default)]
-pub(super) struct Held<'a> {
+/// What one writer has waited for. Dropping it gives all of that back.
+pub struct Held<'a> {
+    call: Call<'a>,
+    tenant: &'a TenantState,
+    open: &'a OpenVolume,
+    is_removal: bool,
     /// Keeps families from being cleared.
     catalog: Option<MutexGuard<'a, ()>>,
     /// It is the writer's own until it appends, so no checkpoint takes it away.
-    pub reserved: Room,
-    pub spare: Option<SpareClaim<'a, Order>>,
-    pub tenant: Option<RwLockReadGuard<'a, ()>>,
-    pub log: Option<RwLockReadGuard<'a, ()>>,
-    /// The volume that the budget wants checkpointed.
-    pub due: Option<Weak<OpenVolume>>,
+    pub reserved: Amount,
+    pub spare: Option<SpareClaim<'a, LogState>>,
+    long_write: Option<RwLockReadGuard<'a, ()>>,
+    long_append: Option<RwLockReadGuard<'a, ()>>,
+    due: Option<DueCheckpoint>,
     was_cleared: bool,
-    /// How often it has tried to end a setback or a lack of space.
-    cures: u32,
+    resumes: u32,
     attempts: u64,
 }
 
-impl<'a> Writer<'a> {
-    fn held(&mut self) -> &mut Held<'a> {
-        self.held.get_or_insert_default()
-    }
-
-    /// Gives up the locks that must not be held while waiting for the tenant's.
-    pub fn unshare(&mut self) {
-        if let Some(held) = &mut self.held {
-            (held.log, held.tenant) = (None, None);
+impl<'a> Held<'a> {
+    pub fn new(
+        call: Call<'a>,
+        tenant: &'a TenantState,
+        open: &'a OpenVolume,
+        is_removal: bool,
+    ) -> Held<'a> {
+        Held {
+            call,
+            tenant,
+            open,
+            is_removal,
+            catalog: None,
+            reserved: Amount::default(),
+            spare: None,
+            long_write: None,
+            long_append: None,
+            due: None,
+            was_cleared: false,
+            resumes: 0,
+            attempts: 0,
         }
     }
 
-    /// Gives up all that comes after the catalog lock. Returns the room that it had reserved.
-    fn give_back(&mut self) -> Room {
-        self.unshare();
-        self.held().spare = None;
-        let reserved = mem::take(&mut self.held().reserved);
-        if reserved != Room::default() {
-            self.engine.budget.settle(self.open.account, reserved, Room::default());
-        }
-        reserved
-    }
-
-    /// Gets what an attempt lacked. The caller holds no shard lock.
-    #[cold]
-    pub fn supply(&mut self, lack: Lack) -> Result<()> {
-        let (engine, tenant, open) = (self.engine, self.tenant, self.open);
-        self.held().attempts += 1;
-        engine.most_retries.fetch_max(self.held().attempts, Ordering::Relaxed);
-        match lack {
-            Lack::Table if !mem::replace(&mut self.held().was_cleared, true) => {}
-            Lack::Table => {
-                call::may_block()?;
-                self.give_back();
-                self.held().catalog.get_or_insert_with(|| tenant.volume.changing.lock());
+    /// Waits for what an attempt was missing. The caller holds no shard lock.
+    pub fn acquire(&mut self, missing: Missing) -> Result<()> {
+        let Held { call, tenant, open, .. } = *self;
+        self.attempts += 1;
+        open.env.most_retries.fetch_max(self.attempts, Ordering::Relaxed);
+        match missing {
+            // One clear is common, and needs no more than another attempt.
+            Missing::Table if !mem::replace(&mut self.was_cleared, true) => {}
+            Missing::Table => {
+                call.check_may_block()?;
+                self.release_after_catalog();
+                self.catalog.get_or_insert_with(|| tenant.listings.lock.lock());
             }
-            Lack::Health => {
-                self.give_back();
-                engine.make_writable(open)?;
-                self.count_cure(None)?;
+            Missing::Health => {
+                self.release_after_catalog();
+                make_writable(call, tenant, open)?;
+                self.count_resume(None)?;
             }
-            Lack::Room(need) => self.reserve(need)?,
-            Lack::Segment(bytes) => self.make_segment(bytes)?,
-            Lack::Tenant => {
-                self.unshare();
-                self.held().tenant = Some(engine.share(tenant)?);
+            Missing::Budget(need) => self.reserve(need)?,
+            Missing::Segment(bytes) => self.make_segment(bytes)?,
+            Missing::Tenant => {
+                self.release_after_segment();
+                self.long_write = Some(tenant.await_long_write(call)?);
             }
-            Lack::Log => {
-                call::may_block()?;
-                let (place, wait) = (Place::tenant(&tenant.name), || open.long_append.lock.read());
-                self.held()
-                    .log
-                    .get_or_insert_with(|| engine.observer.time(Stage::LogLock, place, wait));
+            Missing::Log => {
+                call.check_may_block()?;
+                let wait = || tenant.time(Stage::LogLock, || open.long_append.read());
+                self.long_append.get_or_insert_with(wait);
             }
         }
         Ok(())
     }
 
+    pub fn release_after_segment(&mut self) {
+        (self.long_append, self.long_write) = (None, None);
+    }
+
+    /// Returns the reservation that it gave up.
+    fn release_after_catalog(&mut self) -> Amount {
+        self.release_after_segment();
+        self.spare = None;
+        let (reserved, nothing) = (mem::take(&mut self.reserved), Amount::default());
+        if reserved != nothing {
+            // No checkpoint becomes due when nothing is spent.
+            let _ =
+                self.open.env.memory.budget.end_reservation(self.open.account, reserved, nothing);
+        }
+        reserved
+    }
+
     fn make_segment(&mut self, record_bytes: usize) -> Result<()> {
-        call::may_block()?;
-        let (engine, open) = (self.engine, self.open);
-        self.unshare();
-        let made = engine.observer.time(Stage::Sync, Place::tenant(&self.tenant.name), || {
-            self.held().spare.get_or_insert_with(|| open.log.claim_spare());
-            // The log must not use up the room in which its deletions are to be committed.
-            if engine.is_ailing(open) {
-                engine.make_space(open);
-                let needed_bytes = record_bytes as u64 + SPARED_BYTES;
-                if !self.is_urgent && engine.room_bytes() < needed_bytes {
+        let Held { call, tenant, open, .. } = *self;
+        call.check_may_block()?;
+        self.release_after_segment();
+        let made = tenant.time(Stage::Sync, || {
+            self.spare.get_or_insert_with(|| open.log.claim_spare());
+            // The log must not use up the space in which its deletions are to be committed.
+            if health::is_suspended(open) {
+                tenant.pool.resume_with_others(open);
+                if !self.is_removal && open.env.free_bytes() < record_bytes as u64 + SPARED_BYTES {
                     let advice =
                         "free some space, or end the scans and snapshots that keep deleted rows";
-                    return Err(no_room(open).advising(advice));
+                    return Err(no_space(open).advising(advice));
                 }
             }
-            open.make_room(record_bytes)
+            open.make_segment(|log| log.make_room(record_bytes))
         });
-        engine.fit_to_disk();
+        open.env.fit_to_disk();
         match made {
-            Err(error) if open.log.failure().is_some() => Err(engine.fail(open, &error)),
+            Err(error) if open.log.failure().is_some() => Err(health::stop_writes(open, &error)),
             Err(error) if error.is_disk_full() => {
-                engine.note_if_full(&error);
-                self.count_cure(Some(error))
+                open.env.note_if_full(&error);
+                self.count_resume(Some(error))
             }
             made => made,
         }
     }
 
-    fn count_cure(&mut self, cause: Option<Error>) -> Result<()> {
-        self.held().cures += 1;
-        if self.held().cures <= MAX_CURES {
+    fn count_resume(&mut self, cause: Option<Error>) -> Result<()> {
+        self.resumes += 1;
+        if self.resumes <= MAX_RESUMES {
             return Ok(());
         }
         let again =
@@ -154,66 +172,74 @@ impl<'a> Writer<'a> {
         Err(cause.unwrap_or_else(again))
     }
 
-    fn reserve(&mut self, need: Room) -> Result<()> {
-        let (engine, open) = (self.engine, self.open);
-        // A derived write can grow between attempts, as others write its key. Asking for twice the
+    fn reserve(&mut self, need: Amount) -> Result<()> {
+        let Held { call, tenant, open, .. } = *self;
+        let (env, mut since) = (&open.env, None);
+        let will_wait = || {
+            let is_willing = call.may_block && call.check_not_cancelled().is_ok();
+            if is_willing {
+                since.get_or_insert_with(Instant::now);
+                while env.settings.is_simulated() && env.threads.run_one() {}
+            }
+            is_willing
+        };
+        // A modified value can grow between attempts, as others write its key. Asking for twice the
         // last reservation bounds how often that can happen.
-        let before = self.give_back();
-        let mut waiting = Waiting { writer: self, since: None };
-        let reserved = engine.budget.reserve(open.account, need.max(before + before), &mut waiting);
-        if let Some(stalled) = waiting.since.map(|since| since.elapsed()) {
+        let before = self.release_after_catalog();
+        let need = need.max(before + before);
+        let reserved = env.memory.budget.reserve(open.account, need, self.is_removal, will_wait);
+        if let Some(stalled) = since.map(|since| since.elapsed()) {
             let mut totals = open.totals.lock();
             totals.stalls += 1;
             totals.stalled_us += stalled.as_micros() as u64;
             drop(totals);
-            if engine.observer.is_on() {
-                let place = Place::tenant(&self.tenant.name);
-                engine.observer.waited(Stage::BackPressure, place, stalled);
+            if env.observer.is_on() {
+                env.observer.waited(Stage::BackPressure, Place::tenant(&tenant.name), stalled);
             }
         }
         let Some(reserved) = reserved else {
             open.check_writable()?;
-            call::check_wanted()?;
-            call::may_block()?;
-            // Its volume is stuck, and holds as many deletions as it may.
-            return self.supply(Lack::Health);
+            call.check_not_cancelled()?;
+            call.check_may_block()?;
+            // Its volume cannot checkpoint, and holds as many deletions as it may.
+            return self.acquire(Missing::Health);
         };
-        self.held().reserved = reserved;
+        self.reserved = reserved;
         Ok(())
     }
 
-    /// Ends the call: returns what is unspent, and starts the checkpoint that it made due.
+    /// Ends the reservation. The volume gets each kind of bytes of which it has less than `need`,
+    /// and the budget gets the rest back.
     #[cold]
-    pub fn release(&mut self) {
-        self.give_back();
-        if let Some(due) = self.held.take().and_then(|held| held.due) {
-            self.engine.relieve(&due);
-        }
+    pub fn hand_over(&mut self, log: &mut LogState, need: Amount) {
+        let (reserved, credit) = (mem::take(&mut self.reserved), log.credit);
+        let spent = Amount {
+            memory_bytes: if credit.memory_bytes < need.memory_bytes {
+                reserved.memory_bytes
+            } else {
+                0
+            },
+            log_bytes: if credit.log_bytes < need.log_bytes { reserved.log_bytes } else { 0 },
+        };
+        log.granted += spent;
+        log.credit += spent;
+        self.due = self.open.env.memory.budget.end_reservation(self.open.account, reserved, spent);
     }
 }
 
-/// A writer in the budget's queue.
-struct Waiting<'a, 'w> {
-    writer: &'a Writer<'w>,
-    since: Option<Instant>,
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.release_after_catalog();
+        self.due.take().into_iter().for_each(DueCheckpoint::start);
+    }
 }
 
-impl Requester<OpenVolume> for Waiting<'_, '_> {
-    fn checkpoint(&self, volume: Weak<OpenVolume>) {
-        self.writer.engine.relieve(&volume);
+/// Tries to end a setback or a lack of space. It fails unless the volume then takes writes.
+pub fn make_writable(call: Call<'_>, tenant: &TenantState, open: &OpenVolume) -> Result<()> {
+    open.check_writable()?;
+    if health::is_suspended(open) {
+        call.check_may_block()?;
+        tenant.pool.resume_with_others(open);
     }
-
-    fn is_urgent(&self) -> bool {
-        self.writer.is_urgent
-    }
-
-    fn will_wait(&mut self) -> bool {
-        if call::is_inline() || call::check_wanted().is_err() {
-            return false;
-        }
-        let engine = self.writer.engine;
-        self.since.get_or_insert_with(Instant::now);
-        while engine.settings.simulation_seed.is_some() && engine.run_job() {}
-        true
-    }
+    health::state(open).1.map_or(Ok(()), Err)
 }

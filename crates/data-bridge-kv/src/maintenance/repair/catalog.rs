@@ -1,7 +1,7 @@
 //! What is left of a volume's catalog. Rows whose listing is lost are kept under a made-up name.
 
 use super::remains::Remains;
-use crate::engine::ops::report::{Damage, Owner};
+use crate::maintenance::report::{Damage, Owner};
 use crate::model::catalog::Listing;
 use crate::model::op::Op;
 use crate::model::{Entry, Kind, Result, TableId};

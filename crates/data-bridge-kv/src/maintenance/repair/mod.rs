@@ -1,9 +1,21 @@
-//! The part of a repair that needs an open store: leases, indexes, and the record of it in `stats`.
+//! Repair works on a store that is not open.
+//!
+//! [`stage`] reads the [`remains`] of each volume, and [`rebuild`] writes the damaged ones anew into a
+//! store of their own. This file opens that store to restore leases, indexes and counts. Then
+//! [`swap`] puts the new volumes in place.
 
-use super::collections;
-use crate::engine::{self, Tally};
+mod catalog;
+mod rebuild;
+mod remains;
+mod stage;
+mod swap;
+
+use super::indexes;
+use super::report::{Damage, RepairReport};
+use crate::engine::call::Call;
 use crate::model::Kind;
-use crate::{Damage, Options, RepairReport, Result, Store, Tenant};
+use crate::{Options, Result, Store, Tenant};
+use rebuild::Tally;
 use std::path::Path;
 
 impl Store {
@@ -38,22 +50,21 @@ impl Store {
 impl Options {
     /// As [`Store::repair`], within this memory budget.
     pub fn repair(mut self, dir: impl AsRef<Path>) -> Result<RepairReport> {
-        (self.settings.layout, self.settings.create) = (None, false);
-        let mut report =
-            engine::repair(&self.settings, dir.as_ref(), |staged, tallies, report| {
-                let store = self.clone().open(staged)?;
-                // The store's own rows are counted under no tenant's name.
-                for (name, tally) in tallies.iter().filter(|(name, _)| !name.is_empty()) {
-                    restore(&store.tenant(name)?, tally, report)?;
-                }
-                store.close()
-            })?;
+        (self.settings.mode.layout, self.settings.mode.create) = (None, false);
+        let mut report = stage::repair(&self.settings, dir.as_ref(), |staged, tallies, report| {
+            let store = self.clone().open(staged)?;
+            // The store's own rows are counted under no tenant's name.
+            for (name, tally) in tallies.iter().filter(|(name, _)| !name.is_empty()) {
+                restore(&store.tenant(name)?, tally, report)?;
+            }
+            store.close()
+        })?;
         // Indexes can also be at odds with documents whose files are sound.
         let store = self.open(dir)?;
         for name in store.tenants()? {
             let tenant = store.tenant(&name)?;
-            let losses = collections::rebuild(&tenant, &mut report)?;
-            record(&tenant, [0, 0, losses])?;
+            let losses = indexes::rebuild(&tenant, &mut report)?;
+            tenant.add_repair_counts([0, 0, losses])?;
         }
         store.close().map(|()| report)
     }
@@ -65,18 +76,9 @@ fn restore(tenant: &Tenant, tally: &Tally, report: &mut RepairReport) -> Result<
     }
     if cfg!(not(feature = "documents")) {
         let reason = "its indexes may be wrong; repair again with the `documents` feature";
-        let names = tenant.names_of(Kind::Collection)?.into_iter();
+        let names = tenant.names_of(Call::BLOCKING, Kind::Collection)?.into_iter();
         report.lost.extend(names.map(|name| Damage::new(reason).of(tenant.name(), &name)));
     }
-    let losses = tally.losses + collections::rebuild(tenant, report)?;
-    record(tenant, [tally.healed_rows, tally.lost_rows, losses])
-}
-
-fn record(tenant: &Tenant, counts: [u64; 3]) -> Result<()> {
-    let counted = crate::api::REPAIR_COUNTS.into_iter().zip(counts).filter(|(_, count)| *count > 0);
-    for (key, count) in counted {
-        let state = tenant.engine().family(&tenant.state, crate::api::REPAIRS, Kind::Internal)?;
-        tenant.handle(state).incr(key, count.try_into().unwrap_or(i64::MAX))?;
-    }
-    Ok(())
+    let losses = tally.losses + indexes::rebuild(tenant, report)?;
+    tenant.add_repair_counts([tally.healed_rows, tally.lost_rows, losses])
 }

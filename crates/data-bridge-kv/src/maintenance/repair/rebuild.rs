@@ -2,17 +2,42 @@
 
 use super::catalog::Catalog;
 use super::remains::Remains;
-use super::{Repair, Tally};
 use crate::base::Loader;
 use crate::base::salvage::Table;
-use crate::engine::ops::draft::Draft;
-use crate::engine::ops::report::{Damage, Owner, document_ids};
+use crate::engine::disk::directory::Directory;
+use crate::maintenance::report::{Damage, Owner, RepairReport, document_ids};
+use crate::maintenance::volume_builder::VolumeBuilder;
 use crate::model::catalog::Listing;
 use crate::model::op::Op;
-use crate::model::{Bounds, Entry, Key, Kind, Result, TableId};
+use crate::model::{Bounds, Entry, Key, Kind, Layout, Result, TableId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What a repair did to one tenant.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub healed_rows: u64,
+    pub lost_rows: u64,
+    pub losses: u64,
+    /// Whether it may have given out lease tokens that it no longer knows of.
+    pub leases_in_doubt: bool,
+}
+
+/// By name, the tenants whose volumes were rebuilt.
+pub type Tallies = BTreeMap<String, Tally>;
+
+/// One repair in progress.
+pub struct Repair<'a> {
+    pub directory: &'a Directory,
+    pub staging: &'a Directory,
+    pub layout: Layout,
+    pub now_us: u64,
+    pub cache_bytes: usize,
+    pub batch_bytes: usize,
+    pub report: RepairReport,
+    pub tallies: Tallies,
+}
 
 /// Replayed rows that await the loader: the last version of each key.
 #[derive(Default)]
@@ -38,7 +63,7 @@ impl Repair<'_> {
         remains: &Remains,
         catalog: &Catalog,
         tenant: &str,
-        draft: &mut Draft<'_>,
+        builder: &mut VolumeBuilder<'_>,
     ) -> Result<()> {
         let unknown = catalog.families.keys().filter(|id| !remains.tables.contains_key(id));
         let unknown: Vec<_> = unknown.map(|id| (*id, remains.base.check(*id))).collect();
@@ -46,17 +71,21 @@ impl Repair<'_> {
             remains.tables.iter().chain(unknown.iter().map(|(id, table)| (id, table))).collect();
         let mut fates = BTreeMap::new();
         for (&id, (tenant, Owner { family, kind, .. })) in &catalog.families {
-            draft.list(Listing::Family { tenant: *tenant, name: family, kind: *kind, table: id });
+            builder.list(Listing::Family { tenant: *tenant, name: family, kind: *kind, table: id });
             let fate: &Fate = fates.entry(id).or_default();
             let withheld = || _ = fate.withheld_rows.fetch_add(1, Relaxed);
             let entries = remains.base.entries(tables[&id], &withheld).into_iter().flatten();
-            draft.loader.copy(id, entries, self.now_us)?;
+            builder.loader.copy(id, entries, self.now_us)?;
         }
-        self.replay(remains, &tables, &mut fates, &mut draft.loader)?;
+        self.replay(remains, &tables, &mut fates, &mut builder.loader)?;
 
         self.describe(remains, catalog, tenant);
         let own = (!tenant.is_empty()).then_some(tenant);
-        let shared = catalog.tenants.values().map(String::as_str).filter(|_| self.is_shared());
+        let shared = catalog
+            .tenants
+            .values()
+            .map(String::as_str)
+            .filter(|_| self.layout == Layout::SingleFile);
         for name in Vec::from_iter(shared.chain(own)) {
             let tally = self.tallies.entry(name.to_owned()).or_default();
             tally.losses += u64::from(catalog.is_partial);

@@ -2,10 +2,9 @@
 
 use crate::base::salvage::{Salvage, Table};
 use crate::base::{Access, Base};
-use crate::engine::directory::Directory;
-use crate::engine::ops::compact::base_number;
-use crate::engine::ops::report::Damage;
-use crate::engine::recover::Note;
+use crate::engine::disk::directory::Directory;
+use crate::engine::disk::volume_files::{Note, base_number};
+use crate::maintenance::report::Damage;
 use crate::model::op::Op;
 use crate::model::{Error, ErrorKind, Result, Row, Seq, TableId};
 use kv_wal::salvage::{self, Found, Outline};

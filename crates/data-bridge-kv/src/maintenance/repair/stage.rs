@@ -1,51 +1,22 @@
-//! Repair reads each volume of a store that is not open, and writes the damaged ones anew.
+//! Finds the damaged volumes, and stages their replacements.
 //!
 //! The new volumes first form a store of their own, which lists every tenant and has the files of
 //! only those that were rebuilt. The caller opens it to restore what is derived from the rows.
 
-mod catalog;
-mod rebuild;
-mod remains;
-mod swap;
-
-use super::draft::Draft;
-use super::report::{Damage, RepairReport};
-use crate::engine::Settings;
-use crate::engine::clock::Clock;
-use crate::engine::directory::{Contents, Directory, REPAIR, STORE, UNFINISHED};
-use crate::engine::recover::Note;
-use crate::engine::sizes::Sizes;
+use super::catalog::{self, Catalog};
+use super::rebuild::{Repair, Tallies};
+use super::remains::{Remains, names_in};
+use super::swap::Swap;
+use crate::engine::disk::directory::{Contents, Directory, REPAIR, STORE, UNFINISHED};
+use crate::engine::disk::volume_files::{Note, base_number};
+use crate::engine::env::clock::Clock;
+use crate::engine::env::settings::Settings;
+use crate::engine::memory::shares::Shares;
+use crate::maintenance::report::{Damage, RepairReport};
+use crate::maintenance::volume_builder::VolumeBuilder;
 use crate::model::catalog::Listing;
 use crate::model::{Error, ErrorKind, Layout, Result};
-use catalog::Catalog;
-use remains::{Remains, names_in};
-use std::collections::BTreeMap;
 use std::path::Path;
-use swap::Swap;
-
-/// What a repair did to one tenant.
-#[derive(Debug, Default)]
-pub(crate) struct Tally {
-    pub healed_rows: u64,
-    pub lost_rows: u64,
-    pub losses: u64,
-    /// Whether it may have given out lease tokens that it no longer knows of.
-    pub leases_in_doubt: bool,
-}
-
-/// By name, the tenants whose volumes were rebuilt.
-pub(crate) type Tallies = BTreeMap<String, Tally>;
-
-struct Repair<'a> {
-    directory: &'a Directory,
-    staging: &'a Directory,
-    layout: Layout,
-    now_us: u64,
-    cache_bytes: usize,
-    batch_bytes: usize,
-    report: RepairReport,
-    tallies: Tallies,
-}
 
 /// `restore` is given the store that the rebuilt volumes form, before they are put in place.
 pub(crate) fn repair(
@@ -54,7 +25,7 @@ pub(crate) fn repair(
     restore: impl FnOnce(&Path, &Tallies, &mut RepairReport) -> Result<()>,
 ) -> Result<RepairReport> {
     settings.check()?;
-    if settings.read_only {
+    if settings.mode.read_only {
         let message = "a repair writes to the store; repair it without read_only";
         return Err(Error::new(ErrorKind::ReadOnly, message));
     }
@@ -69,14 +40,14 @@ pub(crate) fn repair(
     let known = report.damage.len();
     let layout = layout_of(directory, &mut report)?;
     swap.discard()?;
-    let sizes = Sizes::new(settings);
+    let shares = Shares::new(settings.budget_bytes, settings.durability);
     let mut repair = Repair {
         directory,
         staging: &swap.staging(),
         layout,
         now_us: Clock::new(settings.clock.clone()).now_us(),
-        cache_bytes: sizes.base_cache_bytes(None),
-        batch_bytes: sizes.budget_bytes / 2,
+        cache_bytes: shares.base_cache_bytes(None),
+        batch_bytes: shares.budget_bytes / 2,
         report,
         tallies: Tallies::new(),
     };
@@ -104,7 +75,7 @@ fn check_is_store(directory: &Directory) -> Result<()> {
     let names = names_in(directory, &directory.path).map_err(|_| error.clone())?;
     let has = |name: &str| names.iter().any(|found| found == name);
     let volume = names_in(directory, &directory.root_volume()).unwrap_or_default();
-    let has_base = volume.iter().any(|name| super::compact::base_number(name).is_some());
+    let has_base = volume.iter().any(|name| base_number(name).is_some());
     let damaged = has(REPAIR) || has_base || error.kind() == ErrorKind::Corrupt;
     if damaged && !has(UNFINISHED) { Ok(()) } else { Err(error) }
 }
@@ -128,17 +99,13 @@ fn layout_of(directory: &Directory, report: &mut RepairReport) -> Result<Layout>
 }
 
 impl Repair<'_> {
-    fn is_shared(&self) -> bool {
-        self.layout == Layout::SingleFile
-    }
-
     /// `false` if there is no damage beyond the `known` entries of the report.
     fn stage(&mut self, known: usize) -> Result<bool> {
         let (directory, staging) = (self.directory, self.staging);
         let root = Remains::read(directory, &directory.root_volume())?;
         check_owner(&root, "", &directory.root_volume())?;
         let mut catalog = Catalog::read(&root, "")?;
-        if !self.is_shared() {
+        if self.layout == Layout::FilePerTenant {
             self.find_tenants(&mut catalog)?;
             for (id, name) in &catalog.tenants {
                 self.stage_tenant(*id, name)?;
@@ -149,12 +116,16 @@ impl Repair<'_> {
         }
         staging.create_dir(&staging.path)?;
         staging.create(self.layout, || {
-            let mut draft = Draft::create(staging, staging.root_volume(), "", self.cache_bytes)?;
-            catalog.tenants.iter().for_each(|(&id, name)| draft.list(Listing::Tenant { name, id }));
-            self.rebuild(&root, &catalog, "", &mut draft)?;
-            draft.finish()
+            let mut builder =
+                VolumeBuilder::create(staging, staging.root_volume(), "", self.cache_bytes)?;
+            catalog
+                .tenants
+                .iter()
+                .for_each(|(&id, name)| builder.list(Listing::Tenant { name, id }));
+            self.rebuild(&root, &catalog, "", &mut builder)?;
+            builder.finish()
         })?;
-        // The new root does not list them as doomed, and so would take them for tenants.
+        // The new root does not mark them as dropped, and so would take them for tenants.
         let mut doomed = catalog.doomed.iter().map(|id| directory.tenant_volume(*id));
         doomed.try_for_each(|dir| directory.remove_dir(&dir)).map(|()| true)
     }
@@ -195,9 +166,9 @@ impl Repair<'_> {
             return Ok(());
         }
         let staged = self.staging.tenant_volume(id);
-        let mut draft = Draft::create(self.staging, staged, name, self.cache_bytes)?;
-        self.rebuild(&remains, &Catalog::read(&remains, name)?, name, &mut draft)?;
-        draft.finish()
+        let mut builder = VolumeBuilder::create(self.staging, staged, name, self.cache_bytes)?;
+        self.rebuild(&remains, &Catalog::read(&remains, name)?, name, &mut builder)?;
+        builder.finish()
     }
 }
 

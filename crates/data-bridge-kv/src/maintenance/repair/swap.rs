@@ -5,8 +5,8 @@
 //! repair finishes what this one began. The last step renames `REPAIR` to `damaged-N`.
 
 use super::remains::names_in;
-use crate::engine::directory::{Directory, REPAIR, STORE};
-use crate::engine::ops::report::{Damage, RepairReport};
+use crate::engine::disk::directory::{Directory, REPAIR, STORE};
+use crate::maintenance::report::{Damage, RepairReport};
 use crate::model::{Error, Result};
 use std::path::{Path, PathBuf};
 

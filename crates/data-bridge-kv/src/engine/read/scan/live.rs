@@ -1,8 +1,8 @@
-//! Finds a layer's next live row. Where many dead rows lie together, it jumps over the gaps that
-//! are known and reports those that are not.
+//! Finds a layer's next live row. A long range of dead rows is a gap: this jumps over the gaps
+//! that are known, and reports those that are not.
 
-use crate::engine::call;
-use crate::engine::gaps::successor;
+use crate::engine::call::Call;
+use crate::engine::memory::gaps::successor;
 use crate::model::{Bounds, Direction, Entry, Key, Result};
 use std::ops::{Bound, Range};
 
@@ -29,6 +29,8 @@ pub(super) trait Layer {
     fn cross(&self, key: &[u8]) -> Result<Option<Key>>;
     /// Notes that all of `keys` are dead.
     fn report(&self, keys: Range<Key>);
+    /// How it may wait.
+    fn call(&self) -> Call<'static>;
 }
 
 pub(super) struct Live<L> {
@@ -38,12 +40,12 @@ pub(super) struct Live<L> {
 }
 
 impl<L: Layer> Live<L> {
-    /// It is empty until it has sought.
+    /// It yields nothing before the first seek.
     pub fn new(layer: L, bounds: Bounds, direction: Direction) -> Live<L> {
         Live { layer, bounds, direction }
     }
 
-    pub fn sought(mut self) -> Result<Live<L>> {
+    pub fn seek_to_start(mut self) -> Result<Live<L>> {
         self.layer.seek(&self.bounds).map(|()| self)
     }
 
@@ -84,7 +86,7 @@ impl<L: Layer> Live<L> {
             }
             if passed >= LONG_STRETCH && passed.is_power_of_two() {
                 self.layer.report(stretch(&last, &edge));
-                call::may_block()?;
+                self.layer.call().check_may_block()?;
             }
             match self.layer.step()? {
                 None => break None,

@@ -2,28 +2,29 @@
 
 mod live;
 mod own;
-mod stored;
+mod table;
 
-use super::{FamilyState, View};
+use super::view::View;
+use crate::engine::tenant::family::FamilyState;
 use crate::model::{Bounds, Direction, Entry, Result};
 use crate::observe::{Operation, Use};
 use live::Live;
 use own::Overlaid;
-pub(crate) use own::{OwnView, OwnWrites};
+pub use own::{OwnView, OwnWrites};
 use std::ops::Bound;
 use std::sync::Arc;
-use stored::Stored;
+use table::TableRows;
 
 /// The rows as one end meets them.
 enum Rows {
     /// The family is newer than the view.
     None,
-    Stored(Box<Live<Stored>>),
+    Stored(Box<Live<TableRows>>),
     Overlaid(Box<Live<Overlaid>>),
 }
 
 /// The rows of a range that neither end has yielded yet.
-pub(crate) struct Cursor {
+pub struct Cursor {
     view: Arc<View>,
     family: Arc<FamilyState>,
     bounds: Bounds,
@@ -46,15 +47,17 @@ impl Cursor {
 
     fn rows(&self, direction: Direction) -> Result<Rows> {
         let (view, bounds) = (&self.view, &self.bounds);
-        let stored = view.table(&self.family)?.map(|table| {
-            Live::new(Stored::new(view.clone(), table, direction), bounds.clone(), direction)
+        let stored = view.table(view.own_call(), &self.family)?.map(|table| {
+            Live::new(TableRows::new(view.clone(), table, direction), bounds.clone(), direction)
         });
         let Some(own) = self.own.clone() else {
-            let stored = stored.map(Live::sought).transpose()?;
+            let stored = stored.map(Live::seek_to_start).transpose()?;
             return Ok(stored.map_or(Rows::None, |stored| Rows::Stored(Box::new(stored))));
         };
         let overlaid = Overlaid::new(view.clone(), own, stored, direction);
-        Ok(Rows::Overlaid(Box::new(Live::new(overlaid, bounds.clone(), direction).sought()?)))
+        Ok(Rows::Overlaid(Box::new(
+            Live::new(overlaid, bounds.clone(), direction).seek_to_start()?,
+        )))
     }
 
     /// The next live entry from one end.
@@ -88,7 +91,7 @@ impl Cursor {
 
 impl Drop for Cursor {
     fn drop(&mut self) {
-        self.view.engine.observer.operation(|| {
+        self.view.tenant.env.observer.operation(|| {
             let key = match &self.bounds.start {
                 Bound::Included(key) | Bound::Excluded(key) => &key[..],
                 Bound::Unbounded => &[],

@@ -4,9 +4,10 @@
 //! older versions while a scan is open.
 
 use super::live::{Layer, Live, Seen};
-use super::stored::Stored;
-use crate::engine::View;
-use crate::engine::gaps::{GapSet, Moment};
+use super::table::TableRows;
+use crate::engine::call::Call;
+use crate::engine::memory::gaps::{GapSet, Moment};
+use crate::engine::read::view::View;
 use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq};
 use crate::observe::Counter;
 use parking_lot::Mutex;
@@ -24,7 +25,7 @@ struct State {
 }
 
 #[derive(Default)]
-pub(crate) struct OwnWrites(Arc<Mutex<State>>);
+pub struct OwnWrites(Arc<Mutex<State>>);
 
 impl OwnWrites {
     pub fn get(&self, key: &[u8]) -> Option<Entry> {
@@ -58,7 +59,7 @@ impl OwnWrites {
 }
 
 #[derive(Clone)]
-pub(crate) struct OwnView {
+pub struct OwnView {
     state: Arc<Mutex<State>>,
     last: Seq,
 }
@@ -83,7 +84,7 @@ pub(super) struct Overlaid {
     view: Arc<View>,
     own: OwnView,
     /// `None` if the family is newer than the view.
-    stored: Option<Live<Stored>>,
+    stored: Option<Live<TableRows>>,
     direction: Direction,
     /// The part of the range that is past `next_own`.
     rest: Bounds,
@@ -95,7 +96,7 @@ impl Overlaid {
     pub fn new(
         view: Arc<View>,
         own: OwnView,
-        stored: Option<Live<Stored>>,
+        stored: Option<Live<TableRows>>,
         direction: Direction,
     ) -> Overlaid {
         let (next_own, next_stored) = (None, None);
@@ -152,5 +153,9 @@ impl Layer for Overlaid {
         if state.last == self.own.last {
             state.gaps.add(keys, self.own.moment(), |_| false);
         }
+    }
+
+    fn call(&self) -> Call<'static> {
+        self.view.own_call()
     }
 }

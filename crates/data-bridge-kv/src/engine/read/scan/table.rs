@@ -1,29 +1,30 @@
 //! A table as a view has it: the keys of its deltas, merged with the rows of its header.
 
 use super::live::{Layer, Seen};
-use crate::engine::dirty::Keys;
-use crate::engine::family::Table;
-use crate::engine::{View, call};
+use crate::engine::call::Call;
+use crate::engine::memory::dirty_keys::KeyIter;
+use crate::engine::read::view::View;
+use crate::engine::tenant::family::Generation;
 use crate::model::{Bounds, Direction, Entry, Key, Merge, Result};
-use crate::observe::{Counter, Place, Stage};
+use crate::observe::{Counter, Stage};
 use smallvec::SmallVec;
 use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) struct Stored {
+pub(super) struct TableRows {
     view: Arc<View>,
-    table: Table,
+    table: Generation,
     direction: Direction,
-    dirty: SmallVec<[Peekable<Keys>; 2]>,
+    dirty: SmallVec<[Peekable<KeyIter>; 2]>,
     base: Peekable<Merge<'static>>,
 }
 
-impl Stored {
-    /// It is empty until it has sought.
-    pub fn new(view: Arc<View>, table: Table, direction: Direction) -> Stored {
+impl TableRows {
+    /// It yields nothing before the first seek.
+    pub fn new(view: Arc<View>, table: Generation, direction: Direction) -> TableRows {
         let base = Merge::new(Vec::new(), direction).peekable();
-        Stored { view, table, direction, dirty: SmallVec::new(), base }
+        TableRows { view, table, direction, dirty: SmallVec::new(), base }
     }
 
     /// Takes the next dirty key, unless a row of the base, or its error, comes first.
@@ -54,23 +55,19 @@ impl Stored {
     }
 }
 
-impl Layer for Stored {
+impl Layer for TableRows {
     fn seek(&mut self, bounds: &Bounds) -> Result<()> {
         let (view, table, direction) = (&self.view, self.table, self.direction);
         let mut layers = Vec::new();
         self.dirty.clear();
         if !bounds.is_empty() {
             if view.header.has(table.id) {
-                call::may_block()?;
+                view.own_call().check_may_block()?;
             }
             let indexes = view.deltas.iter().filter_map(|delta| delta.keys(table.cache_id));
             self.dirty.extend(indexes.map(|keys| keys.range(bounds.clone(), direction).peekable()));
             let seek = || view.header.scan(table.id, bounds, direction);
-            layers = view.engine.observer.time(
-                Stage::BaseRead,
-                Place::tenant(&view.tenant.name),
-                seek,
-            )?;
+            layers = view.tenant.time(Stage::BaseRead, seek)?;
         }
         self.base = Merge::new(layers, direction).peekable();
         Ok(())
@@ -82,8 +79,8 @@ impl Layer for Stored {
             return Ok(self.base.next().transpose()?.map(|entry| self.judge(entry)));
         };
         let older = self.base.next_if(|row| row.as_ref().is_ok_and(|row| *row.key() == *key));
-        let address = self.view.engine.shards.address(self.table.cache_id, &key);
-        Ok(Some(match self.view.in_memory(&address)?.or(older.transpose()?) {
+        let address = self.view.tenant.env.memory.shards.address(self.table.cache_id, &key);
+        Ok(Some(match self.view.in_memory(self.call(), &address)?.or(older.transpose()?) {
             Some(entry) => self.judge(entry),
             None => self.dead(key),
         }))
@@ -95,5 +92,9 @@ impl Layer for Stored {
 
     fn report(&self, keys: Range<Key>) {
         self.view.report_gap(self.table.cache_id, keys);
+    }
+
+    fn call(&self) -> Call<'static> {
+        self.view.own_call()
     }
 }

@@ -1,0 +1,230 @@
+//! A family's operations on one key.
+
+use super::family::{Family, FamilyCall};
+use super::tenant::observe;
+use crate::engine::call::Unsynced;
+use crate::engine::read::point;
+use crate::engine::transaction::retries::{Conflict, Retries};
+use crate::engine::write::modify::{Current, Outcome, modify};
+use crate::engine::write::request::Write;
+use crate::model::{Expiry, Result, Row, Ttl, Value, counter, limits};
+use crate::observe::Operation;
+use std::time::Duration;
+
+impl Family {
+    /// The key's value.
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
+        self.blocking().get(key.as_ref())
+    }
+
+    /// Whether the key is there.
+    pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.blocking().expiry(key.as_ref())?.is_some())
+    }
+
+    /// How long the key has left. `None` if it is absent.
+    pub fn ttl(&self, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
+        self.blocking().ttl(key.as_ref())
+    }
+
+    /// Sets the key, and clears any expiry.
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.blocking().set(key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Sets the key until `ttl` from now. Zero expires at once, and a huge one saturates.
+    pub fn set_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<()> {
+        self.blocking().set(key.as_ref(), value.as_ref(), Some(ttl))
+    }
+
+    /// Removes the key, if it is there.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.blocking().put(Row::deleted(key.as_ref()))
+    }
+
+    /// Sets the key to `new` if its value is `expected`, where `None` is absent. Keeps any expiry.
+    pub fn compare_and_swap(
+        &self,
+        key: impl AsRef<[u8]>,
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool> {
+        self.blocking().compare_and_swap(key.as_ref(), expected, new)
+    }
+
+    /// Replaces the key's value with what `change` makes of it, atomically, and returns the new
+    /// one. `None` is absent. Keeps any expiry.
+    ///
+    /// `change` runs with no lock held, and again if the key was written meanwhile. If it writes
+    /// the key itself, the call ends in `Conflict`.
+    pub fn update(
+        &self,
+        key: impl AsRef<[u8]>,
+        mut change: impl FnMut(Option<&[u8]>) -> Option<Vec<u8>>,
+    ) -> Result<Option<Value>> {
+        self.blocking().update(key.as_ref(), &mut |current| Ok(change(current)))
+    }
+
+    /// Adds to a counter and returns the sum. Counters are decimal text, as in Redis, and absent
+    /// is 0. Keeps any expiry. Overflow, or a value that is not an integer, is `InvalidInput`.
+    pub fn incr(&self, key: impl AsRef<[u8]>, by: i64) -> Result<i64> {
+        self.blocking().incr(key.as_ref(), by)
+    }
+
+    /// Makes the key expire `ttl` from now. `false` if it is absent.
+    pub fn expire(&self, key: impl AsRef<[u8]>, ttl: Duration) -> Result<bool> {
+        self.blocking().expire(key.as_ref(), ttl)
+    }
+
+    /// Makes the key last. `true` if that removed an expiry.
+    pub fn persist(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.blocking().persist(key.as_ref())
+    }
+}
+
+#[expect(missing_docs, reason = "each is documented on `Family`")]
+impl FamilyCall<'_> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Value>> {
+        limits::check_key(key)?;
+        let Family { tenant, state } = self.family;
+        let get = || point::get(self.call, &tenant.state, state, key, |value, _| value);
+        // Looking at the value before returning it costs a copy.
+        if !tenant.state.env.observer.is_on() {
+            return get();
+        }
+        let value = get()?;
+        let size = value.as_ref().map_or(0, |value| value.len());
+        self.observe(Operation::read(value.is_some()), key, size);
+        Ok(value)
+    }
+
+    pub(super) fn expiry(&self, key: &[u8]) -> Result<Option<Expiry>> {
+        limits::check_key(key)?;
+        let Family { tenant, state } = self.family;
+        let found = point::get(self.call, &tenant.state, state, key, |_, expiry| expiry)?;
+        self.observe(Operation::read(found.is_some()), key, 0);
+        Ok(found)
+    }
+
+    pub fn ttl(&self, key: &[u8]) -> Result<Option<Ttl>> {
+        Ok(self.expiry(key)?.map(|expiry| expiry.ttl(self.family.now_us())))
+    }
+
+    #[inline]
+    pub fn set(&self, key: &[u8], value: &[u8], ttl: Option<Duration>) -> Result<()> {
+        let expiry = ttl.map_or(Expiry::NEVER, |ttl| self.family.expiry_in(ttl));
+        self.put(Row { key, value, expiry })
+    }
+
+    pub(super) fn put(&self, row: Row<'_>) -> Result<()> {
+        limits::check_row(row.key, row.value)?;
+        self.family.tenant.write(self.call, &[Write { family: &self.family.state, row }])
+    }
+
+    pub fn compare_and_swap(
+        &self,
+        key: &[u8],
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<bool> {
+        limits::check_row(key, new.unwrap_or_default())?;
+        let size = new.map_or(0, <[u8]>::len);
+        self.modify((Operation::Modify, size), key, |current| swap(current, expected, new))
+    }
+
+    pub fn update(&self, key: &[u8], change: &mut Change<'_>) -> Result<Option<Value>> {
+        limits::check_key(key)?;
+        let (call, tenant) = (self.call, &*self.family.tenant.state);
+        let mut retries = Retries::new(tenant);
+        loop {
+            // The swap waits for a record at least as new as this read does.
+            let (seen, unsynced) = point::look_up(call, tenant, &self.family.state, key)?;
+            let seen = seen.as_ref().map(|(value, _)| &**value);
+            let new = match retries.run(|| change(seen)) {
+                Ok(new) => new,
+                Err(error) => return unsynced.wait(call, &tenant.name).and(Err(error)),
+            };
+            let new = new.as_deref();
+            limits::check_row(key, new.unwrap_or_default())?;
+            let (swapped, unsynced) = self.modify_unsynced(key, |now| swap(now, seen, new))?;
+            if swapped {
+                drop(retries);
+                self.observe(Operation::Modify, key, new.map_or(0, <[u8]>::len));
+                return unsynced.wait(call, &tenant.name).map(|()| new.map(Value::copy_of));
+            }
+            retries.after_conflict(call, Conflict::Written)?;
+        }
+    }
+
+    pub fn incr(&self, key: &[u8], by: i64) -> Result<i64> {
+        self.modify((Operation::Incr, 0), key, |current| {
+            match counter::add(key, current.map(|(value, _)| value), by) {
+                Ok((sum, text)) => (Outcome::SetOwned(text, kept_expiry(current)), Ok(sum)),
+                Err(error) => (Outcome::Unchanged, Err(error)),
+            }
+        })?
+    }
+
+    pub fn expire(&self, key: &[u8], ttl: Duration) -> Result<bool> {
+        let expiry = self.family.expiry_in(ttl);
+        self.modify((Operation::Modify, 0), key, |current| {
+            (Outcome::Expire(expiry), current.is_some())
+        })
+    }
+
+    pub fn persist(&self, key: &[u8]) -> Result<bool> {
+        self.modify((Operation::Modify, 0), key, |current| match kept_expiry(current) {
+            Expiry::NEVER => (Outcome::Unchanged, false),
+            _ => (Outcome::Expire(Expiry::NEVER), true),
+        })
+    }
+
+    fn modify<'a, T>(
+        &self,
+        (operation, size): (Operation, usize),
+        key: &[u8],
+        derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+    ) -> Result<T> {
+        limits::check_key(key)?;
+        let (answer, unsynced) = self.modify_unsynced(key, derive)?;
+        self.observe(operation, key, size);
+        unsynced.wait(self.call, self.family.tenant.name()).map(|()| answer)
+    }
+
+    fn modify_unsynced<'a, T>(
+        &self,
+        key: &[u8],
+        derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+    ) -> Result<(T, Unsynced)> {
+        let Family { tenant, state } = self.family;
+        tenant.save_clock_if(self.call, || true)?;
+        modify(self.call, &tenant.state, state, key, derive)
+    }
+
+    #[inline]
+    fn observe(&self, operation: Operation, key: &[u8], size: usize) {
+        observe(&self.family.tenant.state, &self.family.state, (operation, false), key, size);
+    }
+}
+
+type Change<'a> = dyn FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>> + 'a;
+
+fn kept_expiry(current: Current<'_>) -> Expiry {
+    current.map_or(Expiry::NEVER, |(_, expiry)| expiry)
+}
+
+fn swap<'a>(
+    current: Current<'_>,
+    expected: Option<&[u8]>,
+    new: Option<&'a [u8]>,
+) -> (Outcome<'a>, bool) {
+    if current.map(|(value, _)| value) != expected {
+        return (Outcome::Unchanged, false);
+    }
+    (new.map_or(Outcome::Delete, |new| Outcome::Set(new, kept_expiry(current))), true)
+}

@@ -1,0 +1,6 @@
+//! The store's place on the disk: its directory, the lock on it, and its free space.
+
+pub mod claim;
+pub mod directory;
+pub mod reserve;
+pub mod volume_files;

@@ -1,0 +1,120 @@
+//! The environment: the resources that all volumes and tenants of one store share. None of them
+//! knows of a volume or a tenant.
+
+pub mod clock;
+pub mod settings;
+pub mod threads;
+
+use crate::engine::disk::directory::Directory;
+use crate::engine::disk::reserve::Reserve;
+use crate::engine::memory::Memory;
+use crate::model::{Durability, Error, Layout, Result};
+use crate::observe::{Observer, Place, Stage};
+use crate::shard::Shard;
+use clock::Clock;
+use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+use settings::Settings;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use threads::Threads;
+
+pub struct Env {
+    pub memory: Memory,
+    pub observer: Observer,
+    pub clock: Clock,
+    pub threads: Threads,
+    pub settings: Settings,
+    pub layout: Layout,
+    /// `None` in memory.
+    pub directory: Option<Directory>,
+    pub reserve: Reserve,
+    /// Why the store takes no writes, if it is open for reading only.
+    pub read_only: Option<Error>,
+    /// Whether a call waits until what it wrote or read has been synced.
+    pub syncs: bool,
+    /// For tests: the most attempts of one write that have been missing something.
+    pub most_retries: AtomicU64,
+    closed: AtomicBool,
+}
+
+impl Env {
+    pub fn new(
+        settings: Settings,
+        layout: Layout,
+        directory: Option<Directory>,
+        read_only: Option<Error>,
+    ) -> Env {
+        let Settings { budget_bytes, durability, simulation_seed, .. } = settings;
+        Env {
+            memory: Memory::new(budget_bytes, durability, simulation_seed),
+            observer: Observer::default(),
+            clock: Clock::new(settings.clock.clone()),
+            threads: Threads::new(layout, settings.is_simulated()),
+            syncs: directory.is_some() && durability == Durability::Sync,
+            settings,
+            layout,
+            directory,
+            reserve: Reserve::default(),
+            read_only,
+            most_retries: AtomicU64::new(0),
+            closed: AtomicBool::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        if self.closed.load(Ordering::Acquire) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// Refuses all later calls. It fails if the store is closed already.
+    pub fn mark_closed(&self) -> Result<()> {
+        if self.closed.swap(true, Ordering::AcqRel) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// The disk's free space, or no limit where that is not known.
+    pub fn free_bytes(&self) -> u64 {
+        self.directory.as_ref().and_then(Directory::available_bytes).unwrap_or(u64::MAX)
+    }
+
+    /// Limits what may await a checkpoint to what the disk has space for.
+    pub fn fit_to_disk(&self) {
+        if self.directory.is_some() {
+            self.memory.budget.allow(self.memory.shares.fit_to_disk(self.free_bytes()));
+        }
+    }
+
+    /// Reacts to an error of the file system, if it says that the disk is full.
+    pub fn note_if_full(&self, error: &Error) {
+        self.reserve.spend_if_full(error);
+        self.fit_to_disk();
+    }
+
+    /// Locks a shard, and charges any wait to `place`.
+    #[inline]
+    pub fn read_shard<'a>(
+        &self,
+        shard: u8,
+        place: impl FnOnce() -> Place<'a>,
+    ) -> RwLockReadGuard<'_, Shard> {
+        let lock = self.memory.shards.get(shard);
+        lock.try_read()
+            .unwrap_or_else(|| self.observer.time(Stage::ShardLock, place(), || lock.read()))
+    }
+
+    #[inline]
+    pub fn write_shard<'a>(
+        &self,
+        shard: u8,
+        place: impl FnOnce() -> Place<'a>,
+    ) -> RwLockWriteGuard<'_, Shard> {
+        let lock = self.memory.shards.get(shard);
+        lock.try_write()
+            .unwrap_or_else(|| self.observer.time(Stage::ShardLock, place(), || lock.write()))
+    }
+}
+
+impl std::fmt::Debug for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let dir = self.directory.as_ref().map(|directory| &directory.path);
+        f.debug_struct("Env").field("dir", &dir).field("layout", &self.layout).finish()
+    }
+}

@@ -1,0 +1,8 @@
+//! What the engine keeps in memory for a tenant and its families. Reads and writes start here.
+
+pub mod family;
+pub mod listings;
+pub mod long_write_lock;
+pub mod priority;
+pub mod recent_writes;
+pub mod state;

@@ -1,0 +1,15 @@
+//! A volume is one log, one base, and the header through which that base is read.
+//!
+//! [`recovery`] turns its files into an [`open::OpenVolume`], which the [`pool`] keeps. Writers append
+//! to its log, a [`checkpoint`] moves the log into the base, and [`close`] ends it. [`health`] says
+//! whether it takes writes.
+
+pub mod attach;
+pub mod checkpoint;
+pub mod close;
+pub mod health;
+pub mod open;
+pub mod pool;
+pub mod recovery;
+pub mod state;
+pub mod tasks;

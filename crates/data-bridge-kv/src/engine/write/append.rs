@@ -1,0 +1,118 @@
+//! The part of every write that runs under the log's mutex: the last checks, the append, and the
+//! payment from the budget.
+
+use super::held::{Held, Missing};
+use super::request::WriteCallback;
+use super::staged::Staged;
+use crate::engine::call::Call;
+use crate::engine::env::Env;
+use crate::engine::memory::budget::Amount;
+use crate::engine::tenant::state::TenantState;
+use crate::engine::volume::health::REOPEN;
+use crate::engine::volume::open::OpenVolume;
+use crate::engine::volume::state::LogState;
+use crate::model::{CacheId, Error, Expiry, Result, Seq};
+use kv_wal::{Payload, Tail};
+
+/// How an attempt to write has ended.
+pub enum Attempt {
+    Written(Seq),
+    /// The callback did not admit it.
+    Refused,
+    Missing(Missing),
+}
+
+/// A record that is about to be appended.
+pub struct Append<'a> {
+    pub call: Call<'a>,
+    pub tenant: &'a TenantState,
+    pub open: &'a OpenVolume,
+    pub payload: Payload<'a>,
+    /// Its rows, or for a long write a sample: a value and a deletion for each table, where it has them.
+    pub rows: &'a [Staged<'a>],
+    /// How much more memory will await a checkpoint.
+    pub memory_bytes: u64,
+}
+
+impl Append<'_> {
+    #[inline]
+    pub fn log_bytes(&self) -> u64 {
+        if self.tenant.env.directory.is_some() { self.payload.stored_bytes() as u64 } else { 0 }
+    }
+
+    /// `most_bytes` gives the most that `memory_bytes` could be in a later attempt.
+    #[inline]
+    pub fn attempt(
+        &self,
+        log: &mut Tail<'_, LogState>,
+        held: Option<&mut Held<'_>>,
+        most_bytes: impl FnOnce() -> u64,
+        callback: &mut impl WriteCallback,
+    ) -> Result<Attempt> {
+        self.call.check_not_cancelled()?;
+        if let Some(refusal) = &log.refusal {
+            return Err(refusal.clone());
+        }
+        self.tenant.check_alive()?;
+        let is_suspended = log.setback.is_some() || self.tenant.env.reserve.is_spent();
+        if is_suspended && !self.is_loggable_removal(callback) {
+            return Ok(Attempt::Missing(Missing::Health));
+        }
+        for row in self.rows {
+            match row.family.cache_id() {
+                CacheId::NONE => return Err(row.family.dropped()),
+                now if (now, row.family.table_id()) != (row.address.table, row.table) => {
+                    return Ok(Attempt::Missing(Missing::Table));
+                }
+                _ => {}
+            }
+        }
+        let need = Amount { memory_bytes: self.memory_bytes, log_bytes: self.log_bytes() };
+        let reserved = held.as_ref().map_or(Amount::default(), |held| held.reserved);
+        if !(log.credit + reserved).covers(need) {
+            let most = Amount { memory_bytes: most_bytes(), ..need };
+            return Ok(Attempt::Missing(Missing::Budget(most)));
+        }
+        if !callback.admit() {
+            return Ok(Attempt::Refused);
+        }
+        let spare = held.as_ref().and_then(|held| held.spare.as_ref());
+        let appended = log.append(&self.payload, spare);
+        let appended = appended.map_err(|error| Error::log(error).advising(REOPEN));
+        // After an error the record may be in the file all the same, so no other may follow it.
+        let Some(seq) = appended.inspect_err(|error| log.refusal = Some(error.clone()))? else {
+            return Ok(Attempt::Missing(Missing::Segment(self.payload.stored_bytes())));
+        };
+        if let Some(held) = held.filter(|_| reserved != Amount::default()) {
+            held.hand_over(log, need);
+        }
+        log.credit -= need;
+        log.dropped.extend(callback.dropped_tables());
+        callback.appended(seq);
+        Ok(Attempt::Written(seq))
+    }
+
+    /// Whether it only removes things, and the volume has a log to take it.
+    #[cold]
+    fn is_loggable_removal(&self, callback: &impl WriteCallback) -> bool {
+        (callback.is_removal() || self.rows.iter().all(|row| row.expiry == Expiry::DELETED))
+            && !self.open.is_detached()
+    }
+}
+
+/// A store in memory logs nothing.
+#[inline]
+pub fn payload<'r>(env: &Env, record: &'r [u8]) -> Result<Payload<'r>> {
+    Payload::new(if env.directory.is_some() { record } else { &[] }).map_err(Error::log)
+}
+
+/// Cuts the keys that now have values out of the gaps that scans jump over.
+#[inline]
+pub fn cut_gaps(env: &Env, log: &mut Tail<'_, LogState>, rows: &[Staged<'_>]) {
+    if !log.gaps.is_idle() {
+        let (last, limit_bytes) = (log.cut().seq(), env.memory.shares.gap_bytes());
+        for row in rows.iter().filter(|row| row.expiry != Expiry::DELETED) {
+            log.gaps.note_write(last, &row.address, limit_bytes);
+        }
+    }
+}

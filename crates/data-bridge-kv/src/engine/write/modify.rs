@@ -1,0 +1,150 @@
+//! Read-modify-write of one key, such as an increment or a compare-and-swap.
+
+use super::append::Attempt;
+use super::held::Missing;
+use super::long::{self, SHORT_BYTES};
+use super::writer::Writer;
+use crate::engine::call::{Call, Unsynced};
+use crate::engine::read::stored::read_base;
+use crate::engine::tenant::family::{FamilyState, Generation};
+use crate::engine::tenant::state::TenantState;
+use crate::model::{Entry, Expiry, Result, Row, Seq, Value};
+
+/// A checkpoint can outdate what was read from the base. After this many reads the write goes on
+/// as a long one, during which no checkpoint can.
+const OPTIMISTIC_READS: u32 = 2;
+
+/// A key's live value and expiry.
+pub type Current<'a> = Option<(&'a [u8], Expiry)>;
+
+/// What is to become of the key.
+#[derive(Debug)]
+pub enum Outcome<'a> {
+    Unchanged,
+    Delete,
+    Set(&'a [u8], Expiry),
+    SetOwned(Value, Expiry),
+    /// The same value, with this expiry.
+    Expire(Expiry),
+}
+
+impl Outcome<'_> {
+    /// The row to write in place of `current`, if any.
+    #[inline]
+    fn row<'r>(&'r self, key: &'r [u8], current: Option<Row<'r>>) -> Option<Row<'r>> {
+        match self {
+            Outcome::Unchanged => None,
+            Outcome::Delete => current.map(|_| Row::deleted(key)),
+            Outcome::Set(value, expiry) => Some(Row { key, value, expiry: *expiry }),
+            Outcome::SetOwned(value, expiry) => Some(Row { key, value, expiry: *expiry }),
+            Outcome::Expire(expiry) => current.map(|row| Row { expiry: *expiry, ..row }),
+        }
+    }
+}
+
+/// Writes what `derive` makes of the key's current value, and returns its answer.
+///
+/// `derive` runs under the shard's lock, so it must not be the user's code, and it may run more
+/// than once. Even if nothing is written, the answer waits until the value behind it is durable.
+pub fn modify<'a, T>(
+    call: Call<'_>,
+    tenant: &TenantState,
+    family: &FamilyState,
+    key: &[u8],
+    mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+) -> Result<(T, Unsynced)> {
+    tenant.priority.give_way(call)?;
+    let (env, open) = (&*tenant.env, tenant.pin(call)?);
+    let mut writer = Writer::new(call, tenant, &open, false);
+    // What the header at this position had for the key in this table.
+    let mut stored: Option<(Seq, Generation, Option<Entry>)> = None;
+    let mut reads = 0;
+    loop {
+        let address = writer.address(family, key);
+        let place = || tenant.place(family, &address);
+        let shard = env.write_shard(address.shard(), place);
+        let (row, seq) = match (shard.get(&address), &stored) {
+            _ if tenant.long_write.is_held() => {
+                drop(shard);
+                writer.acquire(Missing::Tenant)?;
+                continue;
+            }
+            (Some(slot), _) => (Some(slot.row()), slot.seq),
+            (None, Some((position, table, entry)))
+                if (*position, table.cache_id) == (open.position(), address.table) =>
+            {
+                (entry.as_ref().map(Entry::row), table.born)
+            }
+            _ if reads == OPTIMISTIC_READS => break,
+            _ => {
+                drop(shard);
+                writer.held.iter_mut().for_each(|held| held.release_after_segment());
+                env.check_open()?;
+                let table = family.table()?;
+                let (entry, position) = read_base(call, tenant, &open, (table.id, key), place())?;
+                (stored, reads) = (Some((position, table, entry)), reads + 1);
+                continue;
+            }
+        };
+        let current = row.filter(|row| row.expiry.is_live(|| env.clock.now_us()));
+        if current.is_some_and(|row| row.bytes() > SHORT_BYTES) {
+            break;
+        }
+        let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
+        let Some(row) = outcome.row(key, current) else {
+            return env.check_open().map(|()| (answer, Unsynced::of(&open, seq)));
+        };
+        if row.bytes() > SHORT_BYTES {
+            break;
+        }
+        writer.record.clear();
+        let mut staged = [writer.stage(family, address, row)];
+        let attempt = writer.append_and_install(&mut staged, &mut [shard], |_| 0, &mut ())?;
+        match attempt {
+            Attempt::Written(seq) => return Ok((answer, Unsynced::of(&open, seq))),
+            Attempt::Missing(missing) => writer.acquire(missing)?,
+            Attempt::Refused => {}
+        }
+    }
+    drop(stored);
+    modify_as_long_write(&mut writer, family, key, derive)
+}
+
+/// It has the tenant to itself from the read on, and so holds no shard lock while it derives.
+#[cold]
+fn modify_as_long_write<'a, T>(
+    writer: &mut Writer<'_>,
+    family: &FamilyState,
+    key: &[u8],
+    mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+) -> Result<(T, Unsynced)> {
+    let Writer { call, env, tenant, open, .. } = *writer;
+    call.check_may_block()?;
+    writer.held.iter_mut().for_each(|held| held.release_after_segment());
+    loop {
+        let exclusive = tenant.begin_long_write(open);
+        env.check_open()?;
+        let table = family.table()?;
+        let address = env.memory.shards.address(table.cache_id, key);
+        let place = || tenant.place(family, &address);
+        let cached =
+            env.read_shard(address.shard(), place).get(&address).map(|slot| slot.to_version());
+        let (entry, seq) = match cached {
+            Some(version) => (Some(version.entry), version.seq),
+            None => (read_base(call, tenant, open, (table.id, key), place())?.0, table.born),
+        };
+        let current = entry.as_ref().map(Entry::row);
+        let current = current.filter(|row| row.expiry.is_live(|| env.clock.now_us()));
+        let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
+        let Some(row) = outcome.row(key, current) else {
+            return env.check_open().map(|()| (answer, Unsynced::of(open, seq)));
+        };
+        writer.record.clear();
+        let mut staged = [writer.stage(family, address, row)];
+        match long::attempt(writer, exclusive, &mut staged, &mut ())? {
+            Attempt::Written(seq) => return Ok((answer, Unsynced::of(open, seq))),
+            Attempt::Missing(missing) => writer.acquire(missing)?,
+            Attempt::Refused => {}
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What an operator does to a store: back it up, compact it, verify it and repair it.
+//!
+//! These add their own methods to the handles. They come above collections, whose indexes they
+//! check and rebuild.
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod backup;
+mod compact;
+mod indexes;
+mod repair;
+mod report;
+mod verify;
+mod volume_builder;
+
+pub use compact::compact_step;
+pub use report::{Damage, RepairReport, VerifyReport};
