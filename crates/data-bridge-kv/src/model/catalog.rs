@@ -3,7 +3,7 @@
 use super::{Row, TableId};
 
 const TENANT: u8 = b'T';
-const DOOMED: u8 = b'D';
+const DROPPING: u8 = b'D';
 const FAMILY: u8 = b'F';
 
 /// What a family holds.
@@ -31,7 +31,7 @@ pub(crate) enum Listing<'a> {
         id: u64,
     },
     /// A dropped tenant whose directory may still be there.
-    Doomed {
+    Dropping {
         id: u64,
     },
     /// `tenant` is 0 where the volume is the tenant's own.
@@ -47,7 +47,7 @@ impl<'a> Listing<'a> {
     pub fn key(&self) -> Vec<u8> {
         match *self {
             Listing::Tenant { name, .. } => [&[TENANT], name.as_bytes()].concat(),
-            Listing::Doomed { id } => [&[DOOMED][..], &id.to_be_bytes()].concat(),
+            Listing::Dropping { id } => [&[DROPPING][..], &id.to_be_bytes()].concat(),
             Listing::Family { tenant, name, kind, .. } => {
                 [&[FAMILY][..], &tenant.to_be_bytes(), &[kind as u8], name.as_bytes()].concat()
             }
@@ -56,7 +56,7 @@ impl<'a> Listing<'a> {
 
     pub fn value(&self) -> [u8; 8] {
         match *self {
-            Listing::Tenant { id, .. } | Listing::Doomed { id } => id.to_le_bytes(),
+            Listing::Tenant { id, .. } | Listing::Dropping { id } => id.to_le_bytes(),
             Listing::Family { table, .. } => table.0.to_le_bytes(),
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Listing<'a> {
             (&TENANT, name) => {
                 Some(Listing::Tenant { name: str::from_utf8(name).ok()?, id: number })
             }
-            (&DOOMED, _) => Some(Listing::Doomed { id: number }),
+            (&DROPPING, _) => Some(Listing::Dropping { id: number }),
             (&FAMILY, rest) => {
                 let (tenant, rest) = rest.split_first_chunk()?;
                 let (kind, name) = rest.split_first()?;

@@ -57,7 +57,7 @@ fn remove(root: &TenantState, directory: &Directory, leftover: Leftover) -> Resu
     match leftover {
         Leftover::Dropped(id) => {
             directory.remove_dir(&directory.tenant_volume(id))?;
-            let unlisted = vec![Listing::Doomed { id }];
+            let unlisted = vec![Listing::Dropping { id }];
             Change { unlisted, ..Change::default() }.write(Call::BLOCKING, root)
         }
         Leftover::Unlisted(id) => {

@@ -55,7 +55,7 @@ impl Tenants {
             Listing::Family { tenant, name, kind, table } => {
                 families.push((tenant, name.to_owned(), kind, table));
             }
-            Listing::Doomed { .. } => {}
+            Listing::Dropping { .. } => {}
         })?;
         by_id.insert(root.id, root.clone());
         for (id, name, kind, table) in families {
@@ -188,7 +188,8 @@ impl Tenants {
         let open = root.pin(call)?;
         open.check_writable()?;
         self.leftovers.retry(root, directory)?;
-        let (listed, unlisted) = (vec![Listing::Doomed { id }], vec![Listing::Tenant { name, id }]);
+        let (listed, unlisted) =
+            (vec![Listing::Dropping { id }], vec![Listing::Tenant { name, id }]);
         let marked = Change { listed, unlisted, ..Change::default() }.write(call, root);
         let marked = marked.and_then(|()| root.sync(call));
         // If the root's log failed, the next opening may find the record and remove the tenant,
@@ -225,7 +226,7 @@ impl Tenants {
         let header = root.pin(Call::BLOCKING)?.header.load_full();
         for_each_listing(&root.volume, &header, |listing| match listing {
             Listing::Tenant { id, .. } => drop(known.insert(id)),
-            Listing::Doomed { id } => dropped.push(id),
+            Listing::Dropping { id } => dropped.push(id),
             Listing::Family { .. } => {}
         })?;
         drop(header);

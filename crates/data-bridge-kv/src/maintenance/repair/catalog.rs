@@ -13,7 +13,7 @@ pub(super) const RENAMED: &str = "its name is lost, so it has this one";
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
     pub tenants: BTreeMap<u64, String>,
-    pub doomed: BTreeSet<u64>,
+    pub dropping: BTreeSet<u64>,
     /// Each with the id of its tenant, which is 0 in a tenant's own volume.
     pub families: BTreeMap<TableId, (u64, Owner)>,
     /// Whether listings may be missing.
@@ -54,7 +54,7 @@ impl Catalog {
         for listing in live.filter_map(|entry| Listing::decode(entry.row())) {
             match listing {
                 Listing::Tenant { name, id } => drop(catalog.tenants.insert(id, name.to_owned())),
-                Listing::Doomed { id } => drop(catalog.doomed.insert(id)),
+                Listing::Dropping { id } => drop(catalog.dropping.insert(id)),
                 Listing::Family { tenant: id, name, kind, table } => {
                     let owner = Owner { tenant: tenant.to_owned(), family: name.to_owned(), kind };
                     catalog.families.insert(table, (id, owner));

@@ -126,8 +126,8 @@ impl Repair<'_> {
             builder.finish()
         })?;
         // The new root does not mark them as dropped, and so would take them for tenants.
-        let mut doomed = catalog.doomed.iter().map(|id| directory.tenant_volume(*id));
-        doomed.try_for_each(|dir| directory.remove_dir(&dir)).map(|()| true)
+        let mut dropping = catalog.dropping.iter().map(|id| directory.tenant_volume(*id));
+        dropping.try_for_each(|dir| directory.remove_dir(&dir)).map(|()| true)
     }
 
     /// Lists the tenant directories that the root does not, as opening the store would.
@@ -137,7 +137,7 @@ impl Repair<'_> {
             return Ok(());
         }
         let mut ids = directory.tenant_ids()?;
-        ids.retain(|id| !root.tenants.contains_key(id) && !root.doomed.contains(id));
+        ids.retain(|id| !root.tenants.contains_key(id) && !root.dropping.contains(id));
         ids.sort_unstable();
         for id in ids.into_iter().rev() {
             let dir = directory.tenant_volume(id);
