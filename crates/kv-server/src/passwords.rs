@@ -15,7 +15,8 @@ const FILE_BYTES: u64 = 16 << 20;
 /// A password and its length in a block of one size, so that comparing takes one time.
 type Padded = [u8; PASSWORD_BYTES + 2];
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Passwords({} tenants)", _0.len())]
 pub struct Passwords(HashMap<Vec<u8>, Padded>);
 
 impl Passwords {
@@ -77,12 +78,6 @@ fn pad(password: &[u8]) -> Option<Padded> {
         block[PASSWORD_BYTES..].copy_from_slice(&(password.len() as u16).to_le_bytes());
         block
     })
-}
-
-impl fmt::Debug for Passwords {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "Passwords({} tenants)", self.0.len())
-    }
 }
 
 #[cfg(test)]

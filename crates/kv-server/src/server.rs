@@ -1,6 +1,5 @@
 //! Accepts connections, and drains them when told to stop.
 
-use std::fmt;
 use std::future::pending;
 use std::io;
 use std::net::SocketAddr;
@@ -23,6 +22,8 @@ use crate::shared::Shared;
 use crate::{Config, limits};
 
 /// A server that is listening, made by [`Config::bind`].
+#[derive(derive_more::Debug)]
+#[debug("Server({:?})", shared.config)]
 pub struct Server {
     shared: Arc<Shared>,
     unix: Option<SocketFile>,
@@ -116,11 +117,5 @@ impl Server {
             Ok(Accepted { fd: stream.into_std()?.into(), is_local: false })
         };
         tokio::select! { accepted = unix => accepted, accepted = tcp => accepted }
-    }
-}
-
-impl fmt::Debug for Server {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.debug_struct("Server").field("config", &self.shared.config).finish_non_exhaustive()
     }
 }

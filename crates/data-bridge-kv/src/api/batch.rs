@@ -6,7 +6,6 @@ use crate::engine::call::Call;
 use crate::engine::tenant::family::FamilyState;
 use crate::engine::write::request::Write;
 use crate::model::{Error, Expiry, Result, Row, limits};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +36,8 @@ pub(super) struct Gathered {
 /// tenant.batch().set(&users, "7", "ada").set(&emails, "ada@example.com", "7").commit()?;
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Batch({tenant:?}, {} writes)", lent.as_deref().unwrap_or(gathered).queued.len())]
 pub struct Batch {
     pub(super) tenant: Tenant,
     gathered: Gathered,
@@ -146,14 +147,5 @@ impl Gathered {
             Write { family: &queued.family, row: Row { key, value, expiry } }
         });
         tenant.write(call, &Vec::from_iter(writes))
-    }
-}
-
-impl fmt::Debug for Batch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch")
-            .field("tenant", &self.tenant.name())
-            .field("writes", &self.lent.as_deref().unwrap_or(&self.gathered).queued.len())
-            .finish()
     }
 }

@@ -7,7 +7,6 @@ use crate::engine::catalog::families;
 use crate::engine::tenant::family::FamilyState;
 use crate::engine::tenant::state::TenantState;
 use crate::model::{Error, Expiry, Kind, Result, limits};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,7 +55,8 @@ impl Tenant {
 /// assert_eq!(users.get("ada")?.unwrap(), "admin");
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Family({:?}, {:?})", tenant.name(), self.name())]
 pub struct Family {
     pub(crate) tenant: Tenant,
     pub(crate) state: Arc<FamilyState>,
@@ -104,12 +104,6 @@ impl Family {
             self.name(),
             tenant.name
         )))
-    }
-}
-
-impl fmt::Debug for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Family").field(&self.tenant.name()).field(&self.name()).finish()
     }
 }
 

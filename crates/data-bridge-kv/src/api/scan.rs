@@ -4,7 +4,6 @@ use super::family::Family;
 use crate::engine::read::scan::{Cursor, OwnView};
 use crate::engine::read::view::View;
 use crate::model::{Bounds, Direction, Entry, Error, Result, Value};
-use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
@@ -26,6 +25,8 @@ enum State {
 /// assert!(key == "2026-02" && value == "b");
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Scan {{ done: {} }}", matches!(_0, State::Done))]
 #[must_use = "a scan reads nothing until it is iterated"]
 pub struct Scan(State);
 
@@ -80,9 +81,3 @@ impl DoubleEndedIterator for Scan {
 }
 
 impl FusedIterator for Scan {}
-
-impl fmt::Debug for Scan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scan").field("done", &matches!(self.0, State::Done)).finish_non_exhaustive()
-    }
-}

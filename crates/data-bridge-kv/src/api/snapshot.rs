@@ -8,7 +8,6 @@ use crate::engine::read::point::Found;
 use crate::engine::read::view::{Purpose, View};
 use crate::model::{Bounds, KeyRange, Result, Ttl, Value, limits};
 use crate::observe::Operation;
-use std::fmt;
 use std::sync::Arc;
 
 impl Tenant {
@@ -37,7 +36,8 @@ impl Tenant {
 /// assert_eq!(before.get(&prices, "tea")?.unwrap(), "3");
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Snapshot({:?})", view.tenant.name)]
 pub struct Snapshot {
     pub(crate) view: Arc<View>,
 }
@@ -132,11 +132,5 @@ impl Snapshot {
 
     pub(crate) fn scan(&self, family: &Family, bounds: Bounds) -> Scan {
         Scan::new(self.view.clone(), family, bounds, None)
-    }
-}
-
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("tenant", &self.view.tenant.name).finish_non_exhaustive()
     }
 }

@@ -5,7 +5,6 @@ use crate::engine::call::Call;
 use crate::engine::env::settings::Settings;
 use crate::model::{Durability, Layout, Result};
 use crate::observe::{Profile, RecordOptions, Recording};
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,7 +19,8 @@ use std::sync::Arc;
 /// assert_eq!(store.tenants()?, ["acme"]);
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Store({:?}, {:?})", engine.env.directory.as_ref().map(|it| &it.path), self.layout())]
 pub struct Store {
     pub(crate) engine: Arc<Engine>,
 }
@@ -116,12 +116,5 @@ impl Store {
     pub fn stop_recording(&self) -> Result<Recording> {
         self.engine.env.check_open()?;
         self.engine.env.observer.stop_recording()
-    }
-}
-
-impl fmt::Debug for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dir = self.engine.env.directory.as_ref().map(|directory| &directory.path);
-        f.debug_struct("Store").field("dir", &dir).field("layout", &self.layout()).finish()
     }
 }

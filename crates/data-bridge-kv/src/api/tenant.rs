@@ -9,7 +9,6 @@ use crate::engine::write::request::Write;
 use crate::engine::write::write;
 use crate::model::{Expiry, Kind, Result};
 use crate::observe::{Operation, Use};
-use std::fmt;
 use std::sync::Arc;
 
 impl Store {
@@ -40,7 +39,8 @@ impl Store {
 /// assert_eq!(tenant.families()?, ["users"]);
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Tenant({:?})", self.name())]
 pub struct Tenant {
     pub(crate) store: Store,
     pub(crate) state: Arc<TenantState>,
@@ -105,12 +105,6 @@ impl Tenant {
             let further = std::mem::replace(&mut previous, this) == this;
             observe(&self.state, family, (operation, further), row.key, row.value.len());
         }
-    }
-}
-
-impl fmt::Debug for Tenant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tenant").field(&self.name()).finish()
     }
 }
 

@@ -15,7 +15,6 @@ use crate::model::{
     limits,
 };
 use crate::observe::Operation;
-use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,6 +84,8 @@ impl Call<'_> {
 
 /// One attempt of [`Tenant::transaction`]. Its reads see its own writes, of which it holds at most
 /// 256 MiB. Each operation means what it does on a [`Family`].
+#[derive(derive_more::Debug)]
+#[debug("Transaction({:?})", pending.view.tenant.name)]
 pub struct Transaction {
     pending: Pending,
     written: Vec<(Arc<FamilyState>, OwnWrites)>,
@@ -265,13 +266,5 @@ impl Transaction {
         self.bytes = bytes;
         own.insert(Entry::new(row));
         Ok(())
-    }
-}
-
-impl fmt::Debug for Transaction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction")
-            .field("tenant", &self.pending.view.tenant.name)
-            .finish_non_exhaustive()
     }
 }

@@ -8,7 +8,6 @@ use super::table::state::{TableState, Tables};
 use crate::model::{Bounds, Direction, Entry, Expiry, Merge, Result, Seq, Source, TableId};
 use ahash::AHashMap;
 use redb::{ReadTransaction, ReadableTable};
-use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
@@ -18,6 +17,8 @@ struct OpenTable {
     layers: OnceLock<Vec<Reader>>,
 }
 
+#[derive(derive_more::Debug)]
+#[debug("Header({position:?})")]
 pub(crate) struct Header {
     tables: AHashMap<TableId, OpenTable>,
     transaction: ReadTransaction,
@@ -138,11 +139,5 @@ impl Header {
         };
         let layers = || self.layers(id, table).at(&self.handle.path);
         self.handle.shielded(|| layers()?.iter().map(source).collect())
-    }
-}
-
-impl fmt::Debug for Header {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Header").field("position", &self.position).finish_non_exhaustive()
     }
 }

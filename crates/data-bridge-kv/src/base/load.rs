@@ -14,6 +14,8 @@ use std::sync::Arc;
 /// redb keeps a note of each page that an open transaction has written; this bounds them.
 const COMMIT_BYTES: usize = 64 << 20;
 
+#[derive(derive_more::Debug)]
+#[debug("Loader({:?})", handle.path)]
 pub(crate) struct Loader {
     /// Declared before the handle, so that it ends first.
     transaction: Option<WriteTransaction>,
@@ -91,11 +93,5 @@ impl Loader {
             database.compact(CompactionMode::Balanced).at(&self.handle.path)?;
         }
         self.handle.close()
-    }
-}
-
-impl std::fmt::Debug for Loader {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Loader").field(&self.handle.path).finish()
     }
 }

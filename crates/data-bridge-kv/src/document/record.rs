@@ -1,7 +1,5 @@
 //! A document as it is stored, and as it is handed out.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use super::json::order::Key;
@@ -94,7 +92,8 @@ impl Draft {
 }
 
 /// A stored document: its id, its version and its JSON exactly as it was given.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+#[debug("Document {{ id: {:?}, version: {version:?}, json: {:?} }}", self.id(), self.json())]
 pub struct Document {
     id_then_json: String,
     id_bytes: usize,
@@ -135,15 +134,5 @@ impl Document {
     /// Reads it as a `T`, which may borrow from it. JSON of another shape is `InvalidInput`.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         deserialize(self.id(), self.json())
-    }
-}
-
-impl fmt::Debug for Document {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Document")
-            .field("id", &self.id())
-            .field("version", &self.version)
-            .field("json", &self.json())
-            .finish()
     }
 }

@@ -5,7 +5,6 @@
 //! transaction, only when it is another process's or used up. The counter starts from the clock, so
 //! versions also stay fresh in a collection that was dropped and made again.
 
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,27 +26,23 @@ static COUNTER: LazyLock<Counter> = LazyLock::new(|| {
 
 /// Names one state of a document. Every change gives a greater one, and a collection never uses one
 /// twice. It converts to and from `u64`, to serve as an ETag for example.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+    derive_more::From,
+    derive_more::Into,
+)]
 #[serde(transparent)]
 pub struct Version(u64);
-
-impl From<u64> for Version {
-    fn from(number: u64) -> Version {
-        Version(number)
-    }
-}
-
-impl From<Version> for u64 {
-    fn from(version: Version) -> u64 {
-        version.0
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Grant {

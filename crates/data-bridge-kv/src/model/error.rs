@@ -1,6 +1,5 @@
 //! The one error type.
 
-use std::fmt;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -59,7 +58,9 @@ struct Details {
 }
 
 /// A failed call. The message says what failed, where, and what to do.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Display)]
+#[display("{}", _0.message)]
+#[debug("{:?}: {}", _0.kind, _0.message)]
 pub struct Error(Arc<Details>);
 
 impl Error {
@@ -177,18 +178,6 @@ impl Error {
             _ => None,
         };
         Error(Arc::new(Details { kind, message, signal: None, source }))
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
-    }
-}
-
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.0.kind, self.0.message)
     }
 }
 

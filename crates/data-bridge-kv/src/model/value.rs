@@ -2,7 +2,6 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::sync::Arc;
@@ -11,7 +10,8 @@ use std::sync::Arc;
 const INLINE_BYTES: usize = 112;
 
 /// A key or a value. It dereferences to `[u8]`, is cheap to clone, and holds no lock.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("b\"{}\"", self.escape_ascii())]
 pub struct Value(Repr);
 
 #[derive(Clone)]
@@ -99,11 +99,5 @@ impl Ord for Value {
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (**self).hash(state);
-    }
-}
-
-impl fmt::Debug for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "b\"{}\"", self.escape_ascii())
     }
 }

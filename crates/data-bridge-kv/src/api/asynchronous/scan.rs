@@ -6,7 +6,6 @@ use crate::engine::tenant::state::TenantState;
 use crate::{Result, Value};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +18,8 @@ const BACK: usize = 1;
 
 /// A [`Scan`](crate::Scan) for tokio. It reads ahead in small batches, on a blocking thread.
 /// Dropping one of its futures loses no row.
+#[derive(derive_more::Debug)]
+#[debug("AsyncScan({:?})", tenant.name)]
 #[must_use = "a scan reads nothing until it is awaited"]
 pub struct AsyncScan<T = (Value, Value)> {
     tenant: Arc<TenantState>,
@@ -89,11 +90,5 @@ impl<T: Send + 'static> AsyncScan<T> {
                 return Some(Err(error));
             }
         }
-    }
-}
-
-impl<T> fmt::Debug for AsyncScan<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AsyncScan").field("tenant", &self.tenant.name).finish_non_exhaustive()
     }
 }

@@ -6,7 +6,6 @@ use crate::api::typed::{key_bounds, key_bytes};
 use crate::model::{Bounds, Direction};
 use crate::{Bincode, Codec, DecodeKey, EncodeKey, Result, Ttl, TypedFamily};
 use std::borrow::Borrow;
-use std::fmt;
 use std::ops::RangeBounds;
 use std::time::Duration;
 
@@ -18,6 +17,8 @@ impl<K: DecodeKey, V, C: Codec<V> + Clone> TypedFamily<K, V, C> {
 }
 
 /// A [`TypedFamily`] for tokio. See [`AsyncStore`](super::AsyncStore).
+#[derive(derive_more::Debug)]
+#[debug("AsyncTypedFamily({bytes:?})")]
 pub struct AsyncTypedFamily<K, V, C = Bincode> {
     typed: TypedFamily<K, V, C>,
     bytes: AsyncFamily,
@@ -146,11 +147,5 @@ where
 impl<K, V, C: Clone> Clone for AsyncTypedFamily<K, V, C> {
     fn clone(&self) -> Self {
         AsyncTypedFamily { typed: self.typed.clone(), bytes: self.bytes.clone() }
-    }
-}
-
-impl<K, V, C> fmt::Debug for AsyncTypedFamily<K, V, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("AsyncTypedFamily").field(&self.bytes).finish()
     }
 }

@@ -50,6 +50,8 @@ impl Family {
 /// # }
 /// # Ok::<(), data_bridge_kv::Error>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("TypedFamily({family:?})")]
 pub struct TypedFamily<K, V, C = Bincode> {
     family: Family,
     codec: C,
@@ -238,13 +240,9 @@ impl<K, V, C: Clone> Clone for TypedFamily<K, V, C> {
     }
 }
 
-impl<K, V, C> fmt::Debug for TypedFamily<K, V, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TypedFamily").field(&self.family).finish()
-    }
-}
-
 /// A [`Scan`] of a [`TypedFamily`].
+#[derive(derive_more::Debug)]
+#[debug("TypedScan({scan:?})")]
 #[must_use = "a scan reads nothing until it is iterated"]
 pub struct TypedScan<K, V, C = Bincode> {
     scan: Scan,
@@ -270,11 +268,5 @@ impl<K: DecodeKey, V, C: Codec<V>> Iterator for TypedScan<K, V, C> {
 impl<K: DecodeKey, V, C: Codec<V>> DoubleEndedIterator for TypedScan<K, V, C> {
     fn next_back(&mut self) -> Option<Self::Item> {
         self.scan.next_back().map(|row| self.decode(row))
-    }
-}
-
-impl<K, V, C> fmt::Debug for TypedScan<K, V, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TypedScan").field(&self.scan).finish()
     }
 }

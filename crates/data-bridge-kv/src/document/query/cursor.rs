@@ -1,7 +1,5 @@
 //! Runs a query: finds, counts or explains.
 
-use std::fmt;
-
 use super::plan::{self, Lookup, Plan};
 use super::request::{Explanation, Query};
 use super::sort::Sorter;
@@ -92,6 +90,8 @@ fn schema_for(view: &mut View, query: &Query) -> Result<Schema> {
 /// The documents that a query finds, read as they are asked for.
 ///
 /// It shows the collection as it was when the query began, holds no lock, and ends after an error.
+#[derive(derive_more::Debug)]
+#[debug("Documents({:?})", family.name())]
 #[must_use = "the documents are read by iterating"]
 pub struct Documents {
     snapshot: Snapshot,
@@ -115,11 +115,3 @@ impl Iterator for Documents {
 }
 
 impl std::iter::FusedIterator for Documents {}
-
-impl fmt::Debug for Documents {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Documents")
-            .field("collection", &self.family.name())
-            .finish_non_exhaustive()
-    }
-}

@@ -8,7 +8,6 @@
 //! the wall clock going wrong, and is called lag: a step forward that makes up all of the lag is
 //! taken for its correction, and not for time passing.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -19,14 +18,9 @@ const TOLERANCE_US: u64 = 1_000_000;
 const SAVING_PERIOD_US: u64 = 60_000_000;
 
 /// A wall clock that a test controls: the time since 1970.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("WallClock")]
 pub struct WallClock(pub Arc<dyn Fn() -> Duration + Send + Sync>);
-
-impl fmt::Debug for WallClock {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("WallClock")
-    }
-}
 
 /// What the store keeps of its clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -17,6 +17,8 @@ use settings::Settings;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use threads::Threads;
 
+#[derive(derive_more::Debug)]
+#[debug("Env({layout:?})")]
 pub struct Env {
     pub memory: Memory,
     pub observer: Observer,
@@ -109,12 +111,5 @@ impl Env {
         let lock = self.memory.shards.get(shard);
         lock.try_write()
             .unwrap_or_else(|| self.observer.time(Stage::ShardLock, place(), || lock.write()))
-    }
-}
-
-impl std::fmt::Debug for Env {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let dir = self.directory.as_ref().map(|directory| &directory.path);
-        f.debug_struct("Env").field("dir", &dir).field("layout", &self.layout).finish()
     }
 }

@@ -15,7 +15,7 @@
 
 use parking_lot::{Condvar, Mutex};
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::{Add, AddAssign, SubAssign};
+use std::ops::SubAssign;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ const RECHECK: Duration = Duration::from_millis(20);
 const LEAST_SHARE: u64 = 32;
 
 /// An amount of the budget, which has two kinds of bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Add, derive_more::AddAssign)]
 pub struct Amount {
     pub memory_bytes: u64,
     pub log_bytes: u64,
@@ -65,25 +65,6 @@ impl Amount {
     fn share_of(self, whole: Amount) -> f64 {
         let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         share(self.memory_bytes, whole.memory_bytes).max(share(self.log_bytes, whole.log_bytes))
-    }
-}
-
-impl Add for Amount {
-    type Output = Amount;
-
-    #[inline]
-    fn add(self, more: Amount) -> Amount {
-        Amount {
-            memory_bytes: self.memory_bytes + more.memory_bytes,
-            log_bytes: self.log_bytes + more.log_bytes,
-        }
-    }
-}
-
-impl AddAssign for Amount {
-    #[inline]
-    fn add_assign(&mut self, more: Amount) {
-        *self = *self + more;
     }
 }
 
