@@ -2,9 +2,7 @@
 
 use super::family::Family;
 use super::tenant::Tenant;
-use crate::engine::call::Call;
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::write::request::Write;
+use crate::engine::{Call, FamilyState, Write};
 use crate::model::{Error, Expiry, Result, Row, limits};
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,10 +2,8 @@
 
 use super::store::Store;
 use super::tenant::Tenant;
-use crate::engine::call::Call;
 use crate::engine::catalog::families;
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, FamilyState, TenantState};
 use crate::model::{Error, Expiry, Kind, Result, limits};
 use std::sync::Arc;
 use std::time::Duration;

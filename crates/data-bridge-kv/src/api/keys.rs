@@ -2,11 +2,10 @@
 
 use super::family::{Family, FamilyCall};
 use super::tenant::observe;
-use crate::engine::call::Unsynced;
 use crate::engine::read::point;
 use crate::engine::transaction::retries::{Conflict, Retries};
 use crate::engine::write::modify::{Current, Outcome, modify};
-use crate::engine::write::request::Write;
+use crate::engine::{Unsynced, Write};
 use crate::model::{Expiry, Result, Row, Ttl, Value, counter, limits};
 use crate::observe::Operation;
 use std::time::Duration;

@@ -4,7 +4,7 @@
 use super::family::Family;
 use super::tenant::Tenant;
 use super::transaction::Transaction;
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::model::{Error, ErrorKind, Kind, Result, Value, limits};
 use std::time::Duration;
 

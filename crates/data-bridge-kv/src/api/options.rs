@@ -1,7 +1,7 @@
 //! How to open a store.
 
 use super::store::Store;
-use crate::engine::env::settings::Settings;
+use crate::engine::Settings;
 use crate::model::{Durability, Layout, Result};
 use std::path::Path;
 

@@ -2,8 +2,8 @@
 
 use super::family::{Family, FamilyCall};
 use super::scan::Scan;
+use crate::engine::Write;
 use crate::engine::catalog::families;
-use crate::engine::write::request::Write;
 use crate::model::{Bounds, Direction, Key, KeyRange, Result, Row, Value, limits};
 use std::ops::Bound;
 

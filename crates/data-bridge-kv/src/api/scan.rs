@@ -1,8 +1,8 @@
 //! The iterator over a range.
 
 use super::family::Family;
-use crate::engine::read::scan::{Cursor, OwnView};
-use crate::engine::read::view::View;
+use crate::engine::read::scan::OwnView;
+use crate::engine::{Cursor, View};
 use crate::model::{Bounds, Direction, Entry, Error, Result, Value};
 use std::iter::FusedIterator;
 use std::sync::Arc;

@@ -3,9 +3,8 @@
 use super::family::Family;
 use super::scan::Scan;
 use super::tenant::{Tenant, observe};
-use crate::engine::call::Call;
 use crate::engine::read::point::Found;
-use crate::engine::read::view::{Purpose, View};
+use crate::engine::{Call, Purpose, View};
 use crate::model::{Bounds, KeyRange, Result, Ttl, Value, limits};
 use crate::observe::Operation;
 use std::sync::Arc;

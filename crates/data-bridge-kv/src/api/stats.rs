@@ -2,11 +2,9 @@
 
 use super::store::Store;
 use super::tenant::Tenant;
-use crate::engine::call::Call;
 use crate::engine::catalog::families;
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::tenant::state::{TenantState, unless_dropped};
 use crate::engine::volume::health;
+use crate::engine::{Call, FamilyState, TenantState, unless_dropped};
 use crate::model::{ErrorKind, Kind, Result, VolumeState};
 use crate::observe::Counter;
 use serde::Serialize;

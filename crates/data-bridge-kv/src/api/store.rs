@@ -1,8 +1,6 @@
 //! The store's handle.
 
-use crate::engine::Engine;
-use crate::engine::call::Call;
-use crate::engine::env::settings::Settings;
+use crate::engine::{Call, Engine, Settings};
 use crate::model::{Durability, Layout, Result};
 use crate::observe::{Profile, RecordOptions, Recording};
 use std::path::Path;

@@ -1,12 +1,9 @@
 //! A tenant's handle.
 
 use super::store::Store;
-use crate::engine::call::Call;
 use crate::engine::catalog::{families, saved_clock};
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::tenant::state::TenantState;
-use crate::engine::write::request::Write;
 use crate::engine::write::write;
+use crate::engine::{Call, FamilyState, TenantState, Write};
 use crate::model::{Expiry, Kind, Result};
 use crate::observe::{Operation, Use};
 use std::sync::Arc;

@@ -3,13 +3,11 @@
 use super::family::Family;
 use super::scan::Scan;
 use super::tenant::{Tenant, expires, observe};
-use crate::engine::call::Call;
 use crate::engine::read::point::Found;
 use crate::engine::read::scan::OwnWrites;
-use crate::engine::tenant::family::FamilyState;
 use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
-use crate::engine::write::request::Write;
+use crate::engine::{Call, FamilyState, Write};
 use crate::model::{
     Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Result, Row, Ttl, Value, counter,
     limits,

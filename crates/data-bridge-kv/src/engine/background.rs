@@ -1,14 +1,11 @@
 //! The schedule of background work. Each tick looks at every open volume, and queues the tasks
 //! that are due. Checkpoints of a busy volume are not among them: the budget asks for those.
 
-use super::call::Call;
 use super::catalog::saved_clock;
-use super::catalog::tenants::Tenants;
 use super::env::threads::Lane;
 use super::volume::health;
-use super::volume::open::OpenVolume;
-use super::volume::pool::VolumePool;
 use super::volume::tasks::{Task, schedule, schedule_then};
+use crate::engine::{Call, OpenVolume, Tenants, VolumePool};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};

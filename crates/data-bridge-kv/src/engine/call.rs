@@ -6,7 +6,7 @@
 //! leaves the wait for syncs to the task.
 
 use super::volume::health;
-use super::volume::open::OpenVolume;
+use crate::engine::OpenVolume;
 use crate::model::{Error, Result, Seq};
 use crate::observe::{Place, Stage};
 use std::cell::RefCell;

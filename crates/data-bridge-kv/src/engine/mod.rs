@@ -23,18 +23,31 @@ pub mod transaction;
 pub mod volume;
 pub mod write;
 
+pub use call::{Call, PendingSync, Unsynced};
+pub use catalog::tenants::Tenants;
+pub use disk::directory::Directory;
+pub use disk::volume_files::Note;
+pub use env::Env;
+pub use env::settings::Settings;
+pub use memory::budget::Amount;
+pub use memory::delta::Delta;
+pub use read::scan::Cursor;
+pub use read::view::{Purpose, View};
+pub use tenant::family::{FamilyState, Generation};
+pub use tenant::state::{TenantState, unless_dropped};
+pub use volume::open::OpenVolume;
+pub use volume::pool::{Volume, VolumePool};
+pub use volume::state::LogState;
+pub use write::request::{Write, WriteCallback};
+
 use crate::model::{Error, Layout, Result};
 use background::{Background, TICK};
 use catalog::saved_clock;
-use catalog::tenants::Tenants;
 use disk::claim::claim;
-use disk::directory::{Directory, StoreLock};
-use env::Env;
-use env::settings::Settings;
+use disk::directory::StoreLock;
 use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::Arc;
-use volume::pool::VolumePool;
 
 /// One open store. Dropping it closes the store.
 ///

@@ -5,13 +5,9 @@
 
 use super::volume_builder::VolumeBuilder;
 use crate::Store;
-use crate::engine::call::Call;
 use crate::engine::catalog::saved_clock;
-use crate::engine::catalog::tenants::Tenants;
-use crate::engine::disk::directory::{self, Directory, StoreLock, UNFINISHED};
-use crate::engine::read::scan::Cursor;
-use crate::engine::read::view::{Purpose, View};
-use crate::engine::tenant::state::{TenantState, unless_dropped};
+use crate::engine::disk::directory::{self, StoreLock, UNFINISHED};
+use crate::engine::{Call, Cursor, Directory, Purpose, TenantState, Tenants, View, unless_dropped};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Error, ErrorKind, Layout, Result, TableId};
 use std::io;

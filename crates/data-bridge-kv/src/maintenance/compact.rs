@@ -6,12 +6,10 @@
 
 use crate::Store;
 use crate::base::Effort;
-use crate::engine::call::Call;
-use crate::engine::disk::volume_files::Note;
 use crate::engine::read::stored::refresh_header;
-use crate::engine::tenant::state::{TenantState, unless_dropped};
 use crate::engine::volume::checkpoint::{Scope, Urgency, checkpoint, resume_base};
 use crate::engine::volume::health;
+use crate::engine::{Call, Note, TenantState, unless_dropped};
 use crate::model::{Error, Result};
 use parking_lot::MutexGuard;
 

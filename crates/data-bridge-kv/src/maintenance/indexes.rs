@@ -1,8 +1,7 @@
 //! Checks each collection's indexes against its documents, and rebuilds those that are at odds.
 
 use super::report::{Damage, RepairReport, VerifyReport};
-use crate::engine::call::Call;
-use crate::engine::tenant::state::unless_dropped;
+use crate::engine::{Call, unless_dropped};
 use crate::model::Kind;
 use crate::{ErrorKind, Result, Tenant};
 

@@ -1,8 +1,7 @@
 //! A new volume, written straight into its base. Its log starts where the base ends.
 
 use crate::base::Loader;
-use crate::engine::disk::directory::Directory;
-use crate::engine::disk::volume_files::Note;
+use crate::engine::{Directory, Note};
 use crate::model::catalog::Listing;
 use crate::model::{Entry, Error, Result, Row, Seq, TableId};
 use kv_wal::Recovery;

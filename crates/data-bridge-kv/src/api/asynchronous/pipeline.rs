@@ -2,9 +2,8 @@
 //! pool. Either way the task itself awaits the sync, so that takes no thread.
 
 use crate::api::tenant::Tenant;
-use crate::engine::call::{Call, PendingSync};
-use crate::engine::tenant::state::TenantState;
 use crate::engine::volume::tasks::poll_durable;
+use crate::engine::{Call, PendingSync, TenantState};
 use crate::model::{Error, ErrorKind, Result};
 use crate::observe::{Place, Stage};
 use std::cell::RefCell;

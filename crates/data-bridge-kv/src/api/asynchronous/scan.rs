@@ -1,8 +1,7 @@
 //! A scan, for tasks.
 
 use super::pipeline::with_thread;
-use crate::engine::read::view::View;
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{TenantState, View};
 use crate::{Result, Value};
 use parking_lot::Mutex;
 use std::collections::VecDeque;

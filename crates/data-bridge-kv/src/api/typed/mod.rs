@@ -5,7 +5,7 @@ mod key;
 
 use super::family::Family;
 use super::scan::Scan;
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::model::{Bounds, Direction, Error, Result, Ttl, Value};
 pub use codec::{Bincode, Codec, CodecError};
 pub use key::{DecodeKey, EncodeKey};

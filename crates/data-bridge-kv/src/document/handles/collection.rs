@@ -14,7 +14,7 @@ use crate::document::query::{Explanation, Query};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::model::Kind;
 use crate::{Family, Result, Store, Tenant, Ttl};
 

@@ -1,9 +1,7 @@
 //! One atomic change to a volume's catalog.
 
-use crate::engine::call::Call;
-use crate::engine::tenant::state::TenantState;
-use crate::engine::write::request::{Write, WriteCallback};
 use crate::engine::write::write_with;
+use crate::engine::{Call, TenantState, Write, WriteCallback};
 use crate::model::catalog::Listing;
 use crate::model::{Result, Row, Seq, TableId};
 

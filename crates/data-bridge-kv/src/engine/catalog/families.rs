@@ -4,9 +4,7 @@
 //! of that change, and goes with the old table, or comes after it.
 
 use super::change::{Change, with_catalog_lock};
-use crate::engine::call::Call;
-use crate::engine::tenant::family::{FamilyState, Generation};
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, FamilyState, Generation, TenantState};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Kind, Layout, Result, Seq, TableId, limits};
 use std::sync::Arc;

@@ -2,9 +2,7 @@
 //! at each tick, and at the next opening. Callers hold the root's catalog lock.
 
 use super::change::Change;
-use crate::engine::call::Call;
-use crate::engine::disk::directory::Directory;
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, Directory, TenantState};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Result};
 use parking_lot::Mutex;

@@ -3,12 +3,10 @@
 
 use super::change::with_catalog_lock;
 use super::families;
-use crate::engine::call::Call;
 use crate::engine::env::clock::Skew;
 use crate::engine::read::point;
-use crate::engine::tenant::state::TenantState;
-use crate::engine::write::request::Write;
 use crate::engine::write::write_with;
+use crate::engine::{Call, TenantState, Write};
 use crate::model::{ErrorKind, Kind, Result, Row};
 use kv_wal::envelope::Fields;
 

@@ -5,7 +5,7 @@ pub mod clock;
 pub mod settings;
 pub mod threads;
 
-use crate::engine::disk::directory::Directory;
+use crate::engine::Directory;
 use crate::engine::disk::reserve::Reserve;
 use crate::engine::memory::Memory;
 use crate::model::{Durability, Error, Layout, Result};

@@ -5,9 +5,7 @@
 //! was written and evicted in between, and the answer may be cached.
 
 use super::stored::{cache, read_base};
-use crate::engine::call::{Call, Unsynced};
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, FamilyState, TenantState, Unsynced};
 use crate::model::{Expiry, Result, Value};
 use crate::observe::Counter;
 use crate::shard::Slot;

@@ -1,11 +1,9 @@
 //! Reads of the base, through a volume's header.
 
 use crate::base::{Access, Header};
-use crate::engine::call::Call;
-use crate::engine::tenant::state::TenantState;
 use crate::engine::volume::attach::recover_again;
 use crate::engine::volume::health;
-use crate::engine::volume::open::OpenVolume;
+use crate::engine::{Call, OpenVolume, TenantState};
 use crate::model::{Entry, Error, Result, Row, Seq, TableId};
 use crate::observe::{Place, Stage};
 use crate::shard::{Address, footprint};

@@ -4,12 +4,8 @@
 use super::point::Found;
 use super::stored::{cache, refresh_header};
 use crate::base::Header;
-use crate::engine::call::{Call, Unsynced};
-use crate::engine::memory::delta::Delta;
 use crate::engine::memory::gaps::{GapSet, Moment};
-use crate::engine::tenant::family::{FamilyState, Generation};
-use crate::engine::tenant::state::TenantState;
-use crate::engine::volume::open::OpenVolume;
+use crate::engine::{Call, Delta, FamilyState, Generation, OpenVolume, TenantState, Unsynced};
 use crate::model::{CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Seq};
 use crate::observe::{Counter, Stage};
 use crate::shard::Address;

@@ -2,8 +2,7 @@
 
 use super::family::FamilyState;
 use crate::base::Header;
-use crate::engine::env::Env;
-use crate::engine::volume::pool::Volume;
+use crate::engine::{Env, Volume};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Error, Kind, Merge, Result, TableId};
 use parking_lot::Mutex;

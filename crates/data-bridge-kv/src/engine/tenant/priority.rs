@@ -4,7 +4,7 @@
 //! tenant's other writers pause. Priority lapses by itself, and a writer waits for one holder at
 //! most. So a closure that blocks, even on one of those writers, delays them for a bounded time.
 
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::model::Result;
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;

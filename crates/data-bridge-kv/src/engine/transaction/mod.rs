@@ -4,13 +4,11 @@
 mod read_set;
 pub mod retries;
 
-use super::call::{Call, Unsynced};
 use super::read::point::Found;
-use super::read::view::{Purpose, View};
-use super::tenant::family::{FamilyState, Generation};
-use super::tenant::state::TenantState;
-use super::write::request::{Write, WriteCallback};
 use super::write::write_with;
+use crate::engine::{
+    Call, FamilyState, Generation, Purpose, TenantState, Unsynced, View, Write, WriteCallback,
+};
 use crate::model::{Bounds, CacheId, Expiry, Result, Seq};
 use read_set::ReadSet;
 use retries::Conflict;

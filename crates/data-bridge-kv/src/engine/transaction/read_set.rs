@@ -1,6 +1,6 @@
 //! What a transaction has read.
 
-use crate::engine::tenant::family::FamilyState;
+use crate::engine::FamilyState;
 use crate::engine::tenant::recent_writes::{RecentWrites, Written};
 use crate::model::{Bounds, CacheId, Key, Seq};
 use crate::shard::Address;

@@ -1,7 +1,6 @@
 //! Decides what follows a conflict: another attempt, an attempt with priority, or an error.
 
-use crate::engine::call::Call;
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, TenantState};
 use crate::model::{Error, ErrorKind, Result};
 use std::time::{Duration, Instant};
 

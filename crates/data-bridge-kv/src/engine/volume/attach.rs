@@ -3,7 +3,7 @@
 use super::open::OpenVolume;
 use super::recovery::{Recoverer, Replayed};
 use crate::base::{Access, Base, Header};
-use crate::engine::memory::budget::Amount;
+use crate::engine::Amount;
 use crate::model::{CacheId, Error, Result, TableId};
 use std::collections::BTreeMap;
 

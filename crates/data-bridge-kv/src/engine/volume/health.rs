@@ -8,7 +8,7 @@
 
 use super::open::OpenVolume;
 use super::state::Setback;
-use crate::engine::env::Env;
+use crate::engine::Env;
 use crate::model::{Error, Result, VolumeState};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};

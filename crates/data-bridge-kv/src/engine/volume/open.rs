@@ -6,10 +6,9 @@
 use super::recovery::{Detached, Recovered};
 use super::state::{LastSeen, LogState, ReclaimState, Setback, Totals};
 use crate::base::{Base, Header};
-use crate::engine::disk::directory::Directory;
-use crate::engine::disk::volume_files::{self, Note};
-use crate::engine::env::Env;
+use crate::engine::disk::volume_files;
 use crate::engine::memory::budget::AccountId;
+use crate::engine::{Directory, Env, Note};
 use crate::model::{CacheId, Error, Result, Seq};
 use arc_swap::ArcSwap;
 use kv_wal::Log;

@@ -8,9 +8,8 @@
 
 use super::state::LogState;
 use crate::base::{Access, Base, Change, Commit, Effort, Header};
-use crate::engine::disk::directory::Directory;
-use crate::engine::disk::volume_files::{Note, open_log, remove_stray_bases};
-use crate::engine::env::Env;
+use crate::engine::disk::volume_files::{open_log, remove_stray_bases};
+use crate::engine::{Directory, Env, Note};
 use crate::model::op::Op;
 use crate::model::{Durability, Entry, Error, Result, Seq, TableId};
 use crate::shard::footprint;

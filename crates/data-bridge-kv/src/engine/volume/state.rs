@@ -1,9 +1,8 @@
 //! The plain data that an open volume keeps behind its mutexes.
 
 use crate::base::Tables;
-use crate::engine::memory::budget::Amount;
-use crate::engine::memory::delta::Delta;
 use crate::engine::memory::gaps::Gaps;
+use crate::engine::{Amount, Delta};
 use crate::model::{Error, Key, Seq, TableId};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

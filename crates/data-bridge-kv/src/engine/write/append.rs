@@ -4,13 +4,8 @@
 use super::held::{Held, Missing};
 use super::request::WriteCallback;
 use super::staged::Staged;
-use crate::engine::call::Call;
-use crate::engine::env::Env;
-use crate::engine::memory::budget::Amount;
-use crate::engine::tenant::state::TenantState;
 use crate::engine::volume::health::REOPEN;
-use crate::engine::volume::open::OpenVolume;
-use crate::engine::volume::state::LogState;
+use crate::engine::{Amount, Call, Env, LogState, OpenVolume, TenantState};
 use crate::model::{CacheId, Error, Expiry, Result, Seq};
 use kv_wal::{Payload, Tail};
 

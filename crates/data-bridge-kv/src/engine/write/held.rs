@@ -5,13 +5,10 @@
 //! long-write lock, and the lock of a long append. To wait for one, the writer gives up those that
 //! come later. So no two writers wait for each other, and the number of attempts has a bound.
 
-use crate::engine::call::Call;
-use crate::engine::memory::budget::{Amount, DueCheckpoint};
-use crate::engine::tenant::state::TenantState;
+use crate::engine::memory::budget::DueCheckpoint;
 use crate::engine::volume::checkpoint::no_space;
 use crate::engine::volume::health;
-use crate::engine::volume::open::OpenVolume;
-use crate::engine::volume::state::LogState;
+use crate::engine::{Amount, Call, LogState, OpenVolume, TenantState};
 use crate::model::{Error, ErrorKind, Result};
 use crate::observe::{Place, Stage};
 use kv_wal::SpareClaim;

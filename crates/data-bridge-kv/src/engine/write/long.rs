@@ -7,7 +7,7 @@ use super::held::Missing;
 use super::request::{Write, WriteCallback};
 use super::staged::{Histories, Staged};
 use super::writer::Writer;
-use crate::engine::memory::delta::Delta;
+use crate::engine::Delta;
 use crate::engine::tenant::long_write_lock::Exclusive;
 use crate::model::{Expiry, Result, Seq};
 use crate::observe::Counter;

@@ -18,8 +18,7 @@ pub mod request;
 mod staged;
 mod writer;
 
-use super::call::{Call, Unsynced};
-use super::tenant::state::TenantState;
+use crate::engine::{Call, TenantState, Unsynced};
 use crate::model::Result;
 use append::Attempt;
 pub use held::make_writable;

@@ -4,10 +4,8 @@ use super::append::Attempt;
 use super::held::Missing;
 use super::long::{self, SHORT_BYTES};
 use super::writer::Writer;
-use crate::engine::call::{Call, Unsynced};
 use crate::engine::read::stored::read_base;
-use crate::engine::tenant::family::{FamilyState, Generation};
-use crate::engine::tenant::state::TenantState;
+use crate::engine::{Call, FamilyState, Generation, TenantState, Unsynced};
 use crate::model::{Entry, Expiry, Result, Row, Seq, Value};
 
 /// A checkpoint can outdate what was read from the base. After this many reads the write goes on

@@ -1,6 +1,6 @@
 //! What a caller gives to the write path.
 
-use crate::engine::tenant::family::FamilyState;
+use crate::engine::FamilyState;
 use crate::model::{Row, Seq, TableId};
 
 /// One row to write. Its key and value are within their limits.

@@ -1,8 +1,7 @@
 //! A row on its way into its shard: the memory that it will take, and the version that it replaces.
 
-use crate::engine::memory::delta::{Delta, INDEX_BYTES};
-use crate::engine::tenant::family::FamilyState;
-use crate::engine::volume::state::LogState;
+use crate::engine::memory::delta::INDEX_BYTES;
+use crate::engine::{Delta, FamilyState, LogState};
 use crate::model::{Expiry, Seq, TableId};
 use crate::shard::{Address, Shard, Slot, footprint};
 use std::ops::Range;

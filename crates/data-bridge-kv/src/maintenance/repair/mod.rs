@@ -12,7 +12,7 @@ mod swap;
 
 use super::indexes;
 use super::report::{Damage, RepairReport};
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::model::Kind;
 use crate::{Options, Result, Store, Tenant};
 use rebuild::Tally;

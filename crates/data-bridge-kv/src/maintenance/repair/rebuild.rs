@@ -4,7 +4,7 @@ use super::catalog::Catalog;
 use super::remains::Remains;
 use crate::base::Loader;
 use crate::base::salvage::Table;
-use crate::engine::disk::directory::Directory;
+use crate::engine::Directory;
 use crate::maintenance::report::{Damage, Owner, RepairReport, document_ids};
 use crate::maintenance::volume_builder::VolumeBuilder;
 use crate::model::catalog::Listing;

@@ -2,8 +2,8 @@
 
 use crate::base::salvage::{Salvage, Table};
 use crate::base::{Access, Base};
-use crate::engine::disk::directory::Directory;
-use crate::engine::disk::volume_files::{Note, base_number};
+use crate::engine::disk::volume_files::base_number;
+use crate::engine::{Directory, Note};
 use crate::maintenance::report::Damage;
 use crate::model::op::Op;
 use crate::model::{Error, ErrorKind, Result, Row, Seq, TableId};

@@ -5,7 +5,8 @@
 //! repair finishes what this one began. The last step renames `REPAIR` to `damaged-N`.
 
 use super::remains::names_in;
-use crate::engine::disk::directory::{Directory, REPAIR, STORE};
+use crate::engine::Directory;
+use crate::engine::disk::directory::{REPAIR, STORE};
 use crate::maintenance::report::{Damage, RepairReport};
 use crate::model::{Error, Result};
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Finds a layer's next live row. A long range of dead rows is a gap: this jumps over the gaps
 //! that are known, and reports those that are not.
 
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::engine::memory::gaps::successor;
 use crate::model::{Bounds, Direction, Entry, Key, Result};
 use std::ops::{Bound, Range};

@@ -5,7 +5,7 @@ mod own;
 mod table;
 
 use super::view::View;
-use crate::engine::tenant::family::FamilyState;
+use crate::engine::FamilyState;
 use crate::model::{Bounds, Direction, Entry, Result};
 use crate::observe::{Operation, Use};
 use live::Live;

@@ -5,7 +5,7 @@
 
 use super::live::{Layer, Live, Seen};
 use super::table::TableRows;
-use crate::engine::call::Call;
+use crate::engine::Call;
 use crate::engine::memory::gaps::{GapSet, Moment};
 use crate::engine::read::view::View;
 use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq};

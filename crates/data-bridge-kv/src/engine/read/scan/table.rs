@@ -1,10 +1,9 @@
 //! A table as a view has it: the keys of its deltas, merged with the rows of its header.
 
 use super::live::{Layer, Seen};
-use crate::engine::call::Call;
 use crate::engine::memory::dirty_keys::KeyIter;
 use crate::engine::read::view::View;
-use crate::engine::tenant::family::Generation;
+use crate::engine::{Call, Generation};
 use crate::model::{Bounds, Direction, Entry, Key, Merge, Result};
 use crate::observe::{Counter, Stage};
 use smallvec::SmallVec;

@@ -6,8 +6,8 @@
 //! 3. Publish the new header. Only then mark those versions clean, and truncate the log.
 
 use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS};
+use crate::engine::Delta;
 use crate::engine::memory::budget::DueCheckpoint;
-use crate::engine::memory::delta::Delta;
 use crate::engine::volume::open::OpenVolume;
 use crate::engine::volume::state::Unfinished;
 use crate::model::{

@@ -10,9 +10,8 @@
 
 use super::commit::{Removed, finish_and_move_writes};
 use crate::base::{Base, Quota, Step};
-use crate::engine::env::Env;
-use crate::engine::memory::delta::Delta;
 use crate::engine::volume::open::OpenVolume;
+use crate::engine::{Delta, Env};
 use crate::model::{Bounds, Direction, Error, Expiry, Key, Result, Seq, TableId};
 use std::path::Path;
 use std::time::{Duration, Instant};
