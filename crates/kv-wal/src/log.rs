@@ -95,6 +95,11 @@ impl<T> Log<T> {
         self.commit.poll(seq, waker)
     }
 
+    /// The number of the last record.
+    pub fn last_seq(&self) -> Seq {
+        self.lock().last_seq()
+    }
+
     /// The place after the last record, for [`Log::truncate`] or [`Log::release`].
     pub fn cut(&self) -> Cut {
         self.lock().cut()

@@ -64,7 +64,7 @@ fn schedule_due_tasks(pool: &Arc<VolumePool>, open: &Arc<OpenVolume>, now_us: u6
     if open.failure.get().is_some() {
         return;
     }
-    let last = open.log.lock().cut().seq();
+    let last = open.log.lock().last_seq();
     if has_files && open.log.durable() < last {
         // The job pins the volume, so this tick's trimming will pass it over.
         let pool = pool.clone();

@@ -17,7 +17,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     pub(crate) may_block: bool,
-    /// Becomes true when the caller has gone. A write that has not happened by then never does.
+    /// Becomes true when the caller has gone. A write that has not happened by then never does:
+    /// it gives up as if it would block, and nobody reads that error.
     pub(crate) cancelled: Option<&'a AtomicBool>,
     /// Where to leave the syncs that the caller will await. Without it, the call waits itself.
     pub(crate) deferred: Option<&'a RefCell<Vec<PendingSync>>>,

@@ -7,8 +7,8 @@
 //!
 //! Locks are taken in this order: a catalog lock, a volume's gate, the claim on its next segment, a
 //! tenant's long-write lock, the volume's base, its `installing` and `long_append` locks, shards
-//! in ascending order, and its log. No lock is taken under those of the budget, a delta or a
-//! tenant's recent writes. Under a shard lock nothing waits for space, a sync or the base. No user
+//! in ascending order, and its log. Every other lock is held briefly, with no lock from this
+//! list taken under it. Under a shard lock nothing waits for space, a sync or the base. No user
 //! code runs under any lock.
 
 pub mod background;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// An owned key. Short ones need no allocation.
-pub(crate) type Key = SmallVec<[u8; 24]>;
+pub(crate) type Key = SmallVec<[u8; INLINE_KEY_BYTES]>;
+pub(crate) const INLINE_KEY_BYTES: usize = 24;
 
 /// The first instant at which a key is gone, in microseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ mod settings;
 mod value;
 
 pub(crate) use catalog::Kind;
-pub(crate) use entry::{Entry, Expiry, Key, Row};
+pub(crate) use entry::{Entry, Expiry, INLINE_KEY_BYTES, Key, Row};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use kv_wal::Seq;
 pub(crate) use merge::{Direction, Merge, Source};

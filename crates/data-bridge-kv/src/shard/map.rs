@@ -19,7 +19,7 @@ pub(crate) fn footprint(bytes: usize) -> usize {
 /// A key, with all that is needed to find it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address<'a> {
-    pub table: CacheId,
+    pub cache_id: CacheId,
     pub key: &'a [u8],
     pub hash: u64,
 }
@@ -85,7 +85,7 @@ impl Slot {
 
     #[inline]
     fn is_at(&self, address: &Address<'_>) -> bool {
-        self.table == address.table && self.bytes[..self.key_bytes.into()] == *address.key
+        self.table == address.cache_id && self.bytes[..self.key_bytes.into()] == *address.key
     }
 }
 
@@ -182,7 +182,8 @@ impl Shard {
         self.entry_bytes += footprint(bytes.len());
         self.clean_count += usize::from(!dirty);
         let (hash, key_bytes, referenced) = (at.hash as u32, at.key.len() as u16, false.into());
-        let slot = Slot { bytes, table: at.table, seq, expiry, hash, key_bytes, dirty, referenced };
+        let slot =
+            Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, dirty, referenced };
         self.slots.insert_unique(spread(hash), slot, |slot| spread(slot.hash));
     }
 
@@ -284,7 +285,7 @@ mod tests {
             let mut shard = Shard::default();
             for _ in 0..100_000 {
                 let hash = random.u64(..);
-                let at = Address { table: CacheId(1), key: &hash.to_le_bytes(), hash };
+                let at = Address { cache_id: CacheId(1), key: &hash.to_le_bytes(), hash };
                 shard.fill(&at, Entry::new(Row::lasting(at.key, value)), Seq(0));
                 shard.trim(SHARE_BYTES);
             }

@@ -36,11 +36,11 @@ impl Shards {
     }
 
     #[inline]
-    pub fn address<'a>(&self, table: CacheId, key: &'a [u8]) -> Address<'a> {
+    pub fn address<'a>(&self, cache_id: CacheId, key: &'a [u8]) -> Address<'a> {
         let mut hasher = self.hasher.build_hasher();
-        hasher.write_u64(table.0);
+        hasher.write_u64(cache_id.0);
         hasher.write(key);
-        Address { table, key, hash: hasher.finish() }
+        Address { cache_id, key, hash: hasher.finish() }
     }
 
     #[inline]

@@ -224,6 +224,12 @@ pub struct Tail<'a, T> {
 }
 
 impl<T> Tail<'_, T> {
+    /// The number of the last record.
+    #[inline]
+    pub fn last_seq(&self) -> Seq {
+        self.state.end.seq
+    }
+
     /// The place after the last record.
     #[inline]
     pub fn cut(&self) -> Cut {

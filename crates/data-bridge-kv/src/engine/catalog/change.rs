@@ -55,5 +55,5 @@ pub fn with_catalog_lock<T>(
     tenant.check_usable()?;
     // Whatever takes an id appends a record, so the next sequence is above every id in use.
     let open = tenant.pin(call)?;
-    work(Call { deferred: None, ..call }, open.log.cut().seq().next().0)
+    work(Call { deferred: None, ..call }, open.log.last_seq().next().0)
 }

@@ -28,7 +28,7 @@ struct History {
 
 impl History {
     fn is_of(&self, address: &Address<'_>) -> bool {
-        self.table == address.table && self.versions[0].entry.key() == address.key
+        self.table == address.cache_id && self.versions[0].entry.key() == address.key
     }
 }
 
@@ -55,7 +55,7 @@ impl Delta {
     pub fn mark_dirty(&self, id: TableId, address: &Address<'_>, bytes: usize) {
         let mut tables = self.tables.lock();
         let new = || DirtyTable { id, keys: Arc::default(), bytes: 0 };
-        let table = tables.entry(address.table).or_insert_with(new);
+        let table = tables.entry(address.cache_id).or_insert_with(new);
         table.keys.push(address.key);
         table.bytes += bytes as u64;
     }
@@ -76,7 +76,7 @@ impl Delta {
         match histories.find_mut(address.hash, |history| history.is_of(address)) {
             Some(history) => history.versions.push(version),
             None => {
-                let Address { table, hash, .. } = *address;
+                let Address { cache_id: table, hash, .. } = *address;
                 let history = History { table, hash, versions: SmallVec::from_buf([version]) };
                 histories.insert_unique(hash, history, |history| history.hash);
             }

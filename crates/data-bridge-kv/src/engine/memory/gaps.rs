@@ -180,11 +180,11 @@ impl Gaps {
 
     /// Notes that a value is written at `address`, by a record no later than `last`.
     pub fn note_write(&mut self, last: Seq, address: &Address<'_>, limit_bytes: usize) {
-        if !self.change(address.table, limit_bytes, |set| set.cut(address.key)) {
+        if !self.change(address.cache_id, limit_bytes, |set| set.cut(address.key)) {
             return;
         }
         self.recent_bytes += ITEM_BYTES + address.key.len();
-        self.recent.push_back((last, address.table, Key::from_slice(address.key)));
+        self.recent.push_back((last, address.cache_id, Key::from_slice(address.key)));
         while self.recent_bytes > limit_bytes / 2
             && let Some((seq, _, key)) = self.recent.pop_front()
         {

@@ -74,7 +74,7 @@ pub fn look_up(
         let (table, open) = (family.table()?, tenant.pin(call)?);
         let (entry, position) = read_base(call, tenant, &open, (table.id, key), place())?;
         // After a clear, a later header no longer has the table that was looked for.
-        if family.cache_id() != address.table {
+        if family.cache_id() != address.cache_id {
             continue;
         }
         family.counters.add(Counter::Misses, 1);

@@ -60,7 +60,7 @@ impl View {
             log = tenant.lock_log(&open);
         }
         tenant.check_alive()?;
-        let (seq, header) = (log.cut().seq(), open.header.load_full());
+        let (seq, header) = (log.last_seq(), open.header.load_full());
         log.newest_snapshot = seq;
         open.add_reader_at(seq);
         let frozen = log.frozen.as_ref().filter(|_| header.position < log.cut);
@@ -145,7 +145,7 @@ impl View {
         drop(own);
         let limit_bytes = self.tenant.env.memory.shares.gap_bytes();
         let mut log = self.tenant.lock_log(&self.open);
-        let times = (self.moment(), log.cut().seq());
+        let times = (self.moment(), log.last_seq());
         log.gaps.report((table, keys), times, limit_bytes, |at| self.tenant.has_snapshot_in(at));
     }
 

@@ -79,7 +79,7 @@ impl RecentWrites {
         if state.open.is_empty() {
             return;
         }
-        for Address { table, key, hash } in keys {
+        for Address { cache_id: table, key, hash } in keys {
             state.bytes += WRITE_BYTES + key.len();
             state.writes.push_back(Written { seq, table, hash, key: Key::from_slice(key) });
             while state.bytes > limit_bytes {

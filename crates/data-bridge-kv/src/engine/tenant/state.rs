@@ -168,7 +168,7 @@ impl TenantState {
     /// Makes all of its writes so far durable, whatever the store's durability.
     pub fn sync(&self, call: Call<'_>) -> Result<()> {
         let open = Arc::clone(&*self.pin(call)?);
-        let sync = PendingSync { seq: open.log.cut().seq(), open };
+        let sync = PendingSync { seq: open.log.last_seq(), open };
         Unsynced(self.env.directory.is_some().then_some(sync)).wait(call, &self.name)
     }
 
@@ -177,7 +177,7 @@ impl TenantState {
     pub fn begin_long_write(&self, open: &OpenVolume) -> Exclusive<'_> {
         let exclusive = self.time(Stage::ShardLock, || self.long_write.exclusive());
         let log = self.lock_log(open);
-        exclusive.begin_at(log.cut().seq().next());
+        exclusive.begin_at(log.last_seq().next());
         exclusive
     }
 

@@ -23,7 +23,7 @@ impl ReadSet {
     }
 
     pub fn add_key(&mut self, address: &Address<'_>) {
-        let Address { table, key, hash } = *address;
+        let Address { cache_id: table, key, hash } = *address;
         let same = |known: &(u64, CacheId, Key)| known.1 == table && *known.2 == *key;
         let entry = self.keys.entry(hash, same, |known| known.0);
         entry.or_insert_with(|| (hash, table, Key::from_slice(key)));

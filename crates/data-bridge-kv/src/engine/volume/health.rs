@@ -59,7 +59,7 @@ fn set_back(open: &OpenVolume, error: &Error) -> Error {
         None => FIRST_DELAY,
         Some(delay) => (delay * 2).clamp(FIRST_DELAY, LONGEST_DELAY),
     };
-    let (since, last) = (Instant::now(), log.cut().seq());
+    let (since, last) = (Instant::now(), log.last_seq());
     log.setback = Some(Box::new(Setback { error: error.clone(), since, delay, last, free_bytes }));
     drop(log);
     if earlier.is_none() {
@@ -80,7 +80,7 @@ pub fn end_setback(open: &OpenVolume) {
 /// or more space is free.
 pub fn is_retry_due(open: &OpenVolume, setback: &Setback) -> bool {
     let has_changed = || {
-        open.log.cut().seq() > setback.last
+        open.log.last_seq() > setback.last
             || open.env.free_bytes() > setback.free_bytes.saturating_add(MORE_FREE_BYTES)
     };
     open.env.settings.is_simulated()

@@ -72,7 +72,7 @@ fn perform(open: &OpenVolume, task: Task) {
         // Another thread's sync may be about to cover the first waiter, but not the last write.
         Task::Sync => {
             let first_awaited = open.waiters.lock().iter().map(|(seq, _)| *seq).min();
-            for seq in first_awaited.into_iter().chain([open.log.cut().seq()]) {
+            for seq in first_awaited.into_iter().chain([open.log.last_seq()]) {
                 guarded(&|| open.log.wait_durable(seq).map_err(Error::log));
                 wake_waiters(open);
             }

@@ -56,7 +56,7 @@ impl Append<'_> {
         for row in self.rows {
             match row.family.cache_id() {
                 CacheId::NONE => return Err(row.family.dropped()),
-                now if (now, row.family.table_id()) != (row.address.table, row.table) => {
+                now if (now, row.family.table_id()) != (row.address.cache_id, row.table) => {
                     return Ok(Attempt::Missing(Missing::Table));
                 }
                 _ => {}
@@ -101,11 +101,11 @@ pub fn payload<'r>(env: &Env, record: &'r [u8]) -> Result<Payload<'r>> {
     Payload::new(if env.directory.is_some() { record } else { &[] }).map_err(Error::log)
 }
 
-/// Cuts the keys that now have values out of the gaps that scans jump over.
+/// Splits the gaps that scans jump over at the keys that now have values.
 #[inline]
-pub fn cut_gaps(env: &Env, log: &mut Tail<'_, LogState>, rows: &[Staged<'_>]) {
+pub fn split_gaps(env: &Env, log: &mut Tail<'_, LogState>, rows: &[Staged<'_>]) {
     if !log.gaps.is_idle() {
-        let (last, limit_bytes) = (log.cut().seq(), env.memory.shares.gap_bytes());
+        let (last, limit_bytes) = (log.last_seq(), env.memory.shares.gap_bytes());
         for row in rows.iter().filter(|row| row.expiry != Expiry::DELETED) {
             log.gaps.note_write(last, &row.address, limit_bytes);
         }

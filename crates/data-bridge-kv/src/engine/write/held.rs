@@ -1,9 +1,9 @@
 //! What an attempt to write may be missing, and how a writer gets it so that every write ends.
 //!
-//! A writer keeps each thing that it has had to wait for, and so cannot miss it again. The things
-//! have an order: the catalog lock, a reservation from the budget, the next segment, its tenant's
-//! long-write lock, and the lock of a long append. To wait for one, the writer gives up those that
-//! come later. So no two writers wait for each other, and the number of attempts has a bound.
+//! Five things have an order: the catalog lock, a reservation from the budget, the next segment, the
+//! tenant's long-write lock, and the lock of a long append. A writer keeps each that it has waited
+//! for, until it must wait for an earlier one. So no two writers wait for each other, and the
+//! number of attempts has a bound. Health cannot be held, so a writer asks for it only three times.
 
 use crate::engine::memory::budget::DueCheckpoint;
 use crate::engine::volume::checkpoint::no_space;

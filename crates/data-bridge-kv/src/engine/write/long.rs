@@ -2,7 +2,7 @@
 //! time, so it never holds a shard lock for long. Its tenant's long-write lock makes it atomic, and
 //! its volume's `installing` lock keeps a checkpoint from cutting the log until it is whole.
 
-use super::append::{Append, Attempt, cut_gaps, payload};
+use super::append::{Append, Attempt, payload, split_gaps};
 use super::held::Missing;
 use super::request::{Write, WriteCallback};
 use super::staged::{Histories, Staged};
@@ -57,7 +57,7 @@ pub fn attempt(
     let Writer { call, env, tenant, open, .. } = *writer;
     let mut sample = BTreeMap::new();
     for row in &*rows {
-        let table = (std::ptr::from_ref(row.family), row.table, row.address.table);
+        let table = (std::ptr::from_ref(row.family), row.table, row.address.cache_id);
         sample.entry((table, row.expiry == Expiry::DELETED)).or_insert(row);
     }
     let sample = Vec::from_iter(sample.into_values().cloned());
@@ -87,7 +87,7 @@ pub fn attempt(
     }
     let keys = rows.iter().map(|row| row.address);
     tenant.recent_writes.note(seq, keys, env.memory.shares.recent_write_bytes());
-    rows.chunks(SHORT_ROWS).for_each(|rows| cut_gaps(env, &mut open.log.lock(), rows));
+    rows.chunks(SHORT_ROWS).for_each(|rows| split_gaps(env, &mut open.log.lock(), rows));
     let shards = rows.chunk_by_mut(|a, b| a.address.shard() == b.address.shard());
     let steps = shards.flat_map(|rows| rows.chunks_mut(SHORT_ROWS));
     let used_bytes: u64 = steps.map(|rows| install(writer, rows, seq, &histories, &delta)).sum();

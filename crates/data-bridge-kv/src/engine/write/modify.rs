@@ -69,7 +69,7 @@ pub fn modify<'a, T>(
             }
             (Some(slot), _) => (Some(slot.row()), slot.seq),
             (None, Some((position, table, entry)))
-                if (*position, table.cache_id) == (open.position(), address.table) =>
+                if (*position, table.cache_id) == (open.position(), address.cache_id) =>
             {
                 (entry.as_ref().map(Entry::row), table.born)
             }

@@ -2,7 +2,7 @@
 
 use crate::engine::memory::delta::INDEX_BYTES;
 use crate::engine::{Delta, FamilyState, LogState};
-use crate::model::{Expiry, Seq, TableId};
+use crate::model::{Expiry, INLINE_KEY_BYTES, Seq, TableId};
 use crate::shard::{Address, Shard, Slot, footprint};
 use std::ops::Range;
 use std::sync::Arc;
@@ -51,7 +51,7 @@ impl Staged<'_> {
     /// What it takes if its key is not dirty yet.
     #[inline]
     pub fn most_memory_bytes(&self) -> u64 {
-        let long_key_bytes = self.address.key.len().saturating_sub(24);
+        let long_key_bytes = self.address.key.len().saturating_sub(INLINE_KEY_BYTES);
         (footprint(self.bytes.len()) + SLOT_BYTES + INDEX_BYTES + long_key_bytes) as u64
     }
 }

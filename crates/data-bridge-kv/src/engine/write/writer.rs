@@ -1,6 +1,6 @@
 //! One attempt of a short write: encode the record, lock its shards, append it, and install its rows.
 
-use super::append::{Append, Attempt, cut_gaps, payload};
+use super::append::{Append, Attempt, payload, split_gaps};
 use super::held::{Held, Missing};
 use super::request::{Write, WriteCallback};
 use super::staged::{Histories, Staged};
@@ -147,7 +147,7 @@ impl<'a> Writer<'a> {
         self.wants_preparing |= log.wants_preparing();
         histories.cut = log.cut;
         rows.iter().for_each(|row| histories.prepare(&log, row));
-        cut_gaps(env, &mut log, rows);
+        split_gaps(env, &mut log, rows);
         let keys = rows.iter().map(|row| row.address);
         tenant.recent_writes.note(seq, keys, env.memory.shares.recent_write_bytes());
         drop(log);

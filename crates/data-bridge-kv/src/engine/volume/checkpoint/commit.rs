@@ -45,7 +45,7 @@ pub struct Writes<'a> {
 }
 
 /// A whole checkpoint. No earlier one may be unfinished.
-pub fn move_writes(
+pub fn checkpoint_writes(
     open: &OpenVolume,
     base: &mut Base,
     removed: &Removed,
@@ -88,11 +88,11 @@ pub fn move_writes(
 }
 
 /// Finishes the checkpoint that failed, if there is one, and then makes another.
-pub fn finish_and_move_writes(open: &OpenVolume, base: &mut Base, removed: &Removed) -> Result<()> {
+pub fn finish_and_checkpoint(open: &OpenVolume, base: &mut Base, removed: &Removed) -> Result<()> {
     if let Some(cut) = write_frozen(open, base, removed, Effort::Least)? {
         open.log.truncate(cut).map_err(Error::log)?;
     }
-    move_writes(open, base, removed, Effort::Least)
+    checkpoint_writes(open, base, removed, Effort::Least)
 }
 
 /// Commits the frozen delta and marks it clean. Returns its cut, or `None` if there is no such delta.

@@ -29,6 +29,7 @@ pub fn checkpoint(open: &OpenVolume, scope: Scope, effort: Effort) -> Result<()>
     open.base.lock().as_mut().map_or(Ok(()), |base| checkpoint_base(open, base, scope, effort))
 }
 
+/// Ends any setback first. If the disk is or becomes full, it works in small steps instead.
 pub fn checkpoint_base(
     open: &OpenVolume,
     base: &mut Base,
@@ -37,11 +38,11 @@ pub fn checkpoint_base(
 ) -> Result<()> {
     open.check_not_failed()?;
     if health::is_low_on_space(open) {
-        return retry(open, base, Urgency::Now);
+        return restore(open, base, Urgency::Now);
     }
     resume_base(open, base, Urgency::Now)?;
     let outcome = guarded(open, base, |base| match scope {
-        Scope::Writes => commit::move_writes(open, base, &Removed::default(), effort),
+        Scope::Writes => commit::checkpoint_writes(open, base, &Removed::default(), effort),
         Scope::Expired => commit::commit(open, base, None, effort),
     });
     match outcome {
@@ -63,11 +64,12 @@ pub fn resume_base(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Resu
             Err(setback.error)
         }
         None if !(open.env.reserve.is_spent() && reclaim::may_free_space(open, base)) => Ok(()),
-        _ => retry(open, base, urgency),
+        _ => restore(open, base, urgency),
     }
 }
 
-fn retry(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> {
+/// The checkpoint of a volume that is in trouble. If it succeeds, the volume takes writes again.
+fn restore(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> {
     guarded(open, base, |base| catch_up(open, base, urgency))?;
     health::end_setback(open);
     restore_reserve(open);
@@ -95,7 +97,7 @@ fn catch_up(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> 
     if is_low_on_space {
         return reclaim::reclaim(open, base, urgency);
     }
-    commit::finish_and_move_writes(open, base, &Removed::default())
+    commit::finish_and_checkpoint(open, base, &Removed::default())
 }
 
 /// As [`health::guarded`]. If a commit fills the disk, the pages that it wrote go back at once.

@@ -8,7 +8,7 @@
 //! 2. moves runs into their main tables, and packs sparse pages, while more space is wanted;
 //! 3. writes what is waiting as a run, if that should fit, and frees the log.
 
-use super::commit::{Removed, finish_and_move_writes};
+use super::commit::{Removed, finish_and_checkpoint};
 use crate::base::{Base, Quota, Step};
 use crate::engine::volume::open::OpenVolume;
 use crate::engine::{Delta, Env};
@@ -61,7 +61,7 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
     let log = open.log.lock();
     let unfinished = log.unfinished.iter().flat_map(|unfinished| &unfinished.dropped);
     let tables = unfinished.chain(&log.dropped).copied().collect();
-    let mut removed = Removed { up_to: log.cut().seq(), tables };
+    let mut removed = Removed { up_to: log.last_seq(), tables };
     let deltas = Vec::from_iter(log.frozen.iter().chain([&log.active]).cloned());
     drop((log, installed));
     // Once the base lacks these rows, damage to their records must not pass for a torn write.
@@ -83,7 +83,7 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
         // A compaction's copy learns of the deletions only from a checkpoint that writes them.
         removed.up_to = Seq(0);
     }
-    finish_and_move_writes(open, steps.base, &removed)?;
+    finish_and_checkpoint(open, steps.base, &removed)?;
     open.reclaim.lock().tried = None;
     steps.tidy(0)?;
     steps.punch()
@@ -92,7 +92,7 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
 /// Whether [`reclaim`] could free any space in a volume that has had no setback.
 pub fn may_free_space(open: &OpenVolume, base: &Base) -> bool {
     let header = open.header.load();
-    header.position < open.log.cut().seq()
+    header.position < open.log.last_seq()
         || (base.punched_bytes().is_none() && !base.has_old_readers())
         || open.reclaim.lock().has_more_to_do
         || !header.first_expiry.is_live(|| open.env.clock.now_us())
@@ -147,8 +147,8 @@ impl Steps<'_> {
     }
 
     fn remove_expired(&mut self) -> Result<()> {
-        let (header, now_us) = (self.open.header.load().states.clone(), self.env.clock.now_us());
-        for (id, _) in header.iter().filter(|(_, table)| !table.first_expiry.is_live(|| now_us)) {
+        let (tables, now_us) = (self.open.header.load().states.clone(), self.env.clock.now_us());
+        for (id, _) in tables.iter().filter(|(_, table)| !table.first_expiry.is_live(|| now_us)) {
             self.rows = FIRST_STEP_ROWS;
             while self.take(*id, Step::Sweep(self.rows))? {}
         }
