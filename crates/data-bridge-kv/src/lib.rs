@@ -36,13 +36,14 @@ mod maintenance;
 mod model;
 mod observe;
 mod shard;
+mod values;
 
 #[cfg(feature = "tokio")]
 pub use api::{AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily};
 pub use api::{
-    Batch, Bincode, Codec, CodecError, DecodeKey, EncodeKey, Family, FamilyStats, Lease, Options,
-    Scan, Snapshot, Stats, Store, Tenant, TenantStats, Transaction, TypedFamily, TypedScan,
-    VolumeStats,
+    Batch, Bincode, Codec, CodecError, DecodeKey, EncodeKey, Family, FamilyStats, Keys, Lease,
+    Options, Scan, Snapshot, Stats, Store, Tenant, TenantStats, Transaction, TypedFamily,
+    TypedScan, VolumeStats,
 };
 #[cfg(all(feature = "documents", feature = "tokio"))]
 pub use document::{AsyncCollection, AsyncCollectionSnapshot, AsyncDocuments};
@@ -52,7 +53,9 @@ pub use document::{
     Explanation, IndexInfo, Patch, Query, Version,
 };
 pub use maintenance::{Damage, RepairReport, VerifyReport};
-pub use model::{Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState};
+pub use model::{
+    Compression, Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState,
+};
 pub use observe::{
     HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,
 };

@@ -142,7 +142,7 @@ impl Gathered {
             (key, rest) = rest.split_at(queued.key_bytes);
             (value, rest) = rest.split_at(queued.value_bytes);
             let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
-            Write { family: &queued.family, row: Row { key, value, expiry } }
+            Write { family: &queued.family, row: Row::new(key, value, expiry) }
         });
         tenant.write(call, &Vec::from_iter(writes))
     }

@@ -3,6 +3,7 @@
 use super::family::{Family, FamilyCall};
 use super::tenant::observe;
 use crate::engine::read::point;
+use crate::engine::read::stored::Need;
 use crate::engine::transaction::retries::{Conflict, Retries};
 use crate::engine::write::modify::{Current, Outcome, modify};
 use crate::engine::{Unsynced, Write};
@@ -18,7 +19,12 @@ impl Family {
 
     /// Whether the key is there.
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        Ok(self.blocking().expiry(key.as_ref())?.is_some())
+        Ok(self.blocking().describe(key.as_ref())?.is_some())
+    }
+
+    /// The length of the key's value, which is not read for that. `None` if it is absent.
+    pub fn value_len(&self, key: impl AsRef<[u8]>) -> Result<Option<usize>> {
+        Ok(self.blocking().describe(key.as_ref())?.map(|(bytes, _)| bytes))
     }
 
     /// How long the key has left. `None` if it is absent.
@@ -91,7 +97,7 @@ impl FamilyCall<'_> {
     pub fn get(&self, key: &[u8]) -> Result<Option<Value>> {
         limits::check_key(key)?;
         let Family { tenant, state } = self.family;
-        let get = || point::get(self.call, &tenant.state, state, key, |value, _| value);
+        let get = || point::get(self.call, &tenant.state, state, key);
         // Looking at the value before returning it costs a copy.
         if !tenant.state.env.observer.is_on() {
             return get();
@@ -102,22 +108,22 @@ impl FamilyCall<'_> {
         Ok(value)
     }
 
-    pub(super) fn expiry(&self, key: &[u8]) -> Result<Option<Expiry>> {
+    pub(super) fn describe(&self, key: &[u8]) -> Result<Option<(usize, Expiry)>> {
         limits::check_key(key)?;
         let Family { tenant, state } = self.family;
-        let found = point::get(self.call, &tenant.state, state, key, |_, expiry| expiry)?;
+        let found = point::describe(self.call, &tenant.state, state, key)?;
         self.observe(Operation::read(found.is_some()), key, 0);
         Ok(found)
     }
 
     pub fn ttl(&self, key: &[u8]) -> Result<Option<Ttl>> {
-        Ok(self.expiry(key)?.map(|expiry| expiry.ttl(self.family.now_us())))
+        Ok(self.describe(key)?.map(|(_, expiry)| expiry.ttl(self.family.now_us())))
     }
 
     #[inline]
     pub fn set(&self, key: &[u8], value: &[u8], ttl: Option<Duration>) -> Result<()> {
         let expiry = ttl.map_or(Expiry::NEVER, |ttl| self.family.expiry_in(ttl));
-        self.put(Row { key, value, expiry })
+        self.put(Row::new(key, value, expiry))
     }
 
     pub(super) fn put(&self, row: Row<'_>) -> Result<()> {
@@ -133,7 +139,9 @@ impl FamilyCall<'_> {
     ) -> Result<bool> {
         limits::check_row(key, new.unwrap_or_default())?;
         let size = new.map_or(0, <[u8]>::len);
-        self.modify((Operation::Modify, size), key, |current| swap(current, expected, new))
+        self.modify((Operation::Modify, size), (key, Need::Value), |current| {
+            swap(current, expected, new)
+        })
     }
 
     pub fn update(&self, key: &[u8], change: &mut Change<'_>) -> Result<Option<Value>> {
@@ -142,15 +150,17 @@ impl FamilyCall<'_> {
         let mut retries = Retries::new(tenant);
         loop {
             // The swap waits for a record at least as new as this read does.
-            let (seen, unsynced) = point::look_up(call, tenant, &self.family.state, key)?;
-            let seen = seen.as_ref().map(|(value, _)| &**value);
+            let (seen, unsynced) =
+                point::look_up(call, tenant, &self.family.state, (key, Need::Value))?;
+            let seen = seen.as_ref().map(|entry| entry.row().value);
             let new = match retries.run(|| change(seen)) {
                 Ok(new) => new,
                 Err(error) => return unsynced.wait(call, &tenant.name).and(Err(error)),
             };
             let new = new.as_deref();
             limits::check_row(key, new.unwrap_or_default())?;
-            let (swapped, unsynced) = self.modify_unsynced(key, |now| swap(now, seen, new))?;
+            let (swapped, unsynced) =
+                self.modify_unsynced((key, Need::Value), |now| swap(now, seen, new))?;
             if swapped {
                 drop(retries);
                 self.observe(Operation::Modify, key, new.map_or(0, <[u8]>::len));
@@ -161,7 +171,7 @@ impl FamilyCall<'_> {
     }
 
     pub fn incr(&self, key: &[u8], by: i64) -> Result<i64> {
-        self.modify((Operation::Incr, 0), key, |current| {
+        self.modify((Operation::Incr, 0), (key, Need::Value), |current| {
             match counter::add(key, current.map(|(value, _)| value), by) {
                 Ok((sum, text)) => (Outcome::SetOwned(text, kept_expiry(current)), Ok(sum)),
                 Err(error) => (Outcome::Unchanged, Err(error)),
@@ -171,38 +181,40 @@ impl FamilyCall<'_> {
 
     pub fn expire(&self, key: &[u8], ttl: Duration) -> Result<bool> {
         let expiry = self.family.expiry_in(ttl);
-        self.modify((Operation::Modify, 0), key, |current| {
+        self.modify((Operation::Modify, 0), (key, Need::Description), |current| {
             (Outcome::Expire(expiry), current.is_some())
         })
     }
 
     pub fn persist(&self, key: &[u8]) -> Result<bool> {
-        self.modify((Operation::Modify, 0), key, |current| match kept_expiry(current) {
-            Expiry::NEVER => (Outcome::Unchanged, false),
-            _ => (Outcome::Expire(Expiry::NEVER), true),
+        self.modify((Operation::Modify, 0), (key, Need::Description), |current| {
+            match kept_expiry(current) {
+                Expiry::NEVER => (Outcome::Unchanged, false),
+                _ => (Outcome::Expire(Expiry::NEVER), true),
+            }
         })
     }
 
     fn modify<'a, T>(
         &self,
         (operation, size): (Operation, usize),
-        key: &[u8],
+        (key, need): (&[u8], Need),
         derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
     ) -> Result<T> {
         limits::check_key(key)?;
-        let (answer, unsynced) = self.modify_unsynced(key, derive)?;
+        let (answer, unsynced) = self.modify_unsynced((key, need), derive)?;
         self.observe(operation, key, size);
         unsynced.wait(self.call, self.family.tenant.name()).map(|()| answer)
     }
 
     fn modify_unsynced<'a, T>(
         &self,
-        key: &[u8],
+        wanted: (&[u8], Need),
         derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
     ) -> Result<(T, Unsynced)> {
         let Family { tenant, state } = self.family;
         tenant.save_clock_if(self.call, || true)?;
-        modify(self.call, &tenant.state, state, key, derive)
+        modify(self.call, &tenant.state, state, wanted, derive)
     }
 
     #[inline]

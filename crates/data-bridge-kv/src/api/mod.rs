@@ -27,7 +27,7 @@ pub use batch::Batch;
 pub use family::{Family, FamilyCall};
 pub use lease::Lease;
 pub use options::Options;
-pub use scan::Scan;
+pub use scan::{Keys, Scan};
 pub use snapshot::Snapshot;
 pub use stats::{FamilyStats, Stats, TenantStats, VolumeStats};
 pub use store::Store;

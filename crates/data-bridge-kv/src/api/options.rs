@@ -2,7 +2,7 @@
 
 use super::store::Store;
 use crate::engine::Settings;
-use crate::model::{Durability, Layout, Result};
+use crate::model::{Compression, Durability, Layout, Result};
 use std::path::Path;
 
 /// The settings with which a store is opened. Only the layout is kept in the store.
@@ -40,6 +40,13 @@ impl Options {
     /// The default is [`Durability::Sync`].
     pub fn durability(mut self, durability: Durability) -> Options {
         self.settings.durability = durability;
+        self
+    }
+
+    /// How values of 256 bytes and more are stored from now on. The default is
+    /// [`Compression::Lz4`]. A store reads all that it holds, whatever this is.
+    pub fn compression(mut self, compression: Compression) -> Options {
+        self.settings.compression = compression;
         self
     }
 

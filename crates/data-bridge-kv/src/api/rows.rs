@@ -4,11 +4,8 @@ use super::family::{Family, FamilyCall};
 use super::scan::Scan;
 use crate::engine::Write;
 use crate::engine::catalog::families;
-use crate::model::{Bounds, Direction, Key, KeyRange, Result, Row, Value, limits};
-use std::ops::Bound;
-
-/// How much of a range one atomic step deletes.
-const DELETE_STEP_BYTES: usize = 128 << 10;
+use crate::engine::write::range::delete_range;
+use crate::model::{Bounds, Direction, KeyRange, Result, Row, Span, Value, limits};
 
 impl Family {
     /// The keys' values, all as of one moment, in the order given.
@@ -78,32 +75,10 @@ impl Family {
         }
     }
 
-    /// Removes the keys within `bounds`, in bounded memory.
-    ///
-    /// It works upwards in atomic steps of some thousand keys, and is not atomic as a whole: a
-    /// reader, or a crash, can find only the low end of the range gone. A key that is written
-    /// during the call may be removed or not. [`Family::clear`] and transactions are atomic.
+    /// Removes the keys within `bounds`, atomically. It takes the same time however many there are;
+    /// the next checkpoint frees their space.
     pub fn delete_range(&self, bounds: impl KeyRange) -> Result<()> {
-        self.delete_within(Bounds::of(bounds))
-    }
-
-    pub(crate) fn delete_within(&self, mut rest: Bounds) -> Result<()> {
-        loop {
-            let (mut keys, bytes) = despite_reopening(|| {
-                let (mut scan, mut keys, mut bytes) = (self.scan(rest.clone()), Vec::new(), 0);
-                while bytes < DELETE_STEP_BYTES {
-                    let Some(entry) = scan.step(Direction::Ascending).transpose()? else { break };
-                    bytes += size_of::<Key>() + entry.key().len();
-                    keys.push(Key::from_slice(entry.key()));
-                }
-                Ok((keys, bytes))
-            })?;
-            self.delete_many(&keys)?;
-            match keys.pop().filter(|_| bytes >= DELETE_STEP_BYTES) {
-                Some(last) => rest.start = Bound::Excluded(last),
-                None => return Ok(()),
-            }
-        }
+        self.blocking().delete_range(&Bounds::of(bounds))
     }
 }
 
@@ -126,6 +101,12 @@ impl FamilyCall<'_> {
         families::clear(self.call, &self.family.tenant.state, &self.family.state)
     }
 
+    pub(crate) fn delete_range(&self, bounds: &Bounds) -> Result<()> {
+        let Family { tenant, state } = self.family;
+        let Some(span) = Span::of(bounds) else { return self.family.check_usable() };
+        delete_range(self.call, &tenant.state, state, &span)?.wait(self.call, tenant.name())
+    }
+
     /// If `decode` fails, the row stays.
     pub(super) fn pop<T>(
         &self,
@@ -134,9 +115,9 @@ impl FamilyCall<'_> {
     ) -> Result<Option<T>> {
         despite_reopening(|| {
             self.call.transaction(&self.family.tenant, |txn| {
-                let Some(entry) = txn.outermost(self.family, direction)? else { return Ok(None) };
-                txn.delete(self.family, entry.key())?;
-                decode((entry.to_key(), entry.to_value())).map(Some)
+                let Some(row) = txn.outermost(self.family, direction)? else { return Ok(None) };
+                txn.delete(self.family, &row.0)?;
+                decode(row).map(Some)
             })
         })
     }

@@ -1,9 +1,9 @@
 //! The iterator over a range.
 
 use super::family::Family;
-use crate::engine::read::scan::OwnView;
+use crate::engine::read::scan::{OwnView, ScanRow};
 use crate::engine::{Cursor, View};
-use crate::model::{Bounds, Direction, Entry, Error, Result, Value};
+use crate::model::{Bounds, Direction, Error, Result, Value};
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
@@ -47,11 +47,26 @@ impl Scan {
         Scan(State::Failed(error))
     }
 
-    /// The next row from one end, with its expiry.
+    /// The same rows' keys. No value is read for them.
+    ///
+    /// ```
+    /// let files = data_bridge_kv::Store::in_memory()?.family("files")?;
+    /// files.set("2026/report.pdf", vec![0; 1 << 20])?;
+    /// assert_eq!(files.prefix("2026/").keys().next().unwrap()?, "2026/report.pdf");
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn keys(self) -> Keys {
+        Keys(self)
+    }
+
     #[inline]
-    pub(crate) fn step(&mut self, direction: Direction) -> Option<Result<Entry>> {
+    fn step<T>(
+        &mut self,
+        direction: Direction,
+        take: impl FnOnce(ScanRow<'_>) -> Result<T>,
+    ) -> Option<Result<T>> {
         let item = match &mut self.0 {
-            State::Open(cursor) => cursor.step(direction).transpose(),
+            State::Open(cursor) => cursor.step(direction, take).transpose(),
             State::Failed(error) => Some(Err(error.clone())),
             State::Done => None,
         };
@@ -61,8 +76,9 @@ impl Scan {
         item
     }
 
-    fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
-        Some(self.step(direction)?.map(|entry| (entry.to_key(), entry.to_value())))
+    #[inline]
+    pub(crate) fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
+        self.step(direction, |mut row| Ok((Value::copy_of(row.key()), row.value()?)))
     }
 }
 
@@ -81,3 +97,24 @@ impl DoubleEndedIterator for Scan {
 }
 
 impl FusedIterator for Scan {}
+
+/// The keys of a [`Scan`].
+#[derive(Debug)]
+#[must_use = "a scan reads nothing until it is iterated"]
+pub struct Keys(Scan);
+
+impl Iterator for Keys {
+    type Item = Result<Value>;
+
+    fn next(&mut self) -> Option<Result<Value>> {
+        self.0.step(Direction::Ascending, |row| Ok(Value::copy_of(row.key())))
+    }
+}
+
+impl DoubleEndedIterator for Keys {
+    fn next_back(&mut self) -> Option<Result<Value>> {
+        self.0.step(Direction::Descending, |row| Ok(Value::copy_of(row.key())))
+    }
+}
+
+impl FusedIterator for Keys {}

@@ -3,9 +3,9 @@
 use super::family::Family;
 use super::scan::Scan;
 use super::tenant::{Tenant, observe};
-use crate::engine::read::point::Found;
+use crate::engine::read::stored::Need;
 use crate::engine::{Call, Purpose, View};
-use crate::model::{Bounds, KeyRange, Result, Ttl, Value, limits};
+use crate::model::{Bounds, Entry, KeyRange, Pointer, Result, Ttl, Value, limits};
 use crate::observe::Operation;
 use std::sync::Arc;
 
@@ -67,7 +67,7 @@ impl Snapshot {
         family: &Family,
         key: &[u8],
     ) -> Result<Option<Value>> {
-        Ok(self.read(call, family, key, false)?.map(|(value, _)| value))
+        Ok(self.read(call, family, (key, Need::Value), false)?.map(|entry| entry.to_value()))
     }
 
     pub(super) fn get_many_in(
@@ -78,9 +78,10 @@ impl Snapshot {
     ) -> Result<Vec<Option<Value>>> {
         family.check_belongs_to(&self.view.tenant)?;
         self.view.check_family(&family.state)?;
-        let found =
-            (0..).zip(keys).map(|(nth, key)| self.read(call, family, key.as_ref(), nth > 0_usize));
-        found.map(|found| Ok(found?.map(|(value, _)| value))).collect()
+        let found = (0..)
+            .zip(keys)
+            .map(|(nth, key)| self.read(call, family, (key.as_ref(), Need::Value), nth > 0_usize));
+        found.map(|found| Ok(found?.map(|entry| entry.to_value()))).collect()
     }
 
     pub(super) fn ttl_in(
@@ -89,7 +90,9 @@ impl Snapshot {
         family: &Family,
         key: &[u8],
     ) -> Result<Option<Ttl>> {
-        Ok(self.read(call, family, key, false)?.map(|(_, expiry)| expiry.ttl(self.view.now_us)))
+        Ok(self
+            .read(call, family, (key, Need::Description), false)?
+            .map(|entry| entry.expiry.ttl(self.view.now_us)))
     }
 
     /// `further` says that the same call has just read another key.
@@ -97,13 +100,13 @@ impl Snapshot {
         &self,
         call: Call<'_>,
         family: &Family,
-        key: &[u8],
+        (key, need): (&[u8], Need),
         further: bool,
-    ) -> Result<Found> {
+    ) -> Result<Option<Entry>> {
         family.check_belongs_to(&self.view.tenant)?;
         limits::check_key(key)?;
-        let found = self.view.get(call, &family.state, key)?;
-        let size = found.as_ref().map_or(0, |(value, _)| value.len());
+        let found = self.view.get(call, &family.state, key, need)?;
+        let size = found.as_ref().map_or(0, |entry| Pointer::value_len(entry.row()));
         observe(
             &self.view.tenant,
             &family.state,

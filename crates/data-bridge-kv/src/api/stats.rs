@@ -19,7 +19,7 @@ const REPAIR_COUNTS: [&str; 3] = ["healed_rows", "lost_rows", "losses"];
 pub struct Stats {
     /// The memory budget.
     pub budget_bytes: u64,
-    /// Memory in the shards: cached keys, and writes that await a checkpoint.
+    /// Memory in the shards: cached keys, pages and blocks, and writes that await a checkpoint.
     pub cached_bytes: u64,
     /// The part of the budget that writes hold until a checkpoint.
     pub dirty_bytes: u64,
@@ -65,6 +65,10 @@ pub struct VolumeStats {
     pub opens: u64,
     /// The size of the log's segments now.
     pub log_disk_bytes: u64,
+    /// The size of the value files that the base points into.
+    pub value_file_bytes: u64,
+    /// The part of that which no row needs. It is exact after [`Store::checkpoint`].
+    pub garbage_bytes: u64,
     /// Syncs of the log.
     pub syncs: u64,
     /// The records that they made durable; divided by `syncs`, the mean size of a group.
@@ -106,6 +110,8 @@ impl VolumeStats {
             open: open.is_some(),
             opens: totals.opens,
             log_disk_bytes: open.as_ref().map_or(0, |open| open.log.disk_bytes()),
+            value_file_bytes: totals.value_file_bytes,
+            garbage_bytes: totals.garbage_bytes,
             syncs: totals.syncs,
             synced_records: totals.synced_records,
             largest_group: totals.largest_group,

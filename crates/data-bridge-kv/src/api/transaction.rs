@@ -5,12 +5,13 @@ use super::scan::Scan;
 use super::tenant::{Tenant, expires, observe};
 use crate::engine::read::point::Found;
 use crate::engine::read::scan::OwnWrites;
+use crate::engine::read::stored::Need;
 use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
 use crate::engine::{Call, FamilyState, Write};
 use crate::model::{
-    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Result, Row, Ttl, Value, counter,
-    limits,
+    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Pointer, Result, Row, Ttl, Value,
+    counter, limits,
 };
 use crate::observe::Operation;
 use std::ops::Bound;
@@ -98,20 +99,25 @@ impl Transaction {
 
     /// How long the key has left. `None` if it is absent.
     pub fn ttl(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
-        let found = self.get_row(family, key)?;
-        Ok(found.map(|(_, expiry)| expiry.ttl(family.now_us())))
+        let found = self.read(family, key.as_ref(), Need::Description)?;
+        Ok(found.map(|entry| entry.expiry.ttl(family.now_us())))
     }
 
     pub(crate) fn get_row(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Found> {
-        let key = key.as_ref();
+        Ok(self
+            .read(family, key.as_ref(), Need::Value)?
+            .map(|entry| (entry.to_value(), entry.expiry)))
+    }
+
+    fn read(&mut self, family: &Family, key: &[u8], need: Need) -> Result<Option<Entry>> {
         family.check_belongs_to(&self.pending.view.tenant)?;
         limits::check_key(key)?;
         if let Some(entry) = self.own(family).and_then(|own| own.get(key)) {
             let live = entry.expiry.is_live(|| self.pending.view.now_us);
-            return Ok(live.then(|| (entry.to_value(), entry.expiry)));
+            return Ok(live.then_some(entry));
         }
-        let found = self.pending.get(&family.state, key)?;
-        let size = found.as_ref().map_or(0, |(value, _)| value.len());
+        let found = self.pending.get(&family.state, key, need)?;
+        let size = found.as_ref().map_or(0, |entry| Pointer::value_len(entry.row()));
         let operation = Operation::read(found.is_some());
         observe(&family.tenant.state, &family.state, (operation, false), key, size);
         Ok(found)
@@ -162,11 +168,11 @@ impl Transaction {
         &mut self,
         family: &Family,
         direction: Direction,
-    ) -> Result<Option<Entry>> {
-        let found = self.unwatched_scan(family, Bounds::ALL).step(direction).transpose()?;
+    ) -> Result<Option<(Value, Value)>> {
+        let found = self.unwatched_scan(family, Bounds::ALL).row(direction).transpose()?;
         let reached = found
             .as_ref()
-            .map_or(Bound::Unbounded, |row| Bound::Included(Key::from_slice(row.key())));
+            .map_or(Bound::Unbounded, |(key, _)| Bound::Included(Key::from_slice(key)));
         let read = match direction {
             Direction::Ascending => Bounds { end: reached, ..Bounds::ALL },
             Direction::Descending => Bounds { start: reached, ..Bounds::ALL },
@@ -233,7 +239,7 @@ impl Transaction {
         value: impl AsRef<[u8]>,
         expiry: Expiry,
     ) -> Result<()> {
-        self.put(family, Row { key: key.as_ref(), value: value.as_ref(), expiry })
+        self.put(family, Row::new(key.as_ref(), value.as_ref(), expiry))
     }
 
     /// Fails unless all of these rows would fit, so that a caller can write all of them or none.

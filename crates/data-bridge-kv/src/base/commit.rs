@@ -4,7 +4,7 @@ use super::error::Raw;
 use super::table::rows;
 use super::table::runs::{self, TableEdit};
 use super::table::state::{self, Tables};
-use crate::model::{Entry, Seq, Source, TableId};
+use crate::model::{Entry, Pointer, Seq, Span, TableId};
 use redb::{ReadableTable, WriteTransaction};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -26,19 +26,33 @@ pub(crate) enum Effort {
     Full,
 }
 
-/// The new rows of one table.
-pub(crate) struct Change<'a> {
+/// What one commit does to one table.
+#[derive(Debug)]
+pub(crate) struct Change {
     pub table: TableId,
-    /// They come in key order. An entry that is not live removes its key.
-    pub entries: Source<'a>,
-    pub rows: u64,
-    /// An estimate of the size of their keys and values.
-    pub bytes: u64,
+    /// The ranges whose rows are removed first.
+    pub spans: Vec<Span>,
+    /// In key order. An entry that is not live removes its key.
+    pub entries: Vec<Entry>,
 }
 
+impl Change {
+    pub fn of(table: TableId, entries: Vec<Entry>) -> Change {
+        Change { table, spans: Vec::new(), entries }
+    }
+
+    /// What its entries take in the tree, and in value files.
+    pub fn bytes(&self) -> (u64, u64) {
+        let pointers = self.entries.iter().filter_map(|entry| Pointer::of(entry.row()));
+        let in_tree = self.entries.iter().map(|entry| entry.bytes.len() as u64);
+        (in_tree.sum(), pointers.map(|pointer| pointer.disk_bytes()).sum())
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Commit<'a> {
     pub position: Seq,
-    pub changes: Vec<Change<'a>>,
+    pub changes: &'a [Change],
     pub dropped: &'a [TableId],
     pub now_us: u64,
     pub effort: Effort,
@@ -63,12 +77,13 @@ impl Commit<'_> {
             }
         }
         let mut sweep_quota = SWEEP_ROWS;
-        for change in changes.into_iter().filter(|change| !dropped.contains(&change.table)) {
+        for change in changes.iter().filter(|change| !dropped.contains(&change.table)) {
             let id = change.table;
             let state = Arc::make_mut(tables.entry(id).or_default());
-            sweep_quota += change.rows as usize;
-            let pass = runs::pass_for(state, change.bytes, pass_checkpoints);
-            write_change(TableEdit { transaction, path, id, state, now_us }, change, effort, pass)?;
+            sweep_quota += change.entries.len();
+            let mut table = TableEdit { transaction, path, id, state, now_us };
+            change.spans.iter().try_for_each(|span| table.remove_span(&span.bounds()))?;
+            write_change(table, change, effort, pass_checkpoints)?;
             touched.insert(id);
         }
         let has_expired = |state: &state::TableState| !state.first_expiry.is_live(|| now_us);
@@ -97,31 +112,31 @@ impl Commit<'_> {
 
 fn write_change(
     mut table: TableEdit<'_>,
-    change: Change<'_>,
+    change: &Change,
     effort: Effort,
-    pass: u64,
+    wanted_pass: u64,
 ) -> Raw<()> {
-    let Change { entries, rows, bytes, .. } = change;
-    let mut entries = entries.peekable();
-    if entries.peek().is_none() && effort == Effort::Least {
+    let (entries, (bytes, file_bytes)) = (&change.entries, change.bytes());
+    let (rows, pass) =
+        (entries.len() as u64, runs::pass_for(table.state, (bytes, file_bytes), wanted_pass));
+    if entries.is_empty() && effort == Effort::Least {
         // Opening the table makes it, if it is new.
         return table.update_main(|_| Ok(()));
     }
-    let first = entries.peek().and_then(|first| first.as_ref().ok());
     let as_run = match effort {
         Effort::Least => {
-            table.state.has_runs() || (rows >= MIN_RUN_ROWS && table.state.bytes > bytes)
+            table.state.has_runs() || (rows >= MIN_RUN_ROWS && table.state.tree_bytes() > bytes)
         }
         Effort::Steady if runs::outweigh(table.state, rows) => true,
         Effort::Steady => {
             rows >= MIN_RUN_ROWS
                 && runs::pays(table.state, rows, bytes, pass)
-                && !appends(&table, first)?
+                && !appends(&table, entries.first())?
         }
         Effort::Full => table.state.has_runs(),
     };
     if as_run {
-        table.add(entries, rows)?;
+        table.add(entries)?;
         return match effort {
             Effort::Least => table.merge_excess(),
             Effort::Steady => table.merge_share(pass),
@@ -129,7 +144,7 @@ fn write_change(
         };
     }
     table.merge_all()?;
-    table.update_main(|main| main.apply(entries))
+    table.update_main(|main| main.apply(entries.iter().cloned().map(Ok)))
 }
 
 /// Whether the new rows all come after the table's last.

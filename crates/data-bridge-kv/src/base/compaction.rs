@@ -3,9 +3,12 @@
 //! A frontier moves through the tables in order. Behind it the copy equals the base, because every
 //! commit is repeated there; ahead of it the copy is empty. A failure of the copy is kept for the
 //! next step to report, and never fails the base.
+//!
+//! Pointers are copied as they are, so both bases share their value files. Large values that were
+//! still in the trees move out. No value is collected and no file deleted while there is a copy.
 
-use super::{BaseFile, Change, Header, Loader};
-use crate::model::{Bounds, Direction, Entry, Key, Merge, Result, Seq, TableId};
+use super::{BaseFile, Change, Header, Loader, Resources};
+use crate::model::{Bounds, Entry, Key, Result, Seq, TableId};
 use std::ops::Bound;
 
 /// Removes the file when dropped, unless it was handed over.
@@ -33,25 +36,27 @@ pub(super) struct Compaction {
 }
 
 impl Compaction {
-    pub fn start(place: BaseFile, cache_bytes: usize) -> Result<Compaction> {
+    pub fn start(place: BaseFile, resources: &Resources) -> Result<Compaction> {
         let file = Unfinished(Some(place.clone()));
-        let loader = Loader::create(place, cache_bytes)?;
+        let loader = Loader::create(place, resources)?;
         Ok(Compaction { loader, file, frontier: (TableId::CATALOG, Key::new()), backlog_bytes: 0 })
     }
 
     /// Applies the part of a commit that lies behind the frontier.
-    pub fn follow(
-        &mut self,
-        changes: Vec<Change<'_>>,
-        dropped: &[TableId],
-        now_us: u64,
-    ) -> Result<()> {
+    pub fn follow(&mut self, changes: &[Change], dropped: &[TableId], now_us: u64) -> Result<()> {
         let (table, key) = &self.frontier;
         for change in changes {
-            self.backlog_bytes += change.bytes;
+            self.backlog_bytes += change.bytes().0;
+            change
+                .spans
+                .iter()
+                .try_for_each(|span| self.loader.remove_span(change.table, &span.bounds()))?;
             let copied = |entry: &Entry| (change.table, entry.key()) < (*table, &key[..]);
-            let behind = change.entries.take_while(|entry| entry.as_ref().map_or(true, copied));
-            self.loader.copy(change.table, behind, now_us)?;
+            self.loader.apply(
+                change.table,
+                change.entries.iter().cloned().take_while(copied),
+                now_us,
+            )?;
         }
         dropped.iter().try_for_each(|id| self.loader.drop_table(*id))
     }
@@ -62,8 +67,7 @@ impl Compaction {
         let (first, key) = self.frontier.clone();
         for &id in header.states.range(first..).map(|(id, _)| id) {
             let start = if id == first { Bound::Included(key.clone()) } else { Bound::Unbounded };
-            let layers = header.scan(id, &Bounds { start, ..Bounds::ALL }, Direction::Ascending)?;
-            let mut entries = Merge::new(layers, Direction::Ascending);
+            let mut entries = header.rows(id, &Bounds { start, ..Bounds::ALL })?.into_entries();
             let share = std::iter::from_fn(|| {
                 let entry = (quota_bytes > 0).then(|| entries.next())??;
                 let bytes = entry.as_ref().map_or(0, |entry| entry.bytes.len() + 1);

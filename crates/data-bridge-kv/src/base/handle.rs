@@ -1,66 +1,97 @@
-//! An open redb database.
+//! An open redb database, and the files that its readers use.
 //!
-//! Any failed read or write poisons the whole database until it is opened again. The call that met
-//! the fault gets its cause, and every other call gets a stale error.
+//! A failed read or write of redb's poisons the whole database until it is opened again. The call
+//! that met the fault gets its cause. Headers read past redb, and so go on until it is closed.
 
-use super::error::{At, Raw};
+use super::error::At;
+use super::file::overlay::Overlay;
 use super::file::pages::{Pages, RecentPages};
 use super::file::{BaseFile, coalesce};
+use super::tree::PageReader;
 use crate::model::{Error, Result};
+use crate::values::ValueFiles;
 use kv_wal::fs::File;
 use parking_lot::Mutex;
-use redb::{Database, ReadableDatabase, StorageBackend};
+use redb::{Database, ReadableDatabase};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+/// What a base uses besides its own file. It stays the same when the base is reopened or replaced.
+#[derive(Clone, Debug)]
+pub(crate) struct Resources {
+    /// The memory in which redb builds a commit.
+    pub commit_bytes: usize,
+    pub values: Arc<ValueFiles>,
+}
 
 /// Headers share it, so that a file that compaction has replaced stays open for its snapshots.
 #[derive(Debug)]
 pub(super) struct Handle {
     /// `None` once it is closed.
     pub database: Mutex<Option<Database>>,
-    /// Set by the first I/O error, and by closing.
+    /// Set by redb's first I/O error, and by closing.
     pub broken: Arc<AtomicBool>,
     pub recent: RecentPages,
     pub path: PathBuf,
-}
-
-fn open(backend: impl StorageBackend, cache_bytes: usize) -> Raw<Mutex<Option<Database>>> {
-    let mut builder = Database::builder();
-    builder.set_cache_size(cache_bytes - cache_bytes / coalesce::SHARE_OF_CACHE);
-    Ok(Mutex::new(Some(builder.create_with_backend(backend)?)))
+    pub pages: PageReader,
+    pub values: Arc<ValueFiles>,
 }
 
 impl Handle {
-    pub fn in_memory(cache_bytes: usize) -> Result<Handle> {
-        let path = PathBuf::from("the base in memory");
-        let database = open(redb::backends::InMemoryBackend::new(), cache_bytes).at(&path)?;
-        Ok(Handle { database, broken: Arc::default(), recent: Arc::default(), path })
+    pub fn in_memory(resources: &Resources) -> Result<Handle> {
+        let (file, path) = (Arc::new(Overlay::empty()), Path::new("the base in memory"));
+        Handle::on(file, (path, 0), resources, true)
     }
 
     /// Makes an empty database, and gives its open file too. The caller syncs the directory.
-    pub fn create(file: &BaseFile, cache_bytes: usize) -> Result<(Handle, Arc<dyn File>)> {
+    pub fn create(file: &BaseFile, resources: &Resources) -> Result<(Handle, Arc<dyn File>)> {
         let created = file.fs.create(&file.path).map_err(Error::io("create", &file.path))?;
-        let pages = Pages::new(created.clone(), &file.path, file.salt, cache_bytes);
-        Ok((Handle::on(pages, cache_bytes)?, created))
+        Ok((Handle::on(created.clone(), (&file.path, file.salt), resources, true)?, created))
     }
 
-    pub fn on(pages: Pages, cache_bytes: usize) -> Result<Handle> {
-        let (broken, recent, path) =
-            (pages.broken.clone(), pages.recent.clone(), pages.path.clone());
-        Ok(Handle { database: open(pages, cache_bytes).at(&path)?, broken, recent, path })
+    pub fn on(
+        file: Arc<dyn File>,
+        (path, salt): (&Path, u64),
+        Resources { commit_bytes, values }: &Resources,
+        is_new: bool,
+    ) -> Result<Handle> {
+        let backend = Pages::new(file.clone(), path, salt, *commit_bytes);
+        if !is_new {
+            backend.check_header().at(path)?;
+        }
+        let (broken, recent) = (backend.broken.clone(), backend.recent.clone());
+        let mut builder = Database::builder();
+        builder.set_cache_size(commit_bytes - commit_bytes / coalesce::SHARE_OF_CACHE);
+        let database = Mutex::new(Some(builder.create_with_backend(backend).at(path)?));
+        let pages = PageReader::new(file, path.to_owned(), values.cache().clone());
+        Ok(Handle {
+            database,
+            broken,
+            recent,
+            path: path.to_owned(),
+            pages,
+            values: values.clone(),
+        })
     }
 
     /// Closes the file, whatever headers remain.
     pub fn close(&self) -> Result<()> {
         let database = self.database.lock().take();
+        self.pages.close();
         self.shielded(|| database.map_or(Ok(()), |database| database.close().at(&self.path)))
+    }
+
+    /// The error for a reader. Once the base has been closed or reopened, its pages may have been
+    /// reused, and what looks like damage is none.
+    #[cold]
+    pub fn explain(&self, error: Error) -> Error {
+        if self.database.lock().is_none() { Error::stale() } else { error }
     }
 
     /// A panic in redb poisons its mutexes, so that every later call would panic too. This makes
     /// it an error like any other: one call gets the cause, and the rest find the base stale.
-    #[inline]
     pub fn shielded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
             let was_broken = self.broken.swap(true, Ordering::AcqRel);

@@ -1,30 +1,34 @@
-//! One commit of the base, as readers see it. It never changes, so reading takes no lock.
+//! One commit of the base, as readers see it. It never changes, so reading takes no lock of its own.
 
-use super::error::{At, Raw};
 use super::handle::Handle;
-use super::table::bloom;
-use super::table::rows::{self, Reader};
+use super::inventory::Inventory;
+use super::rows::Rows;
 use super::table::state::{TableState, Tables};
-use crate::model::{Bounds, Direction, Entry, Expiry, Merge, Result, Seq, Source, TableId};
+use super::table::{bloom, rows};
+use super::tree::node::{Link, Tree};
+use crate::model::{Bounds, Direction, Entry, Expiry, Pointer, Result, Seq, TableId};
+use crate::shard::OnMiss;
 use ahash::AHashMap;
-use redb::{ReadTransaction, ReadableTable};
+use redb::ReadTransaction;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 struct OpenTable {
     state: Arc<TableState>,
-    /// The runs, newest first, and then the main table. Opened on first use, and then kept.
-    layers: OnceLock<Vec<Reader>>,
+    /// The roots of the runs, newest first, and then of the main tree. They are found on first use.
+    roots: OnceLock<Vec<Option<Link>>>,
 }
 
 #[derive(derive_more::Debug)]
 #[debug("Header({position:?})")]
 pub(crate) struct Header {
     tables: AHashMap<TableId, OpenTable>,
-    transaction: ReadTransaction,
+    list_of_trees: Option<Link>,
+    /// Keeps redb from reusing this commit's pages.
+    _transaction: ReadTransaction,
     handle: Arc<Handle>,
-    /// Tells the base that this commit's pages are still read.
-    _commit: Arc<()>,
+    /// Holds this commit's value files, and tells the base that the commit is still read.
+    pub inventory: Arc<Inventory>,
     /// The last log record that it covers.
     pub position: Seq,
     pub states: Arc<Tables>,
@@ -38,18 +42,19 @@ impl Header {
         handle: Arc<Handle>,
         position: Seq,
         states: Arc<Tables>,
-        commit: Arc<()>,
+        inventory: Arc<Inventory>,
     ) -> Result<Header> {
         let table =
-            |state: &Arc<TableState>| OpenTable { state: state.clone(), layers: OnceLock::new() };
+            |state: &Arc<TableState>| OpenTable { state: state.clone(), roots: OnceLock::new() };
         Ok(Header {
             tables: states.iter().map(|(id, state)| (*id, table(state))).collect(),
             first_expiry: states.values().map(|s| s.first_expiry).min().unwrap_or(Expiry::NEVER),
             has_runs: states.values().any(|state| state.has_runs()),
             run_rows: states.values().map(|state| state.run_rows()).sum(),
-            transaction: handle.read()?,
+            _transaction: handle.read()?,
+            list_of_trees: handle.pages.list_of_trees()?,
             handle,
-            _commit: commit,
+            inventory,
             position,
             states,
         })
@@ -60,38 +65,61 @@ impl Header {
         self.tables.contains_key(&id)
     }
 
+    /// The size of the base's file now.
+    pub fn file_bytes(&self) -> Result<u64> {
+        self.handle.pages.file_bytes()
+    }
+
     /// Whether the base has been poisoned or closed since this commit.
     pub fn is_stale(&self) -> bool {
         self.handle.broken.load(Ordering::Acquire)
     }
 
-    fn layers<'a>(&self, id: TableId, table: &'a OpenTable) -> Raw<&'a [Reader]> {
-        if let Some(layers) = table.layers.get() {
-            return Ok(layers);
+    #[inline]
+    fn roots<'a>(
+        &self,
+        id: TableId,
+        table: &'a OpenTable,
+        on_miss: OnMiss,
+    ) -> Result<&'a [Option<Link>]> {
+        if let Some(roots) = table.roots.get() {
+            return Ok(roots);
         }
-        let runs = table.state.runs.iter().rev().map(|run| rows::run_name(id, run.number));
-        let names = runs.chain([rows::main_name(id)]);
-        let layers = names.map(|name| self.transaction.open_table(rows::table(&name)));
-        let layers = layers.collect::<Result<_, _>>()?;
-        Ok(table.layers.get_or_init(|| layers))
+        let (pages, runs) = (&self.handle.pages, table.state.runs.iter().rev());
+        let root = |name: String| {
+            let find = |list| pages.find(list, (name.as_bytes(), on_miss), Tree::listed);
+            let tree = self.list_of_trees.map(find).transpose()?.flatten().flatten();
+            tree.map(|tree| tree.root).ok_or_else(|| pages.malformed("the list of trees"))
+        };
+        let names = runs.map(|run| rows::run_name(id, run.number)).chain([rows::main_name(id)]);
+        let roots = names.map(root).collect::<Result<_>>();
+        let roots = roots.map_err(|error| self.handle.explain(error))?;
+        Ok(table.roots.get_or_init(|| roots))
     }
 
-    /// The key's entry, which may be expired or a deletion.
-    pub fn get(&self, id: TableId, key: &[u8]) -> Result<Option<Entry>> {
+    /// The key's entry as its tree has it. It may be expired, a deletion or a pointer.
+    pub fn find(&self, id: TableId, key: &[u8], on_miss: OnMiss) -> Result<Option<Entry>> {
         let Some(table) = self.tables.get(&id) else { return Ok(None) };
-        let find = || -> Raw<Option<Entry>> {
-            let hash = if table.state.has_runs() { bloom::hash(key) } else { 0 };
-            let mut filters = table.state.runs.iter().rev().map(|run| run.filter.as_deref());
-            for layer in self.layers(id, table)? {
-                if filters.next().flatten().is_none_or(|filter| filter.may_contain(hash))
-                    && let Some(stored) = layer.get(key)?
-                {
-                    return rows::entry(key, stored.value()).map(Some);
-                }
+        let hash = if table.state.has_runs() { bloom::hash(key) } else { 0 };
+        let mut filters = table.state.runs.iter().rev().map(|run| run.filter.as_deref());
+        let (pages, take) =
+            (&self.handle.pages, |stored: &[u8]| rows::decode(key, stored).map(Entry::new));
+        for root in self.roots(id, table, on_miss)? {
+            if filters.next().flatten().is_none_or(|filter| filter.may_contain(hash))
+                && let Some(root) = root
+                && let Some(entry) = pages
+                    .find(*root, (key, on_miss), take)
+                    .map_err(|error| self.handle.explain(error))?
+            {
+                return entry.map(Some).ok_or_else(|| pages.malformed("a row"));
             }
-            Ok(None)
-        };
-        self.handle.shielded(|| find().at(&self.handle.path))
+        }
+        Ok(None)
+    }
+
+    /// An entry of its own, with the value in place of any pointer.
+    pub fn resolve(&self, entry: Entry, on_miss: OnMiss) -> Result<Entry> {
+        self.handle.values.resolve(entry, on_miss).map_err(|error| self.handle.explain(error))
     }
 
     /// The tables' states, with the counts that a full checkpoint would leave. It reads all of
@@ -102,12 +130,11 @@ impl Header {
             if state.has_runs() || !state.first_expiry.is_live(|| now_us) {
                 let state = Arc::make_mut(state);
                 (state.rows, state.bytes) = (0, 0);
-                let layers = self.scan(*id, &Bounds::ALL, Direction::Ascending)?;
-                for entry in Merge::new(layers, Direction::Ascending) {
-                    let entry = entry?;
-                    if entry.expiry.is_live(|| now_us) {
+                let mut rows = self.rows(*id, &Bounds::ALL)?;
+                while rows.step()? {
+                    if rows.expiry().is_live(|| now_us) {
                         state.rows += 1;
-                        state.bytes += entry.bytes.len() as u64;
+                        state.bytes += (rows.key().len() + Pointer::value_len(rows.row())) as u64;
                     }
                 }
             }
@@ -115,29 +142,31 @@ impl Header {
         Ok(states)
     }
 
-    /// The table's layers within `bounds`, newest first.
-    pub fn scan(
-        &self,
-        id: TableId,
-        bounds: &Bounds,
-        direction: Direction,
-    ) -> Result<Vec<Source<'static>>> {
-        let Some(table) = self.tables.get(&id) else { return Ok(Vec::new()) };
-        let source = |layer: &Reader| -> Result<Source<'static>> {
-            let handle = self.handle.clone();
-            let mut range = layer.range_owned(bounds.as_slices()).at(&handle.path)?;
-            let mut next = move || -> Raw<Option<Entry>> {
-                let row = match direction {
-                    Direction::Ascending => range.next(),
-                    Direction::Descending => range.next_back(),
-                };
-                let Some((key, stored)) = row.transpose()? else { return Ok(None) };
-                rows::entry(key.value(), stored.value()).map(Some)
-            };
-            let step = move || handle.shielded(|| next().at(&handle.path)).transpose();
-            Ok(Box::new(std::iter::from_fn(step)))
-        };
-        let layers = || self.layers(id, table).at(&self.handle.path);
-        self.handle.shielded(|| layers()?.iter().map(source).collect())
+    /// The table's rows in key order, for the store's own work. Nothing is cached.
+    pub fn rows(&self, id: TableId, bounds: &Bounds) -> Result<Rows> {
+        let mut rows = Rows::new(self.handle.clone(), Direction::Ascending, OnMiss::Bypass);
+        self.seek(&mut rows, id, bounds).map(|()| rows)
+    }
+
+    /// As [`Header::rows`], without the runs.
+    pub(super) fn main_rows(&self, id: TableId, bounds: &Bounds) -> Result<Rows> {
+        let mut rows = Rows::new(self.handle.clone(), Direction::Ascending, OnMiss::Bypass);
+        let roots = self.roots_of(id)?;
+        rows.seek(&roots[roots.len().saturating_sub(1)..], bounds).map(|()| rows)
+    }
+
+    /// Rows for a user's scan, which has none until it seeks.
+    #[inline]
+    pub fn scan(&self, direction: Direction) -> Rows {
+        Rows::new(self.handle.clone(), direction, OnMiss::Cache)
+    }
+
+    /// Starts its own `rows` again, within `bounds`.
+    pub fn seek(&self, rows: &mut Rows, id: TableId, bounds: &Bounds) -> Result<()> {
+        rows.seek(if bounds.is_empty() { &[] } else { self.roots_of(id)? }, bounds)
+    }
+
+    fn roots_of(&self, id: TableId) -> Result<&[Option<Link>]> {
+        self.tables.get(&id).map_or(Ok(&[]), |table| self.roots(id, table, OnMiss::Cache))
     }
 }

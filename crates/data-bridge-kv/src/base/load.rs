@@ -2,17 +2,20 @@
 //!
 //! The list of tables and the position are written last, so a base that was not finished has none.
 
-use super::error::At;
+use super::error::{At, Raw};
 use super::file::BaseFile;
-use super::handle::Handle;
+use super::handle::{Handle, Resources};
+use super::table::main::MainTable;
 use super::table::runs::TableEdit;
 use super::table::state::{self, Tables};
-use crate::model::{Entry, Result, Seq, TableId};
+use crate::model::{Bounds, Entry, Result, Row, Seq, TableId};
+use crate::values::ValueWriter;
 use redb::{CompactionMode, WriteTransaction};
 use std::sync::Arc;
 
 /// redb keeps a note of each page that an open transaction has written; this bounds them.
 const COMMIT_BYTES: usize = 64 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 
 #[derive(derive_more::Debug)]
 #[debug("Loader({:?})", handle.path)]
@@ -20,21 +23,30 @@ pub(crate) struct Loader {
     /// Declared before the handle, so that it ends first.
     transaction: Option<WriteTransaction>,
     handle: Handle,
+    values: ValueWriter,
     tables: Tables,
     uncommitted_bytes: usize,
 }
 
 impl Loader {
-    pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Loader> {
-        let (handle, _) = Handle::create(&file, cache_bytes)?;
-        Ok(Loader { transaction: None, handle, tables: Tables::new(), uncommitted_bytes: 0 })
+    pub fn create(file: BaseFile, resources: &Resources) -> Result<Loader> {
+        let ((handle, _), values) =
+            (Handle::create(&file, resources)?, ValueWriter::new(resources.values.clone()));
+        Ok(Loader {
+            transaction: None,
+            handle,
+            values,
+            tables: Tables::new(),
+            uncommitted_bytes: 0,
+        })
     }
 
     fn take_transaction(&mut self) -> Result<WriteTransaction> {
         self.transaction.take().map_or_else(|| self.handle.write(), Ok)
     }
 
-    /// Applies entries that come in key order. An entry that is not live removes its key.
+    /// Applies entries that come in key order. An entry that is not live removes its key. Large values
+    /// go into value files, and pointers are kept as they are.
     pub fn apply(
         &mut self,
         id: TableId,
@@ -43,24 +55,44 @@ impl Loader {
     ) -> Result<()> {
         let mut entries = entries.peekable();
         while entries.peek().is_some() {
-            let transaction = self.take_transaction()?;
-            let (state, bytes) = (self.tables.entry(id).or_default(), &mut self.uncommitted_bytes);
-            let share = std::iter::from_fn(|| {
-                let entry = entries.next_if(|_| *bytes < COMMIT_BYTES)?;
-                *bytes += entry.bytes.len() + size_of::<Entry>();
-                Some(Ok(entry))
-            });
-            let (path, state) = (&*self.handle.path, Arc::make_mut(state));
-            let mut table = TableEdit { transaction: &transaction, path, id, state, now_us };
-            table.update_main(|main| main.apply(share)).at(path)?;
-            if self.uncommitted_bytes < COMMIT_BYTES {
-                self.transaction = Some(transaction);
-            } else {
-                transaction.commit().at(&self.handle.path)?;
-                self.uncommitted_bytes = 0;
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while let Some(entry) = entries.next_if(|_| bytes < BATCH_BYTES) {
+                bytes += entry.bytes.len() + size_of::<Entry>();
+                let is_live = entry.expiry.is_live(|| now_us);
+                batch.push(if is_live { entry } else { Entry::new(Row::deleted(entry.key())) });
             }
+            self.values.separate(id, &mut batch)?;
+            self.uncommitted_bytes += bytes;
+            self.edit(id, now_us, |main| main.apply(batch.into_iter().map(Ok)))?;
         }
         Ok(())
+    }
+
+    pub fn remove_span(&mut self, id: TableId, bounds: &Bounds) -> Result<()> {
+        if self.tables.contains_key(&id) {
+            self.edit(id, 0, |main| main.remove_span(bounds))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn edit(
+        &mut self,
+        id: TableId,
+        now_us: u64,
+        change: impl FnOnce(&mut MainTable) -> Raw<()>,
+    ) -> Result<()> {
+        let transaction = self.take_transaction()?;
+        let (path, state) = (&*self.handle.path, Arc::make_mut(self.tables.entry(id).or_default()));
+        TableEdit { transaction: &transaction, path, id, state, now_us }
+            .update_main(change)
+            .at(path)?;
+        if self.uncommitted_bytes < COMMIT_BYTES {
+            self.transaction = Some(transaction);
+            return Ok(());
+        }
+        self.uncommitted_bytes = 0;
+        transaction.commit().at(path)
     }
 
     /// As [`Loader::apply`], up to the source's first error, which leaves the loader usable.
@@ -82,9 +114,10 @@ impl Loader {
     }
 
     /// Makes the file durable, as of the log record `position`, and closes it. The caller syncs
-    /// the directory.
+    /// the directory, and deletes no value file before it has opened the base.
     pub fn finish(mut self, position: Seq) -> Result<()> {
         let transaction = self.take_transaction()?;
+        self.values.finish()?;
         let states = self.tables.iter().map(|(id, state)| (*id, Some(&**state)));
         state::store(&transaction, states, Some(position)).at(&self.handle.path)?;
         transaction.commit().at(&self.handle.path)?;

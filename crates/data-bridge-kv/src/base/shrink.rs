@@ -1,13 +1,12 @@
-//! Makes room on a full disk, in commits that need little of it.
+//! Steps that give space back, in commits that need little of it.
 //!
-//! None of these commits moves the base's position. What they remove, the log has durably removed
-//! already, so replay from that position ends in the same state.
+//! None of these commits moves the base's position. They move rows or values, or remove what the log
+//! has durably removed already, so replay from that position ends in the same state.
 
 use super::error::{Raw, raw};
 use super::table::runs::TableEdit;
 use super::table::{rows, state};
-use crate::model::{Entry, Key, Result, Row};
-use redb::ReadableTableMetadata;
+use crate::model::{Entry, Key, Result, Row, Span};
 use std::ops::Bound;
 
 /// How much one commit may copy.
@@ -23,6 +22,10 @@ pub(crate) enum Step<'a> {
     Drop,
     /// Removes these keys, which are in order.
     Delete(&'a [Key]),
+    /// Removes the first rows of a range, at most this many.
+    DeleteSpan(&'a Span, usize),
+    /// Writes these rows, whose values have moved, into the main table.
+    Repoint(&'a [Entry]),
     /// Removes at most this many of the rows that have expired.
     Sweep(usize),
     /// Moves the first rows of its runs into the main table, and so frees what they supersede.
@@ -45,6 +48,18 @@ impl Step<'_> {
                 let deletions = keys.iter().map(|key| Entry::new(Row::deleted(key)));
                 supersede(&mut table, deletions.collect(), 0)?;
             }
+            Step::DeleteSpan(span, rows) => {
+                let (bounds, mut trees) = (span.bounds(), table.open_runs()?);
+                trees.push(table.transaction.open_table(rows::table(&rows::main_name(table.id)))?);
+                let keys = rows::merged(&trees, bounds.as_slices(), table.path)?.take(rows);
+                let deletions = keys.map(|entry| Ok(Entry::new(Row::deleted(entry?.key()))));
+                let deletions = deletions.collect::<Result<_>>().map_err(raw)?;
+                drop(trees);
+                supersede(&mut table, deletions, 0)?;
+            }
+            Step::Repoint(entries) => {
+                table.update_main(|main| main.apply(entries.iter().cloned().map(Ok)))?
+            }
             Step::Sweep(rows) => supersede(&mut table, Vec::new(), rows)?,
             Step::Drain(quota) => {
                 let all = (Bound::Unbounded, Bound::Unbounded);
@@ -59,17 +74,14 @@ impl Step<'_> {
 
 /// Makes `entries` the only versions of their keys, and removes up to `sweep_rows` expired rows.
 fn supersede(table: &mut TableEdit<'_>, entries: Vec<Entry>, mut sweep_rows: usize) -> Raw<()> {
-    for mut run in std::mem::take(&mut table.state.runs) {
-        let name = rows::run_name(table.id, run.number);
-        let mut tree = table.transaction.open_table(rows::table(&name))?;
-        entries.iter().try_for_each(|entry| tree.remove(entry.key()).map(drop))?;
-        run.rows = tree.len()?;
-        drop(tree);
-        match run.rows {
-            0 => drop(table.transaction.delete_table(rows::table(&name))?),
-            _ => table.state.runs.push(run),
+    table.edit_runs(|tree, usage| {
+        for entry in &entries {
+            if let Some(stored) = tree.remove(entry.key())? {
+                usage.remove(rows::row(entry.key(), stored.value())?);
+            }
         }
-    }
+        Ok(())
+    })?;
     table.update_main(|main| {
         main.apply(entries.into_iter().map(Ok))?;
         main.sweep(&mut sweep_rows)

@@ -1,21 +1,26 @@
 //! The one writer of a base. After any error it must be reopened before it commits again.
 
+use super::collection::Collection;
 use super::commit::{Change, Commit};
 use super::compaction::Compaction;
 use super::error::At;
 use super::file::overlay::Overlay;
-use super::file::pages::{self, Pages};
-use super::file::{Access, BaseFile};
-use super::handle::Handle;
+use super::file::{Access, BaseFile, pages};
+use super::handle::{Handle, Resources};
 use super::header::Header;
+use super::inventory::{Inventory, Zeal};
 use super::salvage;
 use super::shrink::Step;
 use super::table::runs::{LONGEST_PASS, SHORTEST_PASS, TableEdit};
 use super::table::state::{self, Tables};
 use crate::model::{Error, Result, Seq, TableId};
+use crate::values::{ValueFile, ValueWriter, is_large};
 use kv_wal::fs::File;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
+
+/// Large values that add up to less than this stay in the trees, and so cost no file and no sync.
+const LEAST_FILE_BYTES: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Base {
@@ -26,10 +31,11 @@ pub(crate) struct Base {
     access: Access,
     /// The space of the pages in use, if all others have been given back since the last commit.
     punched_bytes: Option<u64>,
-    /// Each header holds its commit's token, which shows whether that commit is still read.
-    commit: Arc<()>,
-    earlier_commits: Vec<Weak<()>>,
-    cache_bytes: usize,
+    /// Each header holds its commit's, which shows whether that commit is still read.
+    inventory: Arc<Inventory>,
+    earlier_commits: Vec<Weak<Inventory>>,
+    resources: Resources,
+    collection: Option<Collection>,
     position: Seq,
     tables: Arc<Tables>,
     /// How many checkpoints one pass of the merge over the key space should take.
@@ -39,24 +45,24 @@ pub(crate) struct Base {
 }
 
 impl Base {
-    pub fn in_memory(cache_bytes: usize) -> Result<Base> {
-        Ok(Base::new(Handle::in_memory(cache_bytes)?, None, cache_bytes))
+    pub fn in_memory(resources: &Resources) -> Result<Base> {
+        Ok(Base::new(Handle::in_memory(resources)?, None, resources))
     }
 
     /// Makes an empty base. The caller syncs the directory.
-    pub fn create(file: BaseFile, cache_bytes: usize) -> Result<Base> {
-        let (handle, created) = Handle::create(&file, cache_bytes)?;
-        Ok(Base::new(handle, Some((file, created)), cache_bytes))
+    pub fn create(file: BaseFile, resources: &Resources) -> Result<Base> {
+        let (handle, created) = Handle::create(&file, resources)?;
+        Ok(Base::new(handle, Some((file, created)), resources))
     }
 
-    pub fn open(file: BaseFile, cache_bytes: usize, access: Access) -> Result<Base> {
+    pub fn open(file: BaseFile, resources: &Resources, access: Access) -> Result<Base> {
         let opened = file.fs.open(&file.path).map_err(kv_wal::Error::listed("open", &file.path));
-        Base::open_on((file, opened.map_err(Error::log)?), cache_bytes, access)
+        Base::open_on((file, opened.map_err(Error::log)?), resources, access)
     }
 
     fn open_on(
         file: (BaseFile, Arc<dyn File>),
-        cache_bytes: usize,
+        resources: &Resources,
         access: Access,
     ) -> Result<Base> {
         let (BaseFile { path, salt, .. }, mut under) = file.clone();
@@ -64,22 +70,23 @@ impl Base {
             let size = under.size().map_err(Error::io("measure", &path))?;
             under = Arc::new(Overlay::new(under, size));
         }
-        let pages = Pages::new(under, &path, salt, cache_bytes);
-        pages.check_header().at(&path)?;
-        let base = Base::new(Handle::on(pages, cache_bytes)?, Some(file), cache_bytes);
-        let (position, tables) = state::load(&base.handle.read()?).at(&path)?;
-        Ok(Base { access, position, tables: Arc::new(tables), ..base })
+        let handle = Handle::on(under, (&path, salt), resources, false)?;
+        let (position, tables) = state::load(&handle.read()?).at(&path)?;
+        let mut base = Base { access, position, ..Base::new(handle, Some(file), resources) };
+        base.end_commit(tables);
+        Ok(base)
     }
 
-    fn new(handle: Handle, file: Option<(BaseFile, Arc<dyn File>)>, cache_bytes: usize) -> Base {
+    fn new(handle: Handle, file: Option<(BaseFile, Arc<dyn File>)>, resources: &Resources) -> Base {
         Base {
             handle: Arc::new(handle),
             file,
             access: Access::ReadWrite,
             punched_bytes: None,
-            commit: Arc::default(),
+            inventory: Arc::default(),
             earlier_commits: Vec::new(),
-            cache_bytes,
+            resources: resources.clone(),
+            collection: None,
             position: Seq(0),
             tables: Arc::default(),
             pass_checkpoints: SHORTEST_PASS,
@@ -91,7 +98,7 @@ impl Base {
     pub fn reopen(&mut self, access: Access) -> Result<()> {
         let Some(file) = self.file.clone() else { return Ok(()) };
         self.abandon();
-        let reopened = Base::open_on(file, self.cache_bytes, access)?;
+        let reopened = Base::open_on(file, &self.resources, access)?;
         if reopened.position < self.position {
             return Err(Error::corrupt(&self.handle.path, "it has lost its last checkpoint"));
         }
@@ -104,8 +111,8 @@ impl Base {
         self.access == Access::ReadWrite && !self.handle.broken.load(Ordering::Acquire)
     }
 
-    pub fn cache_bytes(&self) -> usize {
-        self.cache_bytes
+    pub fn resources(&self) -> &Resources {
+        &self.resources
     }
 
     /// The last log record that the base covers.
@@ -122,7 +129,7 @@ impl Base {
 
     /// A reader of what is committed now.
     pub fn header(&self) -> Result<Header> {
-        Header::new(self.handle.clone(), self.position, self.tables.clone(), self.commit.clone())
+        Header::new(self.handle.clone(), self.position, self.tables.clone(), self.inventory.clone())
     }
 
     /// Whether any header of it remains.
@@ -131,7 +138,7 @@ impl Base {
     }
 
     pub fn commit(&mut self, commit: Commit<'_>) -> Result<()> {
-        self.begin_commit();
+        self.punched_bytes = None;
         let (handle, position) = (&self.handle, commit.position);
         let tables = handle.shielded(|| {
             let (mut transaction, path) = (handle.write()?, &*handle.path);
@@ -141,36 +148,108 @@ impl Base {
                 commit.write(&transaction, path, &self.tables, self.pass_checkpoints).at(path)?;
             transaction.commit().at(path).map(|()| tables)
         })?;
-        (self.position, self.tables) = (position, Arc::new(tables));
+        self.position = position;
+        self.end_commit(tables);
         Ok(())
     }
 
-    /// Commits one step that makes room on a full disk. `false` if there was nothing to do.
-    pub fn shrink(&mut self, id: TableId, step: Step<'_>, now_us: u64) -> Result<bool> {
-        let mut tables = Tables::clone(&self.tables);
-        let Some(mut kept) = tables.remove(&id) else { return Ok(false) };
-        let (handle, is_dropped) = (self.handle.clone(), matches!(step, Step::Drop));
+    /// Moves the large values of `changes` into durable value files, and leaves pointers. The
+    /// caller holds the files until it has committed.
+    pub fn separate(&self, changes: &mut [Change]) -> Result<Vec<Arc<ValueFile>>> {
+        let rows = changes.iter().flat_map(|change| &change.entries).map(|entry| entry.row());
+        let mut bytes = 0;
+        let is_worth_a_file = rows.filter(|row| is_large(*row)).any(|row| {
+            bytes += row.value.len();
+            bytes >= LEAST_FILE_BYTES
+        });
+        if !is_worth_a_file || self.file.is_none() || self.access == Access::ReadOnly {
+            return Ok(Vec::new());
+        }
+        changes.sort_by_key(|change| change.table);
+        let mut writer = ValueWriter::new(self.resources.values.clone());
+        changes
+            .iter_mut()
+            .try_for_each(|change| writer.separate(change.table, &mut change.entries))?;
+        writer.finish()
+    }
+
+    /// Whether a step of collection would find work.
+    pub fn can_collect(&self, zeal: Zeal) -> bool {
+        let is_under_way = self.collection.as_ref().is_some_and(|round| !round.is_over());
+        self.is_writable()
+            && !self.is_compacting()
+            && (is_under_way || self.inventory.has_work(zeal))
+    }
+
+    /// Commits one step of collection, and starts a round first if need be. It does `least_bytes`
+    /// of work, or more if it takes that to keep up with `written_bytes`.
+    pub fn collect(
+        &mut self,
+        zeal: Zeal,
+        (least_bytes, written_bytes): (u64, u64),
+        now_us: u64,
+    ) -> Result<()> {
+        let header = self.header()?;
+        let start = || Some(Collection::new(self.inventory.plan(zeal)?, &header));
+        let Some(mut round) = self.collection.take().filter(|it| !it.is_over()).or_else(start)
+        else {
+            return Ok(());
+        };
+        let quota_bytes =
+            least_bytes.max((written_bytes as f64 * round.work_per_written_byte) as u64);
+        let mut writer = ValueWriter::new(self.resources.values.clone());
+        let changes = round.step(&header, &mut writer, quota_bytes, now_us)?;
+        let _held = writer.finish()?;
+        drop(header);
+        let steps = changes.iter().map(|change| (change.table, Step::Repoint(&change.entries)));
+        self.take_steps(steps, now_us)?;
+        round.give_up_on_survivors(&self.inventory);
+        self.collection = Some(round);
+        Ok(())
+    }
+
+    /// Deletes the value files that nothing needs any more.
+    pub fn remove_unheld_files(&self) {
+        // A commit that has failed may be on the disk all the same, and may name them.
+        if self.is_writable() && !self.is_compacting() {
+            self.resources.values.remove_unheld();
+        }
+    }
+
+    /// Commits steps that leave the position as it is. `false` if there was nothing to do.
+    pub fn take_steps<'a>(
+        &mut self,
+        steps: impl IntoIterator<Item = (TableId, Step<'a>)>,
+        now_us: u64,
+    ) -> Result<bool> {
+        let (handle, mut tables) = (self.handle.clone(), Tables::clone(&self.tables));
         handle.shielded(|| {
-            let (mut transaction, path) = (handle.write()?, &*handle.path);
+            let (mut transaction, path, mut has_changed) = (handle.write()?, &*handle.path, false);
             transaction.set_quick_repair(true);
-            let state = Arc::make_mut(&mut kept);
-            let table = TableEdit { transaction: &transaction, path, id, state, now_us };
-            if !step.take(table).at(path)? {
+            for (id, step) in steps {
+                let Some(mut kept) = tables.remove(&id) else { continue };
+                let (is_dropped, state) = (matches!(step, Step::Drop), Arc::make_mut(&mut kept));
+                let table = TableEdit { transaction: &transaction, path, id, state, now_us };
+                has_changed |= step.take(table).at(path)?;
+                tables.extend((!is_dropped).then_some((id, kept)));
+            }
+            if !has_changed {
                 return transaction.abort().at(path).map(|()| false);
             }
-            self.begin_commit();
+            self.punched_bytes = None;
             transaction.commit().at(path)?;
-            tables.extend((!is_dropped).then_some((id, kept)));
-            self.tables = Arc::new(tables);
+            self.end_commit(tables);
             Ok(true)
         })
     }
 
-    /// Notes that the headers so far are about to be those of an earlier commit.
-    fn begin_commit(&mut self) {
+    /// Takes the tables' new states. The headers so far are then those of an earlier commit.
+    fn end_commit(&mut self, tables: Tables) {
+        let inventory = Arc::new(Inventory::of(&tables, &self.resources.values));
         self.earlier_commits.retain(|commit| commit.strong_count() > 0);
-        self.earlier_commits.push(Arc::downgrade(&std::mem::take(&mut self.commit)));
-        self.punched_bytes = None;
+        self.earlier_commits
+            .push(Arc::downgrade(&std::mem::replace(&mut self.inventory, inventory)));
+        self.tables = Arc::new(tables);
     }
 
     /// The space that its pages in use take, if all others have been given back.
@@ -194,6 +273,7 @@ impl Base {
         if let Some((free, used_bytes)) = salvage::free_pages(opened.clone(), file, &recent)? {
             let punched = free.into_iter().try_for_each(|free| pages::punch(&**opened, free));
             punched.map_err(Error::io("free part of", &file.path))?;
+            self.collection.iter().try_for_each(|round| round.punch(&self.resources.values))?;
             self.punched_bytes = Some(used_bytes);
         }
         Ok(())
@@ -208,13 +288,15 @@ impl Base {
         step_bytes: u64,
         now_us: u64,
     ) -> Result<Option<Base>> {
-        let start = || Compaction::start(file.clone(), self.cache_bytes / 4).map(Box::new);
+        let resources =
+            Resources { commit_bytes: self.resources.commit_bytes / 2, ..self.resources.clone() };
+        let start = || Compaction::start(file.clone(), &resources).map(Box::new);
         let mut compaction = self.compaction.take().unwrap_or_else(start)?;
         if !compaction.advance(&self.header()?, step_bytes, now_us)? {
             self.compaction = Some(Ok(compaction));
             return Ok(None);
         }
-        let open = || Base::open(file, self.cache_bytes, Access::ReadWrite);
+        let open = || Base::open(file, &self.resources, Access::ReadWrite);
         compaction.finish(self.position, open).map(Some)
     }
 
@@ -230,14 +312,9 @@ impl Base {
     }
 
     /// Repeats the commit that was just made in the compaction's copy, if there is one.
-    pub fn forward<'a>(
-        &mut self,
-        changes: impl FnOnce() -> Vec<Change<'a>>,
-        dropped: &[TableId],
-        now_us: u64,
-    ) {
+    pub fn forward(&mut self, changes: &[Change], dropped: &[TableId], now_us: u64) {
         if let Some(Ok(compaction)) = &mut self.compaction
-            && let Err(error) = compaction.follow(changes(), dropped, now_us)
+            && let Err(error) = compaction.follow(changes, dropped, now_us)
         {
             self.compaction = Some(Err(error));
         }

@@ -12,7 +12,6 @@ use super::json::{invalid, names, path};
 use super::record::DOCUMENTS;
 use super::write::Writer;
 use crate::api::FamilyCall;
-use crate::model::Row;
 use crate::{Error, ErrorKind, Result, Value};
 
 const STEP_DOCUMENTS: usize = 1024;
@@ -168,25 +167,11 @@ fn position_of(schema: &Schema, id: u32) -> Result<usize> {
 fn purge(on: FamilyCall<'_>) -> Result<()> {
     let schema = Schema::decode(on.get(schema::KEY)?)?;
     for dropped in schema.indexes.iter().filter(|index| index.state == State::Dropped) {
-        delete_in_steps(on, entry::bounds(dropped.id))?;
+        on.delete_range(&crate::model::Bounds::of(entry::bounds(dropped.id)))?;
         edit(on, |schema| {
             schema.indexes.retain(|index| index.id != dropped.id);
             Ok(())
         })?;
     }
     Ok(())
-}
-
-/// Unlike `delete_range`, which is one atomic write, this takes little memory for any range.
-pub(super) fn delete_in_steps(
-    on: FamilyCall<'_>,
-    keys: std::ops::Range<impl AsRef<[u8]>>,
-) -> Result<()> {
-    let mut from = Bound::Included(keys.start.as_ref().to_vec());
-    loop {
-        let step = next_step(on, (from, Bound::Excluded(keys.end.as_ref().to_vec())))?;
-        let Some(reached) = step.last() else { return Ok(()) };
-        on.write_many(&step, |key| Row::deleted(key))?;
-        from = Bound::Excluded(reached.to_vec());
-    }
 }

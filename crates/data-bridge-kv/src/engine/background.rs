@@ -3,8 +3,9 @@
 
 use super::catalog::saved_clock;
 use super::env::threads::Lane;
-use super::volume::health;
 use super::volume::tasks::{Task, schedule, schedule_then};
+use super::volume::{health, upkeep};
+use crate::base::Zeal;
 use crate::engine::{Call, OpenVolume, Tenants, VolumePool};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -14,6 +15,10 @@ use std::time::{Duration, Instant};
 pub const TICK: Duration = Duration::from_millis(400);
 /// With no write for this long, a volume is checkpointed and gives up its segments.
 const IDLE: Duration = Duration::from_secs(10);
+/// No write waits longer for its checkpoint, so that deletions free their space under any load.
+const LONGEST_DIRTY: Duration = Duration::from_secs(20);
+/// With no checkpoint for this long, a volume has time to give space back.
+const CALM: Duration = Duration::from_secs(5);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -58,8 +63,9 @@ impl Background {
 
 fn schedule_due_tasks(pool: &Arc<VolumePool>, open: &Arc<OpenVolume>, now_us: u64) {
     let (env, has_files) = (&open.env, open.env.directory.is_some());
-    if open.retired.lock().iter().any(|base| !base.is_read()) {
-        schedule(open, Task::CloseRetired);
+    let has_unheld = env.read_only.is_none() && open.values.has_unheld();
+    if has_unheld || open.retired.lock().iter().any(|base| !base.is_read()) {
+        schedule(open, Task::ReleaseFiles);
     }
     if open.failure.get().is_some() {
         return;
@@ -80,15 +86,41 @@ fn schedule_due_tasks(pool: &Arc<VolumePool>, open: &Arc<OpenVolume>, now_us: u6
     if seen.seq < last {
         (seen.seq, seen.written) = (last, now);
     }
-    let has_work_left = header.has_runs || (header.position < last && has_files);
+    let is_dirty = header.position < last && (has_files || open.range_deletions.load().is_some());
+    if !is_dirty {
+        seen.clean = now;
+    }
+    // A simulation has no time of its own, and asks for its checkpoints itself.
     let is_simulated = env.settings.is_simulated();
-    if has_work_left && !is_simulated && now - seen.written >= IDLE {
-        seen.written = now;
-        schedule(open, Task::FullCheckpoint);
+    let is_over = |since: Instant, period| now.saturating_duration_since(since) >= period;
+    let (is_idle, is_calm) = (is_over(seen.written, IDLE), is_over(seen.checkpointed, CALM));
+    // Runs that are as large as their tables may hide any amount of garbage.
+    let has_large_runs = || header.run_rows > header.states.values().map(|it| it.rows / 2).sum();
+    let task = if !is_simulated
+        && (is_dirty || header.has_runs)
+        && (is_idle || (is_calm && has_large_runs()))
+    {
+        (seen.written, seen.checkpointed) = (now, now);
+        Task::FullCheckpoint
+    } else if !is_simulated && is_over(seen.clean.max(seen.checkpointed), LONGEST_DIRTY) {
+        seen.clean = now;
+        Task::Checkpoint
     } else if !header.first_expiry.is_live(|| now_us)
-        && (is_simulated || now - seen.swept >= SWEEP_PERIOD)
+        && (is_simulated || is_over(seen.swept, SWEEP_PERIOD))
     {
         seen.swept = now;
-        schedule(open, Task::Sweep);
-    }
+        Task::Sweep
+    } else if !has_files || !(is_calm || is_simulated) {
+        return;
+    } else if (is_idle || is_simulated) && header.inventory.has_work(Zeal::Eager) {
+        Task::CollectEagerly
+    } else if header.inventory.has_work(Zeal::Lazy) {
+        Task::Collect
+    } else if !header.has_runs && upkeep::is_mostly_free(open, &header, seen.copied) {
+        Task::Shrink
+    } else {
+        return;
+    };
+    drop(seen);
+    schedule(open, task);
 }

@@ -1,8 +1,11 @@
 //! What only tests need: control over the disk, the clock and the threads, and a look inside.
 
+use crate::base::Zeal;
 #[cfg(feature = "documents")]
 pub use crate::document::check;
+use crate::engine::Call;
 use crate::engine::env::clock::WallClock;
+use crate::engine::volume::upkeep;
 use crate::{Options, Store};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -88,7 +91,13 @@ pub fn tick(store: &Store) {
 /// Copies about `bytes` more of the tenant's volume, as [`Store::compact`] does between
 /// checkpoints. `true` if the volume has now switched to the copy.
 pub fn compact_step(tenant: &crate::Tenant, bytes: u64) -> crate::Result<bool> {
-    crate::maintenance::compact_step(&tenant.state, bytes)
+    upkeep::compact_step(&*tenant.state.pin(Call::BLOCKING)?, bytes)
+}
+
+/// Does about `bytes` of collection in the tenant's volume, if it has any garbage. `true` if there
+/// is more to do.
+pub fn collect_step(tenant: &crate::Tenant, bytes: u64) -> crate::Result<bool> {
+    upkeep::collect_step(&*tenant.state.pin(Call::BLOCKING)?, Zeal::Thorough, bytes)
 }
 
 /// Runs one queued job on this thread. `false` if there was none.

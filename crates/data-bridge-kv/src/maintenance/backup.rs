@@ -114,9 +114,9 @@ impl Backup<'_> {
     }
 
     fn fill(&mut self, layout: Layout) -> Result<()> {
-        let (target, cache_bytes) =
-            (self.target, self.tenants.root.env.memory.shares.base_cache_bytes(None) / 4);
-        let mut root = VolumeBuilder::create(target, target.root_volume(), "", cache_bytes)?;
+        let (target, env) = (self.target, &self.tenants.root.env);
+        let tuning = (env.memory.shares.commit_bytes(None) / 2, env.settings.compression);
+        let mut root = VolumeBuilder::create(target, target.root_volume(), "", tuning)?;
         for tenant in self.tenants.all()? {
             let id = self.new_id();
             if layout == Layout::SingleFile {
@@ -125,8 +125,7 @@ impl Backup<'_> {
                 }
             } else {
                 let dir = target.tenant_volume(id);
-                let mut own =
-                    VolumeBuilder::create(target, dir.clone(), &tenant.name, cache_bytes)?;
+                let mut own = VolumeBuilder::create(target, dir.clone(), &tenant.name, tuning)?;
                 if self.copy_tenant(&tenant, 0, &mut own)?.is_none() {
                     drop(own);
                     target.remove_dir(&dir)?;
@@ -181,7 +180,9 @@ impl Backup<'_> {
         for family in &families {
             let table = TableId(self.new_id());
             let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, None)?;
-            let rows = std::iter::from_fn(|| cursor.step(Direction::Ascending).transpose());
+            let rows = std::iter::from_fn(|| {
+                cursor.step(Direction::Ascending, |mut row| row.entry()).transpose()
+            });
             builder.loader.copy(table, rows, view.now_us)?;
             let (name, kind) = (&*family.name, family.kind);
             listings.push(Listing::Family { tenant: owner, name, kind, table });

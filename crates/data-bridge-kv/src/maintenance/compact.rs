@@ -1,30 +1,30 @@
-//! Compaction copies a volume's live rows into a new base, and switches the manifest to it.
-//!
-//! Each step holds the base's mutex, and checkpoints take their turn between steps. The manifest
-//! names the old base or the new, and the log covers both, so a crash at any point loses nothing.
-//! Snapshots go on reading the old file, whose room comes back when the last of them ends.
+//! Compacting does at once, and thoroughly, what background work does when it is worth its cost.
 
 use crate::Store;
-use crate::base::Effort;
+use crate::base::{Effort, Zeal};
 use crate::engine::read::stored::refresh_header;
-use crate::engine::volume::checkpoint::{Scope, Urgency, checkpoint, resume_base};
-use crate::engine::volume::health;
-use crate::engine::{Call, Note, TenantState, unless_dropped};
-use crate::model::{Error, Result};
-use parking_lot::MutexGuard;
-
-const STEP_BYTES: u64 = 4 << 20;
+use crate::engine::volume::checkpoint::{Scope, checkpoint};
+use crate::engine::volume::upkeep::{STEP_BYTES, collect_step, compact_step};
+use crate::engine::{Call, TenantState, unless_dropped};
+use crate::model::Result;
 
 impl Store {
-    /// Gives free space back to the file system, while the store is in use.
+    /// Gives free space back to the file system now, while the store is in use. Most of it comes
+    /// back by itself, within a minute.
     ///
-    /// It copies one volume at a time, and so needs room for the live rows of the largest. It is
-    /// safe to interrupt. An old file's room comes back when the snapshots that read it have ended.
+    /// It works on one volume at a time, and needs room for a copy of that volume's keys and small
+    /// values. It is safe to interrupt. An old file's room comes back when the snapshots that read
+    /// it have ended.
     pub fn compact(&self) -> Result<()> {
         self.engine.env.read_only.clone().map_or(Ok(()), Err)?;
         // One volume's error does not keep the others from being compacted.
         let owners = self.engine.tenants.volume_owners()?;
-        let outcomes = owners.iter().map(|owner| unless_dropped(compact_volume(owner)).map(drop));
+        let outcomes = owners.iter().map(|owner| {
+            unless_dropped(
+                compact_volume(owner).or_else(|error| owner.check_usable().and(Err(error))),
+            )
+            .map(drop)
+        });
         outcomes.fold(Ok(()), Result::and)
     }
 }
@@ -32,40 +32,19 @@ impl Store {
 fn compact_volume(owner: &TenantState) -> Result<()> {
     let open = owner.pin(Call::BLOCKING)?;
     refresh_header(Call::BLOCKING, owner, &open)?;
-    checkpoint(&open, Scope::Writes, Effort::Steady)?;
+    checkpoint(&open, Scope::Writes, Effort::Full)?;
+    // Writers make new garbage meanwhile, so the steps are counted: enough for every file, and for
+    // a walk of the trees in each round.
+    let inventory = open.header.load().inventory.clone();
+    let steps = 16 + (2 * inventory.file_bytes + 16 * inventory.tree_bytes) / STEP_BYTES;
+    drop(inventory);
+    for _ in 0..steps {
+        if !collect_step(&open, Zeal::Thorough, STEP_BYTES)? {
+            break;
+        }
+    }
     // Callers that overlap share one copy, and all are done when any has switched to it.
     let before = open.log.note();
-    while !compact_step(owner, STEP_BYTES)? && open.log.note() == before {}
+    while !compact_step(&open, STEP_BYTES)? && open.log.note() == before {}
     checkpoint(&open, Scope::Writes, Effort::Full)
-}
-
-/// Copies about `step_bytes` more. `true` if the volume has now switched to its new base.
-pub fn compact_step(owner: &TenantState, step_bytes: u64) -> Result<bool> {
-    let open = owner.pin(Call::BLOCKING)?;
-    let Some((directory, dir)) = open.dirs() else { return Ok(true) };
-    let mut slot = open.base.lock();
-    owner.check_usable()?;
-    let base = slot.as_mut().ok_or_else(Error::closed)?;
-    open.env.read_only.clone().map_or(Ok(()), Err)?;
-    resume_base(&open, base, Urgency::Now)?;
-    let old = open.note(dir)?;
-    // The salt changes, so that one file's pages fail the checksums of the next.
-    let (base_number, salt) = (old.base_number + 1, old.salt.wrapping_add(1 << 40));
-    let new = Note { base_number, salt, ..old.clone() };
-    let file = new.base_file(directory, dir);
-    let Some(next) = base.compact_step(file, step_bytes, open.env.clock.now_us())? else {
-        MutexGuard::unlock_fair(slot);
-        return Ok(false);
-    };
-    let header = next.header().and_then(|header| directory.sync(dir).map(|()| header));
-    let header = header.inspect_err(|_| drop(open.remove_stray_bases()))?;
-    // If this fails, the manifest may name either file, so neither may change until the old
-    // manifest has been written again.
-    health::guarded(&open, || open.log.set_note(&new.encode()).map_err(Error::log))?;
-    open.publish(header);
-    open.retired.lock().push(std::mem::replace(base, next));
-    open.close_retired(|base| !base.is_read());
-    let old = old.base_file(directory, dir).path;
-    directory.fs.remove_file(&old).map_err(Error::io("remove", &old))?;
-    Ok(true)
 }

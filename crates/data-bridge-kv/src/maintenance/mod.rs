@@ -10,8 +10,8 @@ mod compact;
 mod indexes;
 mod repair;
 mod report;
+mod values;
 mod verify;
 mod volume_builder;
 
-pub use compact::compact_step;
 pub use report::{Damage, RepairReport, VerifyReport};

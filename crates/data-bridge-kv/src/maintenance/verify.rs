@@ -1,15 +1,16 @@
 //! Verifying reads a store's files from the disk, past every cache, while the store is in use.
 //!
 //! The base's mutex keeps the log from being truncated, and redb's own lists in place, while those
-//! are read. The tables are read without it: a header pins their pages.
+//! are read. The tables are read without it: a header pins their pages and value files.
 
-use super::indexes;
 use super::report::{Damage, Owner, VerifyReport};
+use super::{indexes, values};
 use crate::Store;
 use crate::base::salvage::Salvage;
 use crate::engine::volume::health;
 use crate::engine::{Call, Directory, OpenVolume, TenantState, Tenants, unless_dropped};
-use crate::model::{Error, Result, TableId};
+use crate::model::{Compression, Error, Result, TableId};
+use crate::values::{ValueFiles, ValueSetup};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -76,13 +77,15 @@ fn verify_volume(
         verify_log(directory, dir, &open, report)?;
         let file = note.base_file(directory, dir);
         let base = Salvage::open(&*file.fs, &file.path, Some(file.salt), None)?;
+        let values =
+            ValueFiles::none(ValueSetup::alone(directory.fs.clone(), Compression::None), dir);
         let _guard = holds_still.then_some(guard);
         let in_base = |reason: &str| Damage::new(reason).in_file(&file.path).of(&owner.name, "");
         report.damage.extend(base.faults.iter().map(|reason| in_base(reason)));
         if base.position().is_some_and(|found| found < position) {
             report.damage.push(in_base("it has lost its last checkpoint"));
         }
-        let rows = verify_tables(&base, tenants, owner, report);
+        let rows = verify_tables((&base, &values), tenants, owner, report)?;
         // A header of a base that was reopened pins nothing, so pages may have been reused.
         if holds_still || !header.is_stale() {
             // A detached volume has replayed rows that only its log holds.
@@ -97,11 +100,11 @@ fn verify_volume(
 }
 
 fn verify_tables(
-    base: &Salvage,
+    (base, values): (&Salvage, &ValueFiles),
     tenants: &Tenants,
     owner: &Arc<TenantState>,
     report: &mut VerifyReport,
-) -> u64 {
+) -> Result<u64> {
     let mut owners = BTreeMap::new();
     for tenant in tenants.sharing_volume_with(owner) {
         for family in tenant.all_families() {
@@ -116,8 +119,9 @@ fn verify_tables(
         let unlisted = Owner::unlisted(&owner.name, id);
         let owner = owners.get(&id).filter(|_| id != TableId::CATALOG).unwrap_or(&unlisted);
         report.damage.extend(owner.claim_all(&table, &base.path));
+        report.damage.extend(values::report(&values::check(base, &table, values)?, owner, values));
     }
-    rows
+    Ok(rows)
 }
 
 fn verify_log(

@@ -1,9 +1,10 @@
 //! A new volume, written straight into its base. Its log starts where the base ends.
 
 use crate::base::Loader;
+use crate::engine::disk::volume_files::resources_alone;
 use crate::engine::{Directory, Note};
 use crate::model::catalog::Listing;
-use crate::model::{Entry, Error, Result, Row, Seq, TableId};
+use crate::model::{Compression, Entry, Error, Result, Row, Seq, TableId};
 use kv_wal::Recovery;
 use std::path::PathBuf;
 
@@ -23,11 +24,14 @@ impl<'a> VolumeBuilder<'a> {
         directory: &'a Directory,
         dir: PathBuf,
         tenant: &str,
-        cache_bytes: usize,
+        tuning: (usize, Compression),
     ) -> Result<VolumeBuilder<'a>> {
         directory.create_dir(&dir)?;
         let note = Note::first(directory, tenant);
-        let loader = Loader::create(note.base_file(directory, &dir), cache_bytes)?;
+        let loader = Loader::create(
+            note.base_file(directory, &dir),
+            &resources_alone(directory, &dir, tuning)?,
+        )?;
         Ok(VolumeBuilder { loader, directory, dir, note, catalog: Vec::new(), last_id: 0 })
     }
 

@@ -46,17 +46,24 @@ pub(crate) struct Row<'a> {
     pub key: &'a [u8],
     pub value: &'a [u8],
     pub expiry: Expiry,
+    /// Whether `value` only says where the value is, in a value file.
+    pub is_pointer: bool,
 }
 
 impl<'a> Row<'a> {
     #[inline]
+    pub fn new(key: &'a [u8], value: &'a [u8], expiry: Expiry) -> Row<'a> {
+        Row { key, value, expiry, is_pointer: false }
+    }
+
+    #[inline]
     pub fn lasting(key: &'a [u8], value: &'a [u8]) -> Row<'a> {
-        Row { key, value, expiry: Expiry::NEVER }
+        Row::new(key, value, Expiry::NEVER)
     }
 
     #[inline]
     pub fn deleted(key: &'a [u8]) -> Row<'a> {
-        Row { key, value: &[], expiry: Expiry::DELETED }
+        Row::new(key, &[], Expiry::DELETED)
     }
 
     /// The length of its key and value.
@@ -71,6 +78,7 @@ impl<'a> Row<'a> {
 pub(crate) struct Entry {
     pub bytes: Arc<[u8]>,
     pub key_bytes: u16,
+    pub is_pointer: bool,
     pub expiry: Expiry,
 }
 
@@ -81,7 +89,12 @@ impl Entry {
         let (key, value) = Arc::make_mut(&mut bytes).split_at_mut(row.key.len());
         key.copy_from_slice(row.key);
         value.copy_from_slice(row.value);
-        Entry { bytes, key_bytes: row.key.len() as u16, expiry: row.expiry }
+        Entry {
+            bytes,
+            key_bytes: row.key.len() as u16,
+            is_pointer: row.is_pointer,
+            expiry: row.expiry,
+        }
     }
 
     #[inline]
@@ -92,12 +105,7 @@ impl Entry {
     #[inline]
     pub fn row(&self) -> Row<'_> {
         let (key, value) = self.bytes.split_at(self.key_bytes.into());
-        Row { key, value, expiry: self.expiry }
-    }
-
-    #[inline]
-    pub fn to_key(&self) -> Value {
-        Value::part_of(&self.bytes, 0..self.key_bytes.into())
+        Row { key, value, expiry: self.expiry, is_pointer: self.is_pointer }
     }
 
     #[inline]

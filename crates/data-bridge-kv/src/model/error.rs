@@ -53,6 +53,7 @@ enum Signal {
 struct Details {
     kind: ErrorKind,
     message: String,
+    reason: Option<String>,
     signal: Option<Signal>,
     source: Option<Arc<io::Error>>,
 }
@@ -67,7 +68,13 @@ impl Error {
     /// An error of your own, with which to abandon a transaction, for example.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Arc::new(Details { kind, message: message.into(), signal: None, source: None }))
+        Error(Arc::new(Details {
+            kind,
+            message: message.into(),
+            reason: None,
+            signal: None,
+            source: None,
+        }))
     }
 
     /// What went wrong.
@@ -78,7 +85,7 @@ impl Error {
     #[cold]
     fn signal(kind: ErrorKind, signal: Signal, message: &str) -> Error {
         let message = message.to_owned();
-        Error(Arc::new(Details { kind, message, signal: Some(signal), source: None }))
+        Error(Arc::new(Details { kind, message, reason: None, signal: Some(signal), source: None }))
     }
 
     pub(crate) fn would_block() -> Error {
@@ -111,6 +118,11 @@ impl Error {
         self.0.source.as_ref().map(|source| source.kind())
     }
 
+    /// For damage to a file: what is wrong with it, without its name or any advice.
+    pub(crate) fn reason(&self) -> &str {
+        self.0.reason.as_deref().unwrap_or(&self.0.message)
+    }
+
     pub(crate) fn is_disk_full(&self) -> bool {
         matches!(self.io_kind(), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
     }
@@ -122,9 +134,9 @@ impl Error {
 
     /// The same error, with advice on what to do added to its message.
     pub(crate) fn advising(&self, advice: &str) -> Error {
-        let Details { kind, message, signal, source } = &*self.0;
+        let Details { kind, message, signal, source, .. } = &*self.0;
         let (message, source) = (format!("{message}; {advice}"), source.clone());
-        Error(Arc::new(Details { kind: *kind, message, signal: *signal, source }))
+        Error(Arc::new(Details { kind: *kind, message, reason: None, signal: *signal, source }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Error {
@@ -173,11 +185,12 @@ impl Error {
             _ => (ErrorKind::Io, ""),
         };
         let message = format!("{error}{advice}");
-        let source = match error {
-            kv_wal::Error::Io { source, .. } => Some(source),
-            _ => None,
+        let (source, reason) = match error {
+            kv_wal::Error::Io { source, .. } => (Some(source), None),
+            kv_wal::Error::Corrupt { reason, .. } => (None, Some(reason)),
+            _ => (None, None),
         };
-        Error(Arc::new(Details { kind, message, signal: None, source }))
+        Error(Arc::new(Details { kind, message, reason, signal: None, source }))
     }
 }
 

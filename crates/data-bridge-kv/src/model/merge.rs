@@ -13,7 +13,16 @@ impl Direction {
     /// `Less` if a scan in this direction meets `a` first.
     #[inline]
     pub fn order(self, a: &[u8], b: &[u8]) -> Ordering {
-        if self == Direction::Ascending { a.cmp(b) } else { b.cmp(a) }
+        if self == Direction::Ascending { compare(a, b) } else { compare(b, a) }
+    }
+}
+
+/// The order of two keys. Their first eight bytes decide most cases, without a call to `memcmp`.
+#[inline]
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        _ => a.cmp(b),
     }
 }
 
@@ -54,8 +63,8 @@ impl Iterator for Merge<'_> {
                 }
             }
             if at != best {
-                let key = |index: usize| self.layers[index].1.as_ref().map(Entry::key);
-                match (key(at).cmp(&key(best)), self.direction) {
+                let key = |index: usize| self.layers[index].1.as_ref().map_or(&[][..], Entry::key);
+                match (compare(key(at), key(best)), self.direction) {
                     (Ordering::Equal, _) => self.layers[at].1 = None,
                     (Ordering::Less, Direction::Ascending) => best = at,
                     (Ordering::Greater, Direction::Descending) => best = at,

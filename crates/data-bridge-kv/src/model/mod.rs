@@ -5,20 +5,26 @@ pub(crate) mod counter;
 mod entry;
 mod error;
 pub(crate) mod limits;
+mod mend;
 mod merge;
 pub(crate) mod op;
+mod pointer;
 mod range;
 mod settings;
+mod tombstones;
 mod value;
 
 pub(crate) use catalog::Kind;
 pub(crate) use entry::{Entry, Expiry, INLINE_KEY_BYTES, Key, Row};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use kv_wal::Seq;
-pub(crate) use merge::{Direction, Merge, Source};
+pub(crate) use mend::mend;
+pub(crate) use merge::{Direction, Merge, Source, compare};
+pub(crate) use pointer::{Block, FileId, POINTER_BYTES, Pointer};
 pub(crate) use range::Bounds;
 pub use range::KeyRange;
-pub use settings::{Durability, Layout, Ttl, VolumeState};
+pub use settings::{Compression, Durability, Layout, Ttl, VolumeState};
+pub(crate) use tombstones::{Span, Tombstones};
 pub use value::Value;
 
 /// Names one generation of a family in its volume's log and base. Never reused.

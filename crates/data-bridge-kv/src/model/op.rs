@@ -1,19 +1,25 @@
 //! The operations in a log record. They hold results and absolute times, so replay is idempotent.
 //!
 //! Each is a tag byte and a table id. A row goes on with the lengths of its key and value, its
-//! expiry if the tag says so, then the key and the value. Numbers are LEB128.
+//! expiry if the tag says so, then the key and the value. A range has its two ends in their place.
+//! Numbers are LEB128.
 
-use super::{Expiry, Row, TableId, limits};
+use super::{Expiry, Pointer, Row, TableId, limits};
 use leb128::read::unsigned as read_number;
 
 const LASTING: u8 = 1;
 const EXPIRING: u8 = 2;
 const DROP_TABLE: u8 = 3;
+const DELETE_RANGE: u8 = 4;
+/// A row whose expiry has changed, with a pointer to its value.
+const POINTER: u8 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Op<'a> {
     Put(TableId, Row<'a>),
     DropTable(TableId),
+    /// From the first key up to, and without, the second.
+    DeleteRange(TableId, &'a [u8], Option<&'a [u8]>),
 }
 
 impl<'a> Op<'a> {
@@ -22,11 +28,18 @@ impl<'a> Op<'a> {
     pub fn encode(self, out: &mut Vec<u8>) {
         match self {
             Op::Put(table, row) => {
-                out.push(if row.expiry == Expiry::NEVER { LASTING } else { EXPIRING });
+                let is_lasting = row.expiry == Expiry::NEVER && !row.is_pointer;
+                out.push(if is_lasting {
+                    LASTING
+                } else if row.is_pointer {
+                    POINTER
+                } else {
+                    EXPIRING
+                });
                 put_number(out, table.0);
                 put_number(out, row.key.len() as u64);
                 put_number(out, row.value.len() as u64);
-                if row.expiry != Expiry::NEVER {
+                if !is_lasting {
                     put_number(out, row.expiry.0);
                 }
                 out.extend_from_slice(row.key);
@@ -35,6 +48,15 @@ impl<'a> Op<'a> {
             Op::DropTable(table) => {
                 out.push(DROP_TABLE);
                 put_number(out, table.0);
+            }
+            Op::DeleteRange(table, start, end) => {
+                out.push(DELETE_RANGE);
+                put_number(out, table.0);
+                put_number(out, start.len() as u64);
+                // An end comes after the start, so an empty one can stand for none.
+                put_number(out, end.unwrap_or_default().len() as u64);
+                out.extend_from_slice(start);
+                out.extend_from_slice(end.unwrap_or_default());
             }
         }
     }
@@ -49,13 +71,18 @@ impl<'a> Op<'a> {
         let key_bytes = usize::try_from(read_number(input).ok()?).ok()?;
         let value_bytes = usize::try_from(read_number(input).ok()?).ok()?;
         let expiry = match tag {
-            LASTING => Expiry::NEVER,
-            EXPIRING => Expiry(read_number(input).ok()?),
+            LASTING | DELETE_RANGE => Expiry::NEVER,
+            EXPIRING | POINTER => Expiry(read_number(input).ok()?),
             _ => return None,
         };
         let (key, value) = (input.split_off(..key_bytes)?, input.split_off(..value_bytes)?);
+        if tag == DELETE_RANGE {
+            let end = Some(value).filter(|end| !end.is_empty());
+            return end.is_none_or(|end| key < end).then_some(Op::DeleteRange(table, key, end));
+        }
         limits::check_row(key, value).ok()?;
-        Some(Op::Put(table, Row { key, value, expiry }))
+        let row = Row { key, value, expiry, is_pointer: tag == POINTER };
+        (!row.is_pointer || Pointer::decode(value).is_some()).then_some(Op::Put(table, row))
     }
 }
 

@@ -23,6 +23,16 @@ pub enum Durability {
     Buffered,
 }
 
+/// How the larger values are stored. It changes speed and size only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Compression {
+    /// As they are.
+    None,
+    /// With LZ4, in blocks of a few KiB. Data that does not compress is stored as it is.
+    Lz4,
+}
+
 /// Whether a volume takes writes. Reads go on in every state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "snake_case")]

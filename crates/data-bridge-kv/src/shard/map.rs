@@ -31,6 +31,23 @@ impl Address<'_> {
     }
 }
 
+/// Names a page or a block in the cache. Of those at one place, only the last that was read is kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BlockId {
+    pub owner: CacheId,
+    pub place: u64,
+    pub checksum: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Clean,
+    /// It is not yet in a published header, and so cannot be evicted.
+    Dirty,
+    /// It is dirty, and holds a pointer. It goes when it becomes clean, as its value may then move.
+    DirtyPointer,
+}
+
 /// An entry, and the log record that wrote it.
 #[derive(Clone, Debug)]
 pub(crate) struct Version {
@@ -38,7 +55,8 @@ pub(crate) struct Version {
     pub seq: Seq,
 }
 
-/// An [`Entry`] and its bookkeeping, flattened to 48 bytes.
+/// An [`Entry`] and its bookkeeping, flattened to 48 bytes. A block has no key, and keeps its
+/// place in `seq` and its checksum in `expiry`.
 #[derive(Debug)]
 pub(crate) struct Slot {
     bytes: Arc<[u8]>,
@@ -48,16 +66,25 @@ pub(crate) struct Slot {
     pub expiry: Expiry,
     hash: u32,
     key_bytes: u16,
-    /// Whether it is not yet in a published header, and so cannot be evicted.
-    pub dirty: bool,
+    state: State,
     referenced: AtomicBool,
 }
 
 impl Slot {
     #[inline]
+    pub fn is_dirty(&self) -> bool {
+        self.state != State::Clean
+    }
+
+    #[inline]
+    pub fn is_pointer(&self) -> bool {
+        self.state == State::DirtyPointer
+    }
+
+    #[inline]
     pub fn row(&self) -> Row<'_> {
         let (key, value) = self.bytes.split_at(self.key_bytes.into());
-        Row { key, value, expiry: self.expiry }
+        Row { key, value, expiry: self.expiry, is_pointer: self.is_pointer() }
     }
 
     #[inline]
@@ -66,8 +93,12 @@ impl Slot {
     }
 
     pub fn to_version(&self) -> Version {
-        let (bytes, key_bytes) = (self.bytes.clone(), self.key_bytes);
-        Version { entry: Entry { bytes, key_bytes, expiry: self.expiry }, seq: self.seq }
+        let (bytes, key_bytes, is_pointer) =
+            (self.bytes.clone(), self.key_bytes, self.is_pointer());
+        Version {
+            entry: Entry { bytes, key_bytes, is_pointer, expiry: self.expiry },
+            seq: self.seq,
+        }
     }
 
     #[inline]
@@ -84,8 +115,28 @@ impl Slot {
     }
 
     #[inline]
+    fn holds(&self, block: BlockId) -> bool {
+        self.table == block.owner && self.seq.0 == block.place
+    }
+
+    #[inline]
     fn is_at(&self, address: &Address<'_>) -> bool {
         self.table == address.cache_id && self.bytes[..self.key_bytes.into()] == *address.key
+    }
+}
+
+/// What a write gives a slot besides its bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp {
+    pub seq: Seq,
+    pub expiry: Expiry,
+    pub is_pointer: bool,
+}
+
+impl Stamp {
+    #[inline]
+    fn state(self) -> State {
+        if self.is_pointer { State::DirtyPointer } else { State::Dirty }
     }
 }
 
@@ -116,16 +167,17 @@ impl Shard {
 
     /// Installs a write. `bytes` are the key and then the value.
     #[inline]
-    pub fn put(&mut self, address: &Address<'_>, bytes: &[u8], expiry: Expiry, seq: Seq) {
+    pub fn put(&mut self, address: &Address<'_>, bytes: &[u8], stamp: Stamp) {
+        let (Stamp { expiry, seq, .. }, state) = (stamp, stamp.state());
         let Some(slot) = self.get_mut(address) else {
-            return self.insert(address, bytes.into(), expiry, seq, true);
+            return self.insert(address, bytes.into(), expiry, seq, state);
         };
-        let (was_clean, old_bytes) = (!slot.dirty, slot.footprint());
+        let (was_clean, old_bytes) = (!slot.is_dirty(), slot.footprint());
         match Arc::get_mut(&mut slot.bytes) {
             Some(unshared) if unshared.len() == bytes.len() => unshared.copy_from_slice(bytes),
             _ => slot.bytes = bytes.into(),
         }
-        (slot.seq, slot.expiry, slot.dirty) = (seq, expiry, true);
+        (slot.seq, slot.expiry, slot.state) = (seq, expiry, state);
         self.clean_count -= usize::from(was_clean);
         self.entry_bytes = self.entry_bytes - old_bytes + footprint(bytes.len());
     }
@@ -135,15 +187,15 @@ impl Shard {
         &mut self,
         address: &Address<'_>,
         bytes: Arc<[u8]>,
-        expiry: Expiry,
-        seq: Seq,
+        stamp: Stamp,
     ) -> Option<Arc<[u8]>> {
+        let (Stamp { expiry, seq, .. }, state) = (stamp, stamp.state());
         let Some(slot) = self.get_mut(address) else {
-            self.insert(address, bytes, expiry, seq, true);
+            self.insert(address, bytes, expiry, seq, state);
             return None;
         };
-        let (was_clean, new_bytes) = (!slot.dirty, footprint(bytes.len()));
-        (slot.seq, slot.expiry, slot.dirty) = (seq, expiry, true);
+        let (was_clean, new_bytes) = (!slot.is_dirty(), footprint(bytes.len()));
+        (slot.seq, slot.expiry, slot.state) = (seq, expiry, state);
         let old = std::mem::replace(&mut slot.bytes, bytes);
         self.clean_count -= usize::from(was_clean);
         self.entry_bytes = self.entry_bytes - footprint(old.len()) + new_bytes;
@@ -152,11 +204,14 @@ impl Shard {
 
     /// Forgets a key whose table is gone.
     pub fn remove(&mut self, address: &Address<'_>) {
-        let hash = spread(address.hash as u32);
-        if let Ok(found) = self.slots.find_entry(hash, |slot| slot.is_at(address)) {
+        self.remove_where(address.hash, |slot| slot.is_at(address));
+    }
+
+    fn remove_where(&mut self, hash: u64, is_it: impl Fn(&Slot) -> bool) {
+        if let Ok(found) = self.slots.find_entry(spread(hash as u32), is_it) {
             let slot = found.remove().0;
             self.entry_bytes -= slot.footprint();
-            self.clean_count -= usize::from(!slot.dirty);
+            self.clean_count -= usize::from(!slot.is_dirty());
             self.shrink();
         }
     }
@@ -164,9 +219,13 @@ impl Shard {
     /// For tests: the bytes of the dirty entries. `None` if the running totals are wrong.
     pub fn recount(&self) -> Option<usize> {
         let bytes = |dirty| {
-            self.slots.iter().filter(|slot| slot.dirty == dirty).map(Slot::footprint).sum::<usize>()
+            self.slots
+                .iter()
+                .filter(|slot| slot.is_dirty() == dirty)
+                .map(Slot::footprint)
+                .sum::<usize>()
         };
-        let clean_count = self.slots.iter().filter(|slot| !slot.dirty).count();
+        let clean_count = self.slots.iter().filter(|slot| !slot.is_dirty()).count();
         let counted = (bytes(true) + bytes(false), clean_count);
         (counted == (self.entry_bytes, self.clean_count)).then(|| bytes(true))
     }
@@ -174,42 +233,72 @@ impl Shard {
     /// Caches what a header at `position` holds, unless the shard knows the key already.
     pub fn fill(&mut self, address: &Address<'_>, entry: Entry, position: Seq) {
         if self.get(address).is_none() {
-            self.insert(address, entry.bytes, entry.expiry, position, false);
+            self.insert(address, entry.bytes, entry.expiry, position, State::Clean);
         }
     }
 
-    fn insert(&mut self, at: &Address, bytes: Arc<[u8]>, expiry: Expiry, seq: Seq, dirty: bool) {
+    #[inline]
+    pub(super) fn block(&self, hash: u64, id: BlockId, is_a_use: bool) -> Option<&Arc<[u8]>> {
+        let slot = self.slots.find(spread(hash as u32), |slot| slot.holds(id));
+        let slot = slot.filter(|slot| slot.expiry.0 == id.checksum)?;
+        if is_a_use {
+            slot.touch();
+        }
+        Some(&slot.bytes)
+    }
+
+    pub(super) fn fill_block(&mut self, address: &Address<'_>, id: BlockId, bytes: Arc<[u8]>) {
+        self.remove_where(address.hash, |slot| slot.holds(id));
+        self.insert(address, bytes, Expiry(id.checksum), Seq(id.place), State::Clean);
+    }
+
+    fn insert(&mut self, at: &Address, bytes: Arc<[u8]>, expiry: Expiry, seq: Seq, state: State) {
         self.entry_bytes += footprint(bytes.len());
-        self.clean_count += usize::from(!dirty);
+        self.clean_count += usize::from(state == State::Clean);
         let (hash, key_bytes, referenced) = (at.hash as u32, at.key.len() as u16, false.into());
         let slot =
-            Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, dirty, referenced };
+            Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, state, referenced };
         self.slots.insert_unique(spread(hash), slot, |slot| spread(slot.hash));
     }
 
-    /// Lets the key be evicted, if its version is one that a checkpoint up to `cut` wrote.
-    pub fn mark_clean(&mut self, address: &Address<'_>, cut: Seq) -> Option<&Slot> {
-        let slot = self.slots.find_mut(spread(address.hash as u32), |slot| slot.is_at(address));
-        let slot = slot.filter(|slot| slot.dirty && slot.seq <= cut)?;
-        slot.dirty = false;
+    /// Lets the key be evicted, if its version is one that a checkpoint up to `cut` wrote. `marked`
+    /// sees it first.
+    pub fn mark_clean(&mut self, address: &Address<'_>, cut: Seq, marked: impl FnOnce(&Slot)) {
+        let Some(slot) = self.get_mut(address).filter(|slot| slot.is_dirty() && slot.seq <= cut)
+        else {
+            return;
+        };
+        marked(slot);
+        if slot.is_pointer() {
+            return self.remove(address);
+        }
+        slot.state = State::Clean;
         self.clean_count += 1;
-        Some(slot)
     }
 
-    /// [`Shard::mark_clean`] for every key of the tables that are `covered`.
+    /// [`Shard::mark_clean`] for every key of the tables that are `covered`. It then forgets the
+    /// clean entries that `is_deleted`.
     pub fn mark_all_clean(
         &mut self,
-        covered: impl Fn(CacheId) -> bool,
-        cut: Seq,
+        (covered, cut): (impl Fn(CacheId) -> bool, Seq),
         mut marked: impl FnMut(CacheId, &Slot),
+        is_deleted: impl Fn(CacheId, &Slot) -> bool,
     ) {
-        for slot in &mut self.slots {
-            if slot.dirty && slot.seq <= cut && covered(slot.table) {
-                slot.dirty = false;
-                self.clean_count += 1;
+        self.slots.retain(|slot| {
+            let was_pointer = slot.is_pointer();
+            if slot.is_dirty() && slot.seq <= cut && covered(slot.table) {
                 marked(slot.table, slot);
+                slot.state = State::Clean;
+                self.clean_count += 1;
             }
-        }
+            let goes = !slot.is_dirty() && (was_pointer || is_deleted(slot.table, slot));
+            if goes {
+                self.entry_bytes -= slot.footprint();
+                self.clean_count -= 1;
+            }
+            !goes
+        });
+        self.shrink();
     }
 
     pub fn key_count(&self) -> usize {
@@ -257,7 +346,7 @@ impl Shard {
             let bucket = self.hand & (self.slots.num_buckets() - 1);
             let Ok(mut found) = self.slots.get_bucket_entry(bucket) else { continue };
             let slot = found.get_mut();
-            if !slot.dirty && !std::mem::take(slot.referenced.get_mut()) {
+            if !slot.is_dirty() && !std::mem::take(slot.referenced.get_mut()) {
                 self.entry_bytes -= found.remove().0.footprint();
                 self.clean_count -= 1;
                 break;

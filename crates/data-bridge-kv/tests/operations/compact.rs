@@ -1,4 +1,5 @@
 use crate::support::*;
+use data_bridge_kv::Compression;
 use data_bridge_kv::{Durability, Options, Store, internal};
 use tempfile::tempdir;
 
@@ -6,7 +7,7 @@ use tempfile::tempdir;
 fn after_compaction_the_files_are_within_the_disk_target() -> Outcome {
     for (layout, value_bytes, rows) in [(LAYOUTS[0], 100, 10_000), (LAYOUTS[1], 1024, 5_000)] {
         let dir = tempdir()?;
-        let store = options().layout(layout).open(&dir)?;
+        let store = options().layout(layout).compression(Compression::None).open(&dir)?;
         let (family, mut random) = (store.family("f")?, fastrand::Rng::with_seed(1));
         let keys: Vec<_> = (0..2 * rows).map(|_| random.u128(..).to_le_bytes()).collect();
         for part in keys.chunks(rows / 2) {

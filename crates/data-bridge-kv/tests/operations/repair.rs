@@ -62,7 +62,8 @@ fn four_adjacent_bytes_of_a_page_are_healed_as_is_one_byte_of_a_large_value() ->
     })?;
     let (path, at) = find(&disk, ".base", value(500, "v"))?.remove(0);
     overwrite(&disk, &path, at, b"\xff\x00\xaa\x55")?;
-    overwrite(&disk, &path, find(&disk, ".base", "needle")?[0].1, b"N")?;
+    let (path, at) = find(&disk, ".values", "needle")?.remove(0);
+    overwrite(&disk, &path, at, b"N")?;
     let (report, store) = repaired(&disk)?;
     assert_eq!((report.damage.len(), report.lost, contents(&store)?), (2, vec![], truth));
     assert!((2..=41).contains(&report.healed_rows));

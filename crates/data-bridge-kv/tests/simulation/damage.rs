@@ -156,11 +156,11 @@ fn no_missing_or_shortened_file_gives_a_wrong_answer() {
 
 #[test]
 fn a_newer_format_is_refused_and_left_untouched() {
-    let kinds = [("STORE", b"DBKVSTOR"), ("root/MANIFEST", b"KVWALMAN")];
+    let kinds = [("STORE", b"DBKVSTOR", 3), ("root/MANIFEST", b"KVWALMAN", 2)];
     for specimen in Specimen::all().step_by(5) {
-        for (name, magic) in kinds {
+        for (name, magic, version) in kinds {
             let (disk, path) = (specimen.disk.after_kill(), Path::new(DIR).join(name));
-            let newer = Envelope { magic, version: 2 }.seal(b"whatever a later release writes");
+            let newer = Envelope { magic, version }.seal(b"whatever a later release writes");
             disk.create(&path).unwrap().write_at(0, &newer).unwrap();
             let before = contents(&disk);
             let error = settings(&disk).open(DIR).unwrap_err();

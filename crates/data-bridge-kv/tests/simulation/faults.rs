@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use crate::{DIR, DURABILITIES, LAYOUTS, options};
-use data_bridge_kv::{Durability, ErrorKind, Layout, Store, internal};
+use data_bridge_kv::{Compression, Durability, ErrorKind, Layout, Store, internal};
 use kv_wal::sim::{Fault, Op, SimDisk};
 use std::sync::Barrier;
 use std::sync::atomic::Ordering::SeqCst;
@@ -129,13 +129,19 @@ fn a_panic_in_background_work_becomes_an_error_for_callers() {
 }
 
 #[test]
-fn a_damaged_page_fails_only_the_reads_that_need_it() {
+fn a_damaged_block_fails_only_the_reads_that_need_it() {
     let disk = SimDisk::new(0);
-    let open = || options(&disk).layout(Layout::FilePerTenant).open(DIR).unwrap();
+    let open = || {
+        options(&disk)
+            .compression(Compression::None)
+            .layout(Layout::FilePerTenant)
+            .open(DIR)
+            .unwrap()
+    };
     let store = open();
     ["a", "b"].iter().for_each(|tenant| fill(&family(&store, tenant), 200));
     store.close().unwrap();
-    let base = format!("{DIR}/tenants/1/00000001.base");
+    let base = format!("{DIR}/tenants/1/00000001.values");
     let at = disk.read(&base).unwrap().windows(8).position(|bytes| bytes == b"<000100>").unwrap();
     disk.flip(&base, at as u64, 1).unwrap();
 
@@ -154,7 +160,7 @@ fn a_damaged_page_fails_only_the_reads_that_need_it() {
     let scan_error = damaged.iter().find_map(Result::err).unwrap();
     assert_eq!(scan_error.kind(), ErrorKind::Corrupt);
     let snapshot_error = snapshots[0].iter(&damaged).find_map(Result::err).unwrap();
-    assert_eq!(snapshot_error.kind(), ErrorKind::SnapshotLost);
+    assert_eq!(snapshot_error.kind(), ErrorKind::Corrupt);
     assert_eq!(snapshots[1].iter(&other).map(Result::unwrap).count(), 200);
 
     damaged.set(0_u32.to_be_bytes(), "new").unwrap();

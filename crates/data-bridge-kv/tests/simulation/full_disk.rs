@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use crate::{DIR, DURABILITIES, LAYOUTS, options};
-use data_bridge_kv::{ErrorKind, Family, Options, Store, VolumeState, internal};
+use data_bridge_kv::{Compression, ErrorKind, Family, Options, Store, VolumeState, internal};
 use kv_wal::fs::Fs;
 use kv_wal::sim::SimDisk;
 use std::sync::Arc;
@@ -17,6 +17,8 @@ fn disks() -> impl Iterator<Item = (SimDisk, Options)> {
         let disk = SimDisk::new(0);
         disk.set_capacity(Some(CAPACITY_BYTES));
         let options = options(&disk).layout(LAYOUTS[n % 2]).durability(DURABILITIES[n / 2 % 2]);
+        // The tests count on a row taking its own size.
+        let options = options.compression(Compression::None);
         (disk, internal::simulated(options.memory_budget([1 << 20, 256 << 20][n / 4]), 0))
     })
 }
@@ -279,14 +281,14 @@ fn a_value_that_is_too_large_to_checkpoint_can_be_deleted() {
         [false, true].into_iter().flat_map(|it| disks().take(2).map(move |disk| (it, disk)))
     {
         let mut store = settings.clone().open(DIR).unwrap();
-        family(&store, "a").set("large", vec![7; 5 << 20]).unwrap();
+        family(&store, "a").set("large", vec![7; 6 << 20]).unwrap();
         store.checkpoint().unwrap_err();
         if reopens {
             store.close().unwrap_err();
             store = settings.open(DIR).unwrap();
         }
         let rows = family(&store, "a");
-        assert_eq!(rows.get("large").unwrap().unwrap().len(), 5 << 20);
+        assert_eq!(rows.get("large").unwrap().unwrap().len(), 6 << 20);
         rows.delete("large").unwrap();
         let end = fill_up(&rows, 0);
         assert!(end > 2000, "{end} rows fitted");

@@ -126,8 +126,8 @@ pub fn scan(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let from = cursors.lock().resume(cursor).ok_or(INVALID)?;
     let prefix = glob::prefix(page.pattern);
     if !from.in_documents && page.wants(STRING) {
-        for row in keys.strings_from(prefix.max(&from.key)) {
-            if !page.offer(&row?.0, false) {
+        for key in keys.strings_from(prefix.max(&from.key)) {
+            if !page.offer(&key?, false) {
                 break;
             }
         }

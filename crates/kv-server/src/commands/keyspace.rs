@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use data_bridge_kv::internal::{Call, FamilyCall, ids_from};
-use data_bridge_kv::{Collection, Document, Family, Result, Scan, Transaction, Ttl, Value};
+use data_bridge_kv::{Collection, Document, Family, Keys, Result, Transaction, Ttl, Value};
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
 use crate::shared::Shared;
@@ -209,10 +209,10 @@ impl<'a> Keyspace<'a> {
         Ok(changed)
     }
 
-    pub(super) fn strings_from(&mut self, first: &[u8]) -> Scan {
+    pub(super) fn strings_from(&mut self, first: &[u8]) -> Keys {
         match &mut self.txn {
-            Some(txn) => txn.range(self.strings, first..),
-            None => self.strings.range(first..),
+            Some(txn) => txn.range(self.strings, first..).keys(),
+            None => self.strings.range(first..).keys(),
         }
     }
 
@@ -227,9 +227,10 @@ impl<'a> Keyspace<'a> {
     /// Deletes every key, but no index. Watchers notice it through their fingerprints.
     pub(super) fn clear(&mut self) -> Result<()> {
         match &mut self.txn {
-            Some(txn) => {
-                txn.range(self.strings, ..).try_for_each(|row| txn.delete(self.strings, row?.0))
-            }
+            Some(txn) => txn
+                .range(self.strings, ..)
+                .keys()
+                .try_for_each(|key| txn.delete(self.strings, key?)),
             None => self.direct().clear(),
         }?;
         let (Some(documents), mut ids) = (self.documents, self.ids_from(b"").peekable()) else {

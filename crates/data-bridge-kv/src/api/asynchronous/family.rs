@@ -76,7 +76,13 @@ impl AsyncFamily {
 
     /// See [`Family::contains`].
     pub async fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.call(key.as_ref(), &[], |family, key, _| Ok(family.expiry(key)?.is_some())).await
+        self.call(key.as_ref(), &[], |family, key, _| Ok(family.describe(key)?.is_some())).await
+    }
+
+    /// See [`Family::value_len`].
+    pub async fn value_len(&self, key: impl AsRef<[u8]>) -> Result<Option<usize>> {
+        let found = self.call(key.as_ref(), &[], |family, key, _| family.describe(key)).await?;
+        Ok(found.map(|(bytes, _)| bytes))
     }
 
     /// See [`Family::ttl`].
@@ -200,10 +206,10 @@ impl AsyncFamily {
         self.call(&[], &[], |family, _, _| family.clear()).await
     }
 
-    /// See [`Family::delete_range`]. Once started it goes on to the end, even if it is dropped.
+    /// See [`Family::delete_range`].
     pub async fn delete_range(&self, bounds: impl KeyRange) -> Result<()> {
-        let (family, bounds) = (self.0.clone(), Bounds::of(bounds));
-        self.0.tenant.offload(move |_, _| family.delete_within(bounds)).await
+        let bounds = Bounds::of(bounds);
+        self.call(&[], &[], move |family, _, _| family.delete_range(&bounds)).await
     }
 
     /// See [`Family::iter`].
@@ -219,6 +225,16 @@ impl AsyncFamily {
     /// See [`Family::range`].
     pub async fn range(&self, bounds: impl KeyRange) -> Result<AsyncScan> {
         self.scan(Bounds::of(bounds), |rows| rows).await
+    }
+
+    /// The keys that start with `prefix`. See [`Scan::keys`].
+    pub async fn prefix_keys(&self, prefix: impl AsRef<[u8]>) -> Result<AsyncScan<Value>> {
+        self.scan(Bounds::prefix(prefix.as_ref()), Scan::keys).await
+    }
+
+    /// The keys within `bounds`. See [`Scan::keys`].
+    pub async fn range_keys(&self, bounds: impl KeyRange) -> Result<AsyncScan<Value>> {
+        self.scan(Bounds::of(bounds), Scan::keys).await
     }
 
     pub(super) async fn scan<T: Send + 'static, I>(

@@ -9,7 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Changes {
     size: u64,
     /// How much of the real file shows through.
@@ -19,7 +19,8 @@ struct Changes {
 
 #[derive(Debug)]
 pub(crate) struct Overlay {
-    under: Arc<dyn File>,
+    /// `None` for a file that is only in memory.
+    under: Option<Arc<dyn File>>,
     changes: RwLock<Changes>,
 }
 
@@ -37,14 +38,18 @@ fn pieces(offset: u64, bytes: usize) -> impl Iterator<Item = (u64, Range<usize>,
 impl Overlay {
     pub fn new(under: Arc<dyn File>, size: u64) -> Overlay {
         let changes = Changes { size, visible_bytes: size, pages: BTreeMap::new() };
-        Overlay { under, changes: RwLock::new(changes) }
+        Overlay { under: Some(under), changes: RwLock::new(changes) }
+    }
+
+    pub fn empty() -> Overlay {
+        Overlay { under: None, changes: RwLock::default() }
     }
 
     fn read_under(&self, changes: &Changes, offset: u64, out: &mut [u8]) -> io::Result<()> {
         let visible = changes.visible_bytes.saturating_sub(offset).min(out.len() as u64);
         let (real, beyond) = out.split_at_mut(visible as usize);
         beyond.fill(0);
-        if real.is_empty() { Ok(()) } else { self.under.read_at(offset, real) }
+        self.under.iter().filter(|_| visible > 0).try_for_each(|under| under.read_at(offset, real))
     }
 }
 

@@ -2,11 +2,11 @@
 //! and of the leaves only the first, so it costs a small part of reading the file.
 
 use super::lists::list_trees;
-use super::node::{Pointer, Tree};
 use super::reader::NodeReader;
 use crate::base::file::BaseFile;
 use crate::base::file::checksums::PAGE;
 use crate::base::file::pages::push_joined;
+use crate::base::tree::node::{Link, Tree};
 use crate::model::Result;
 use kv_wal::fs::File;
 use std::ops::Range;
@@ -59,7 +59,7 @@ impl Used {
 
     /// All leaves are at one depth, so a level whose first node is a leaf is the last.
     fn mark_tree(&mut self, reader: &NodeReader, tree: Tree) -> Option<()> {
-        let children = |pointer: &Pointer| {
+        let children = |pointer: &Link| {
             let fetched = reader.fetch(*pointer, tree.widths);
             Some(fetched.node.filter(|_| fetched.fault.is_none())?.0.children)
         };

@@ -1,8 +1,8 @@
 //! One tree of a table, checked row by row: its main rows, a run, or its index of expiries.
 
-use super::node::Tree;
 use super::reader::NodeReader;
 use super::walk::{Visit, Walk};
+use crate::base::tree::node::Tree;
 use crate::model::Bounds;
 use std::ops::Bound;
 

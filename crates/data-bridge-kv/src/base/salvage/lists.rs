@@ -1,11 +1,11 @@
 //! Which tables a base holds, and where their trees are.
 
 use super::layer::Layer;
-use super::node::{Node, Pointer, Tree};
 use super::reader::NodeReader;
 use super::walk::{Visit, Walk};
 use crate::base::table::rows;
 use crate::base::table::state::{self, META, POSITION_KEY, Tables};
+use crate::base::tree::node::{Link, Node, Tree};
 use crate::model::{Bounds, Seq, TableId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -104,7 +104,7 @@ fn roots<'a>(
     (1..reader.pages).filter_map(move |first_page| {
         let bytes = reader.read(first_page, 1);
         let node = Node::decode(&bytes, [None; 2])?;
-        let root = Some(Pointer { first_page, pages: 1, checksum: node.checksum });
+        let root = Some(Link { first_page, pages: 1, checksum: node.checksum });
         (wanted(&bytes[node.keys.first()?.clone()])
             && reader.failing(first_page, &bytes).is_empty())
         .then_some(Tree { root, ..Tree::default() })

@@ -5,7 +5,6 @@
 mod free;
 mod layer;
 mod lists;
-mod node;
 mod reader;
 mod table;
 mod walk;

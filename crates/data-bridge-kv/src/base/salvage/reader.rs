@@ -2,29 +2,16 @@
 //!
 //! Each node is covered twice: by the CRC-32 of each of its pages, and by the 128-bit hash in its
 //! parent. The hash alone decides whether a node is right, so a damaged CRC loses nothing. Where a
-//! page fails its CRC, the difference between the stored and the computed CRC gives, for each place
-//! in the page, the one change of four bytes that would explain it. The hash then tells whether any
-//! of those changes is the true one.
+//! page fails its CRC, the two together can [`mend`] it.
 
-use super::node::{Node, Pointer, Tree, Widths};
 use crate::base::file::checksums::{Checksums, PAGE_BYTES};
-use crate::base::file::pages::{
-    self, FIRST_SLOT, HEADER_BYTES, SLOT_BYTES, file_offset, page_checksum,
-};
-use crate::model::{Error, Result};
-use kv_wal::envelope::Fields;
+use crate::base::file::pages::{self, FIRST_SLOT, HEADER_BYTES, file_offset, page_checksum};
+use crate::base::tree::node::{Link, Node, Roots, Widths};
+use crate::model::{Error, Result, mend};
 use kv_wal::fs::File;
 use kv_wal::salvage::read_what_is_there;
 use std::path::PathBuf;
 use std::sync::Arc;
-use xxhash_rust::xxh3::xxh3_128;
-
-/// The polynomial of CRC-32, reflected.
-const POLYNOMIAL: u32 = 0xEDB8_8320;
-/// Each candidate hashes the whole node, so in a larger one only changes of one byte are tried.
-const MAX_BURST_NODE_BYTES: usize = 64 << 10;
-/// The byte of the header whose lowest bit says which slot is current.
-const FLAGS: usize = 9;
 
 #[derive(Debug)]
 pub(super) struct NodeReader {
@@ -40,53 +27,6 @@ pub(super) struct NodeReader {
 pub(super) struct Fetched {
     pub node: Option<(Node, Vec<u8>)>,
     pub fault: Option<String>,
-}
-
-/// One commit: redb's list of our tables, and of its own.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Roots {
-    pub tables: Tree,
-    pub system: Tree,
-    commit: u64,
-}
-
-impl Roots {
-    fn decode(header: &[u8], slot: usize) -> Option<Roots> {
-        let slot = header.get(FIRST_SLOT + slot * SLOT_BYTES..)?.get(..SLOT_BYTES)?;
-        let (covered, checksum) = slot.split_last_chunk()?;
-        let mut fields = Fields(covered);
-        let [_, has_tables, has_system, ..] = fields.array::<8>()?;
-        let tables = Tree::rooted(&mut fields, has_tables != 0)?;
-        let system = Tree::rooted(&mut fields, has_system != 0)?;
-        let commit = fields.bytes(32).and_then(|_| fields.u64())?;
-        let is_intact = xxh3_128(covered) == u128::from_le_bytes(*checksum);
-        is_intact.then_some(Roots { tables, system, commit })
-    }
-}
-
-/// Undoes a change to at most four adjacent bytes of `bytes[span]`, whose sum is off by
-/// `difference`, if `accept` then takes them.
-fn mend<T>(
-    bytes: &mut [u8],
-    span: std::ops::Range<usize>,
-    mut difference: u32,
-    accept: impl Fn(&[u8]) -> Option<T>,
-) -> Option<T> {
-    let back = |sum: u32, _| if sum >> 31 == 1 { (sum ^ POLYNOMIAL) << 1 | 1 } else { sum << 1 };
-    let flip = |bytes: &mut [u8], change: u32| {
-        bytes.iter_mut().zip(change.to_le_bytes()).for_each(|(byte, mask)| *byte ^= mask);
-    };
-    for at in span.clone().rev() {
-        difference = (0..8).fold(difference, back);
-        if difference <= u8::MAX.into() || bytes.len() <= MAX_BURST_NODE_BYTES {
-            flip(&mut bytes[at..span.end], difference);
-            if let Some(accepted) = accept(bytes) {
-                return Some(accepted);
-            }
-            flip(&mut bytes[at..span.end], difference);
-        }
-    }
-    None
 }
 
 impl NodeReader {
@@ -117,7 +57,7 @@ impl NodeReader {
     pub fn roots(&self) -> (Option<Roots>, bool) {
         let (mut header, sum) = self.header();
         let difference = self.salt.map_or(0, |salt| page_checksum(salt, 0, &header) ^ sum);
-        let current = Roots::decode(&header, usize::from(header[FLAGS] & 1));
+        let current = Roots::current(&header);
         if difference == 0 && current.is_some() {
             return (current, true);
         }
@@ -152,8 +92,8 @@ impl NodeReader {
         pages.map(difference).filter(|(_, difference)| *difference != 0).collect()
     }
 
-    pub fn fetch(&self, pointer: Pointer, widths: Widths) -> Fetched {
-        let Pointer { first_page, pages, checksum } = pointer;
+    pub fn fetch(&self, pointer: Link, widths: Widths) -> Fetched {
+        let Link { first_page, pages, checksum } = pointer;
         if first_page >= self.pages {
             return Fetched { node: None, fault: Some("the file is cut short".to_owned()) };
         }

@@ -1,11 +1,12 @@
 //! What is left of one family's table.
 
 use super::layer::Layer;
-use super::node::Tree;
 use super::reader::NodeReader;
 use super::walk::{Visit, Walk};
 use crate::base::table::rows;
 use crate::base::table::state::TableState;
+use crate::base::table::usage::Usage;
+use crate::base::tree::node::Tree;
 use crate::model::{Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row, Source};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -24,6 +25,7 @@ pub(crate) struct CheckedTable {
     layers: Vec<Layer>,
     /// What is wrong, each with the keys that it touches, if any.
     pub faults: Vec<(String, Option<Bounds>)>,
+    pub has_pointers: bool,
 }
 
 /// A hash of a set of expiries that does not depend on the order in which they were added.
@@ -46,7 +48,7 @@ impl Digest {
 
 impl CheckedTable {
     pub(super) fn gone() -> CheckedTable {
-        CheckedTable { layers: vec![Layer::gone()], faults: Vec::new() }
+        CheckedTable { layers: vec![Layer::gone()], ..CheckedTable::default() }
     }
 
     /// Reads every row, and compares what is derived from them with what is stored.
@@ -57,13 +59,17 @@ impl CheckedTable {
     ) -> CheckedTable {
         let check = |tree: Option<Tree>, visit: &mut dyn FnMut(Row<'_>)| {
             let visit =
-                |key: &[u8], stored: &[u8]| rows::decode(key, stored).map(&mut *visit).is_ok();
+                |key: &[u8], stored: &[u8]| rows::decode(key, stored).map(&mut *visit).is_some();
             tree.map_or_else(Layer::gone, |tree| Layer::check(reader, tree, visit))
         };
-        let mut layers = Vec::from_iter(trees.runs.into_iter().map(|run| check(run, &mut |_| ())));
-        let (mut bytes, mut expected, mut indexed) = (0, Digest::EMPTY, Digest::EMPTY);
+        let mut usages = vec![Usage::default(); trees.runs.len()];
+        let runs = trees.runs.into_iter().zip(&mut usages);
+        let mut layers =
+            Vec::from_iter(runs.map(|(run, usage)| check(run, &mut |row| usage.add(row))));
+        let (mut found, mut expected, mut indexed) =
+            (TableState::default(), Digest::EMPTY, Digest::EMPTY);
         let main = check(trees.main, &mut |row| {
-            bytes += row.bytes() as u64;
+            found.add(row);
             expected.add(row.expiry, row.key);
         });
         let index = Layer::check(reader, trees.expiries.unwrap_or_default(), |stored, _| {
@@ -74,15 +80,23 @@ impl CheckedTable {
             if expected != indexed {
                 faults.push(("its index of expiries does not match its rows".to_owned(), None));
             }
-            let counted = (main.rows, bytes, expected.first);
-            if state.is_some_and(|state| (state.rows, state.bytes, state.first_expiry) != counted) {
+            let counted =
+                (found.rows, found.bytes, found.saved_bytes, expected.first, &found.usage);
+            let is_right = |it: &TableState| {
+                let mut runs = it.runs.iter().rev().zip(&usages).zip(&layers);
+                (it.rows, it.bytes, it.saved_bytes, it.first_expiry, &it.usage) == counted
+                    && runs
+                        .all(|((run, usage), layer)| run.usage == *usage || !layer.lost.is_empty())
+            };
+            if !state.is_none_or(is_right) {
                 faults.push(("its counts do not match its rows".to_owned(), None));
             }
         }
         layers.push(main);
         let touching = layers.iter_mut().flat_map(|layer| layer.faults.drain(..));
         faults.extend(touching.map(|(fault, keys)| (fault, Some(keys))));
-        CheckedTable { layers, faults }
+        let has_pointers = usages.iter().chain([&found.usage]).any(|usage| !usage.0.is_empty());
+        CheckedTable { layers, faults, has_pointers }
     }
 
     /// The rows that could be read, in all layers.

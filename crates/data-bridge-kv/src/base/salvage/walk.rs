@@ -1,7 +1,7 @@
 //! Walks one tree in key order, and steps over what is damaged.
 
-use super::node::{Node, Pointer, Tree, Widths};
 use super::reader::NodeReader;
+use crate::base::tree::node::{Link, Node, Tree, Widths};
 use crate::model::{Bounds, Key};
 use std::ops::Bound;
 
@@ -26,7 +26,7 @@ pub(super) enum Visit {
 }
 
 enum Due {
-    Fetch(Pointer, Bounds, bool),
+    Fetch(Link, Bounds, bool),
     Yield(Visit),
 }
 

@@ -4,7 +4,7 @@ use super::rows::{self, Writer};
 use super::state::TableState;
 use super::stretch::Stretch;
 use crate::base::error::{Raw, raw};
-use crate::model::{Entry, Expiry, Result, Row, TableId};
+use crate::model::{Bounds, Entry, Expiry, Result, Row, TableId};
 use redb::{ReadableTable, WriteTransaction};
 use std::ops::Bound;
 
@@ -36,8 +36,7 @@ impl<'a> Derived<'a> {
     }
 
     fn added(&mut self, row: Row<'_>) -> Raw<()> {
-        self.state.rows += 1;
-        self.state.bytes += row.bytes() as u64;
+        self.state.add(row);
         if row.expiry != Expiry::NEVER {
             self.expiries()?.insert(&*rows::expiry_key(row.expiry, row.key), &[][..])?;
         }
@@ -45,8 +44,7 @@ impl<'a> Derived<'a> {
     }
 
     fn removed(&mut self, row: Row<'_>) -> Raw<()> {
-        self.state.rows = self.state.rows.saturating_sub(1);
-        self.state.bytes = self.state.bytes.saturating_sub(row.bytes() as u64);
+        self.state.remove(row);
         if row.expiry != Expiry::NEVER {
             self.expiries()?.remove(&*rows::expiry_key(row.expiry, row.key))?;
         }
@@ -97,7 +95,7 @@ impl<'a> MainTable<'a> {
         for row in stretch.new.iter().map(Entry::row) {
             while let Some((key, value)) = stored.next_if(|(key, _)| *key <= row.key) {
                 match key == row.key {
-                    true => self.derived.removed(rows::decode(key, value)?)?,
+                    true => self.derived.removed(rows::row(key, value)?)?,
                     false => cursor.insert_before(key, value)?,
                 }
             }
@@ -116,9 +114,13 @@ impl<'a> MainTable<'a> {
             false => self.rows.remove(row.key)?,
         };
         if let Some(old) = old {
-            self.derived.removed(rows::decode(row.key, old.value())?)?;
+            self.derived.removed(rows::row(row.key, old.value())?)?;
         }
         if live { self.derived.added(row) } else { Ok(()) }
+    }
+
+    pub fn remove_span(&mut self, bounds: &Bounds) -> Raw<()> {
+        rows::remove_span(&mut self.rows, bounds.as_slices(), |row| self.derived.removed(row))
     }
 
     /// Removes expired rows, at most `quota`, and reads no others.

@@ -1,17 +1,19 @@
 //! The names of redb's tables, and the bytes of their rows.
 //!
-//! A row's value is the user's value and a zero byte or, if it expires, the value, the expiry
-//! (`u64`) and a one.
+//! A row is stored as its value or a pointer to that, then its expiry (`u64`) if it has one, and
+//! then a byte of flags.
 
 use crate::base::error::{At, Raw, malformed};
-use crate::model::{Direction, Entry, Expiry, Merge, Row, Source, TableId, limits};
+use crate::model::{Direction, Entry, Expiry, Merge, Pointer, Row, Source, TableId, limits};
 use redb::{ReadableTable, TableDefinition};
 use std::ops::Bound;
 use std::path::Path;
 
+const EXPIRES: u8 = 1;
+const IS_POINTER: u8 = 2;
+
 type Ends<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 pub(crate) type Bytes = &'static [u8];
-pub(crate) type Reader = redb::ReadOnlyTable<Bytes, Bytes>;
 pub(crate) type Writer<'txn> = redb::Table<'txn, Bytes, Bytes>;
 
 pub(crate) fn table(name: &str) -> TableDefinition<'_, Bytes, Bytes> {
@@ -40,25 +42,51 @@ pub(crate) fn encode<'a>(row: Row<'_>, out: &'a mut Vec<u8>) -> &'a [u8] {
     if row.expiry != Expiry::NEVER {
         out.extend_from_slice(&row.expiry.0.to_le_bytes());
     }
-    out.push(u8::from(row.expiry != Expiry::NEVER));
+    out.push(
+        u8::from(row.expiry != Expiry::NEVER) * EXPIRES + u8::from(row.is_pointer) * IS_POINTER,
+    );
     out
 }
 
-pub(crate) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
-    let row = match stored.split_last() {
-        Some((0, value)) => Some(Row::lasting(key, value)),
-        Some((1, rest)) => rest.split_last_chunk().map(|(value, expiry)| Row {
-            key,
-            value,
-            expiry: Expiry(u64::from_le_bytes(*expiry)),
-        }),
-        _ => None,
+#[inline]
+pub(crate) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Option<Row<'a>> {
+    let (&flags, rest) = stored.split_last()?;
+    let (value, expiry) = match flags & !IS_POINTER {
+        0 => (rest, Expiry::NEVER),
+        EXPIRES => {
+            rest.split_last_chunk().map(|(value, at)| (value, Expiry(u64::from_le_bytes(*at))))?
+        }
+        _ => return None,
     };
-    row.filter(|_| key.len() <= limits::MAX_KEY_BYTES).ok_or_else(|| malformed("a row"))
+    let is_pointer = flags & IS_POINTER != 0;
+    let is_sound =
+        key.len() <= limits::MAX_KEY_BYTES && (!is_pointer || Pointer::decode(value).is_some());
+    is_sound.then_some(Row { key, value, expiry, is_pointer })
+}
+
+#[inline]
+pub(crate) fn row<'a>(key: &'a [u8], stored: &'a [u8]) -> Raw<Row<'a>> {
+    decode(key, stored).ok_or_else(|| malformed("a row"))
 }
 
 pub(crate) fn entry(key: &[u8], stored: &[u8]) -> Raw<Entry> {
-    decode(key, stored).map(Entry::new)
+    row(key, stored).map(Entry::new)
+}
+
+/// Removes the rows of a span from a tree, and shows each to `removed`.
+pub(crate) fn remove_span(
+    tree: &mut Writer<'_>,
+    bounds: Ends<'_>,
+    mut removed: impl FnMut(Row<'_>) -> Raw<()>,
+) -> Raw<()> {
+    let mut outcome = Ok(());
+    tree.retain_in(bounds, |key, stored| {
+        if outcome.is_ok() {
+            outcome = row(key, stored).and_then(&mut removed);
+        }
+        false
+    })?;
+    outcome
 }
 
 /// The entries of a table within a commit, in key order.

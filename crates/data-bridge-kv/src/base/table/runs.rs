@@ -14,9 +14,10 @@ use super::bloom::{self, BloomFilter};
 use super::main::MainTable;
 use super::rows::{self, Writer};
 use super::state::{MergeCursor, Run, TableState};
+use super::usage::Usage;
 use crate::base::error::{Raw, raw};
-use crate::model::{Entry, Key, Result, TableId};
-use redb::WriteTransaction;
+use crate::model::{Bounds, Entry, Key, TableId};
+use redb::{ReadableTableMetadata, WriteTransaction};
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
@@ -30,9 +31,11 @@ const MAX_RUNS: usize = 40;
 pub(crate) const MIN_STEP_ROWS: u64 = 20_000;
 const PAGE_FILL_BYTES: f64 = 3000.0;
 
-/// How many checkpoints of `bytes` a pass takes: `wanted`, unless the runs would outgrow the table.
-pub(crate) fn pass_for(state: &TableState, bytes: u64, wanted: u64) -> u64 {
-    wanted.min((2 * state.bytes / bytes.max(1)).max(SHORTEST_PASS))
+/// How many checkpoints a pass takes, if each adds `bytes` to the trees and `file_bytes` to value
+/// files. It is `wanted`, unless the runs would outgrow the table or hide too much garbage.
+pub(crate) fn pass_for(state: &TableState, (bytes, file_bytes): (u64, u64), wanted: u64) -> u64 {
+    let by_garbage = (state.usage.total_bytes() + state.tree_bytes()) / 8 / file_bytes.max(1);
+    wanted.min((2 * state.tree_bytes() / bytes.max(1)).max(SHORTEST_PASS)).min(by_garbage.max(2))
 }
 
 /// Whether merging all of a table's runs would cost far more than a checkpoint of `rows`.
@@ -42,7 +45,7 @@ pub(crate) fn outweigh(state: &TableState, rows: u64) -> bool {
 
 /// Whether scattered rows cost fewer page writes as a run than written straight into the table.
 pub(crate) fn pays(state: &TableState, rows: u64, bytes: u64, pass: u64) -> bool {
-    let pages = state.bytes as f64 / PAGE_FILL_BYTES + 1.0;
+    let pages = state.tree_bytes() as f64 / PAGE_FILL_BYTES + 1.0;
     let touched = |rows: u64| pages * (1.0 - (-(rows as f64) / pages).exp());
     // A run's pages are written once and read back once.
     let own_pages = 2.0 * bytes as f64 / PAGE_FILL_BYTES;
@@ -72,21 +75,52 @@ impl<'a> TableEdit<'a> {
         names.map(|name| Ok(self.transaction.open_table(rows::table(&name))?)).collect()
     }
 
-    /// Writes `rows` entries, in key order, as the newest run.
-    pub fn add(&mut self, entries: impl Iterator<Item = Result<Entry>>, rows: u64) -> Raw<()> {
+    /// Removes the rows within `bounds` from every tree.
+    pub fn remove_span(&mut self, bounds: &Bounds) -> Raw<()> {
+        self.edit_runs(|tree, usage| {
+            rows::remove_span(tree, bounds.as_slices(), |row| {
+                usage.remove(row);
+                Ok(())
+            })
+        })?;
+        self.update_main(|main| main.remove_span(bounds))
+    }
+
+    /// Lets `remove` take rows out of each run, and deletes the runs that it leaves empty.
+    pub fn edit_runs(
+        &mut self,
+        remove: impl Fn(&mut Writer<'_>, &mut Usage) -> Raw<()>,
+    ) -> Raw<()> {
+        for mut run in std::mem::take(&mut self.state.runs) {
+            let name = rows::run_name(self.id, run.number);
+            let mut tree = self.transaction.open_table(rows::table(&name))?;
+            remove(&mut tree, &mut run.usage)?;
+            run.rows = tree.len()?;
+            drop(tree);
+            match run.rows {
+                0 => drop(self.transaction.delete_table(rows::table(&name))?),
+                _ => self.state.runs.push(run),
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes entries that are in key order as the newest run.
+    pub fn add(&mut self, entries: &[Entry]) -> Raw<()> {
         let number = self.state.runs.last().map_or(0, |newest| newest.number + 1);
         let name = rows::run_name(self.id, number);
         let mut table = self.transaction.open_table(rows::table(&name))?;
         let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
-        let (mut filter, mut buffer) = (BloomFilter::new(rows as usize), Vec::new());
+        let (mut filter, mut buffer) = (BloomFilter::new(entries.len()), Vec::new());
+        let (rows, mut usage) = (entries.len() as u64, Usage::default());
         for entry in entries {
-            let entry = entry.map_err(raw)?;
+            usage.add(entry.row());
             filter.insert(bloom::hash(entry.key()));
             cursor.insert_before(entry.key(), rows::encode(entry.row(), &mut buffer))?;
         }
         cursor.close()?;
         let (filter, end) = (Some(Arc::new(filter)), self.state.merged.a_pass_later());
-        self.state.runs.push(Run { number, rows, filter, end });
+        self.state.runs.push(Run { number, rows, usage, filter, end });
         Ok(())
     }
 

@@ -1,18 +1,22 @@
 //! What the base knows about each of its tables, and how that is stored.
 //!
 //! In the table `meta`, the empty key holds the log position. A table's id (big-endian) holds its
-//! rows, bytes and first expiry, then each run's number and rows, all `u64`s.
+//! state. That has a first form, which format 1 knows, and a second for a table with pointers.
 
 use super::bloom::BloomFilter;
 use super::rows;
+use super::usage::Usage;
 use crate::base::error::{Raw, malformed};
-use crate::model::{Expiry, Key, Seq, TableId};
+use crate::model::{Expiry, Key, POINTER_BYTES, Pointer, Row, Seq, TableId};
 use redb::{ReadTransaction, ReadableTable, TableError, WriteTransaction};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) const META: &str = "meta";
 pub(crate) const POSITION_KEY: &[u8] = b"";
+
+/// Starts the second form of a state, where the first has its number of rows.
+const SECOND_FORM: [u8; 8] = [0xFF; 8];
 
 pub(crate) type Tables = BTreeMap<TableId, Arc<TableState>>;
 
@@ -33,6 +37,7 @@ impl MergeCursor {
 pub(crate) struct Run {
     pub number: u64,
     pub rows: u64,
+    pub usage: Usage,
     /// Filters are not stored, so a run that is found at opening has none.
     pub filter: Option<Arc<BloomFilter>>,
     /// Where the cursor will be when all of the run is merged.
@@ -45,6 +50,9 @@ pub(crate) struct TableState {
     pub rows: u64,
     /// The size of their keys and values.
     pub bytes: u64,
+    /// How much less than that the tree holds, thanks to pointers.
+    pub saved_bytes: u64,
+    pub usage: Usage,
     pub first_expiry: Expiry,
     /// Oldest first.
     pub runs: Vec<Run>,
@@ -55,11 +63,39 @@ pub(crate) struct TableState {
 impl Default for TableState {
     fn default() -> TableState {
         let (runs, merged) = (Vec::new(), MergeCursor::default());
-        TableState { rows: 0, bytes: 0, first_expiry: Expiry::NEVER, runs, merged }
+        let (usage, first_expiry) = (Usage::default(), Expiry::NEVER);
+        TableState { rows: 0, bytes: 0, saved_bytes: 0, usage, first_expiry, runs, merged }
     }
 }
 
 impl TableState {
+    pub fn tree_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.saved_bytes)
+    }
+
+    /// Counts a row of the main tree.
+    #[inline]
+    pub fn add(&mut self, row: Row<'_>) {
+        let saved_bytes = saved_bytes(row);
+        self.rows += 1;
+        self.bytes += row.bytes() as u64 + saved_bytes;
+        self.saved_bytes += saved_bytes;
+        self.usage.add(row);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, row: Row<'_>) {
+        let saved_bytes = saved_bytes(row);
+        self.rows = self.rows.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(row.bytes() as u64 + saved_bytes);
+        self.saved_bytes = self.saved_bytes.saturating_sub(saved_bytes);
+        self.usage.remove(row);
+    }
+
+    pub fn has_pointers(&self) -> bool {
+        !self.usage.0.is_empty() || self.runs.iter().any(|run| !run.usage.0.is_empty())
+    }
+
     pub fn has_runs(&self) -> bool {
         !self.runs.is_empty()
     }
@@ -76,28 +112,50 @@ impl TableState {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        [self.rows, self.bytes, self.first_expiry.0]
-            .into_iter()
-            .chain(self.runs.iter().flat_map(|run| [run.number, run.rows]))
-            .flat_map(u64::to_le_bytes)
-            .collect()
+        let runs = self.runs.iter().flat_map(|run| [run.number, run.rows]);
+        let first_form = [self.rows, self.bytes, self.first_expiry.0].into_iter().chain(runs);
+        if !self.has_pointers() {
+            return first_form.flat_map(u64::to_le_bytes).collect();
+        }
+        let usages = self.runs.iter().map(|run| &run.usage).chain([&self.usage]);
+        let numbers = [self.saved_bytes, self.runs.len() as u64].into_iter().chain(first_form);
+        let mut stored = SECOND_FORM.to_vec();
+        for number in numbers.chain(usages.flat_map(Usage::numbers)) {
+            // A write to a `Vec` cannot fail.
+            let _ = leb128::write::unsigned(&mut stored, number);
+        }
+        stored
     }
 
     pub fn decode(stored: &[u8]) -> Option<TableState> {
-        let (numbers, []) = stored.as_chunks() else { return None };
-        let numbers: Vec<u64> = numbers.iter().copied().map(u64::from_le_bytes).collect();
-        let (&[rows, bytes, first_expiry], runs) = numbers.split_first_chunk()?;
-        let (runs, []) = runs.as_chunks() else { return None };
-        let merged = MergeCursor::default();
-        let run = |&[number, rows]: &[u64; 2]| Run {
-            number,
-            rows,
-            filter: None,
-            end: merged.a_pass_later(),
+        let (is_second, mut rest) =
+            stored.strip_prefix(&SECOND_FORM).map_or((false, stored), |it| (true, it));
+        let mut next = || match is_second {
+            true => leb128::read::unsigned(&mut rest).ok(),
+            false => Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?)),
         };
-        let runs = runs.iter().map(run).collect();
-        Some(TableState { rows, bytes, first_expiry: Expiry(first_expiry), runs, merged })
+        let (saved_bytes, runs) = match is_second {
+            true => (next()?, next()?),
+            false => (0, stored.len().saturating_sub(24) as u64 / 16),
+        };
+        let (rows, bytes, first_expiry) = (next()?, next()?, Expiry(next()?));
+        let mut state =
+            TableState { rows, bytes, saved_bytes, first_expiry, ..TableState::default() };
+        for _ in 0..runs {
+            let (number, rows, end) = (next()?, next()?, state.merged.a_pass_later());
+            state.runs.push(Run { number, rows, usage: Usage::default(), filter: None, end });
+        }
+        let usages = state.runs.iter_mut().map(|run| &mut run.usage).chain([&mut state.usage]);
+        for usage in usages.filter(|_| is_second) {
+            *usage = Usage::read(&mut next)?;
+        }
+        (state.encode() == stored).then_some(state)
     }
+}
+
+#[inline]
+fn saved_bytes(row: Row<'_>) -> u64 {
+    Pointer::of(row).map_or(0, |it| u64::from(it.value_bytes).saturating_sub(POINTER_BYTES as u64))
 }
 
 /// Reads one row of `meta` into `position` or `tables`. `None` if it is malformed.

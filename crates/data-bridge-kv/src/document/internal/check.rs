@@ -119,7 +119,7 @@ pub fn rebuild(collection: &Collection) -> Result<Vec<String>> {
         schema.indexes.iter_mut().for_each(|index| index.state = State::Building);
         Ok(schema.describe())
     })?;
-    index_build::delete_in_steps(family.blocking(), ENTRIES[0]..ENTRIES[1])?;
+    family.delete_range(ENTRIES[0]..ENTRIES[1])?;
     for index in indexes {
         match index_build::create(family.blocking(), &index.field, index.unique) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {

@@ -15,5 +15,5 @@ pub fn ids_from(
         Some(txn) => txn.range(&collection.family, &first[..]..DOCUMENTS[1]),
         None => collection.family.range(&first[..]..DOCUMENTS[1]),
     };
-    rows.map(|row| row.map(|(key, _)| record::id_in(&key).to_vec()))
+    rows.keys().map(|key| Ok(record::id_in(&key?).to_vec()))
 }

@@ -17,12 +17,12 @@ pub fn load(root: &TenantState) -> Result<()> {
     let Some(family) = families::find(Call::BLOCKING, root, FAMILY, Kind::Internal)? else {
         return Ok(());
     };
-    let saved = point::get(Call::BLOCKING, root, &family, KEY, |value, _| {
+    let saved = point::get(Call::BLOCKING, root, &family, KEY)?.and_then(|value| {
         let mut fields = Fields(&value);
         let (skew_us, lag_us) = (fields.u64()?, fields.u64()?);
         Some(Skew { skew_us, lag_us, wall_us: fields.u64()?, open_until_us: fields.u64()? })
-    })?;
-    saved.flatten().into_iter().for_each(|saved| root.env.clock.restore(saved));
+    });
+    saved.into_iter().for_each(|saved| root.env.clock.restore(saved));
     Ok(())
 }
 

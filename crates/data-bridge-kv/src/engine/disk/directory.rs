@@ -6,13 +6,15 @@
 use crate::model::{Error, ErrorKind, Layout, Result};
 use kv_wal::envelope::Envelope;
 use kv_wal::fs::{File, Fs, ReadOnlyFs};
+use parking_lot::Mutex;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Debug;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 1 };
+const ENVELOPE: Envelope = Envelope { magic: b"DBKVSTOR", version: 2 };
+const FIRST_ENVELOPE: Envelope = Envelope { version: 1, ..ENVELOPE };
 pub const STORE: &str = "STORE";
 const CREATING: &str = "CREATING";
 const CREATING_NEW: &str = "CREATING.new";
@@ -31,6 +33,8 @@ pub type StoreLock = Box<dyn Debug + Send + Sync>;
 pub struct Directory {
     pub fs: Arc<dyn Fs>,
     pub path: PathBuf,
+    /// The store's layout, for as long as its `STORE` file is known to be of an earlier format.
+    outdated: Arc<Mutex<Option<Layout>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,19 +56,24 @@ impl Directory {
         let absolute = std::path::absolute(path);
         let path =
             absolute.map_err(|cause| Error::invalid(format!("{path:?} is no path: {cause}")))?;
-        Ok(Directory { fs, path })
+        Ok(Directory::at(fs, path))
+    }
+
+    /// `path` is absolute.
+    pub fn at(fs: Arc<dyn Fs>, path: PathBuf) -> Directory {
+        Directory { fs, path, outdated: Arc::default() }
     }
 
     /// The same directory, through which nothing can be changed.
     pub fn read_only(&self) -> Directory {
-        Directory { fs: Arc::new(ReadOnlyFs(self.fs.clone())), path: self.path.clone() }
+        Directory::at(Arc::new(ReadOnlyFs(self.fs.clone())), self.path.clone())
     }
 
     /// The same directory, where new files take the owner and mode of the store that is there.
     pub fn keeping_owner(self) -> Directory {
         let like = |dir: &Path| self.fs.owned_like(&self.path.join(STORE), dir);
         let owned = like(&self.root_volume()).or_else(|| like(&self.path));
-        Directory { fs: owned.unwrap_or(self.fs), path: self.path }
+        Directory { fs: owned.unwrap_or(self.fs), ..self }
     }
 
     pub fn available_bytes(&self) -> Option<u64> {
@@ -224,10 +233,30 @@ impl Directory {
 
     pub fn read_layout(&self) -> Result<Layout> {
         let path = self.path.join(STORE);
-        let body = ENVELOPE.read(&*self.fs, &path).map_err(Error::log)?;
-        let layout =
-            <[u8; 1]>::try_from(body).ok().and_then(|[code]| LAYOUTS.get(usize::from(code)));
-        layout.copied().ok_or_else(|| Error::corrupt(&path, "it names no layout"))
+        let (body, is_outdated) = match ENVELOPE.read(&*self.fs, &path) {
+            Err(kv_wal::Error::UnsupportedFormat { version: 1, .. }) => {
+                (FIRST_ENVELOPE.read(&*self.fs, &path), true)
+            }
+            body => (body, false),
+        };
+        let code = <[u8; 1]>::try_from(body.map_err(Error::log)?).ok();
+        let layout = code.and_then(|[code]| LAYOUTS.get(usize::from(code))).copied();
+        *self.outdated.lock() = layout.filter(|_| is_outdated);
+        layout.ok_or_else(|| Error::corrupt(&path, "it names no layout"))
+    }
+
+    /// Rewrites an outdated `STORE` file, so that earlier releases refuse the store. Nothing else
+    /// need change, as this format only adds to theirs.
+    pub fn upgrade(&self) -> Result<()> {
+        let mut outdated = self.outdated.lock();
+        outdated.iter().try_for_each(|layout| self.write_layout(STORE, *layout))?;
+        *outdated = None;
+        Ok(())
+    }
+
+    fn write_layout(&self, name: &str, layout: Layout) -> Result<()> {
+        let code = u8::from(layout == LAYOUTS[1]);
+        ENVELOPE.write(&*self.fs, &self.path, name, &[code]).map_err(Error::log)
     }
 
     /// Makes a store around the root volume that `create_root` makes.
@@ -243,8 +272,7 @@ impl Directory {
         create_root: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         self.sync_ancestors()?;
-        let code = u8::from(layout == LAYOUTS[1]);
-        ENVELOPE.write(&*self.fs, &self.path, marker, &[code]).map_err(Error::log)?;
+        self.write_layout(marker, layout)?;
         if layout == Layout::FilePerTenant {
             self.create_dir(&self.path.join(TENANTS))?;
         }

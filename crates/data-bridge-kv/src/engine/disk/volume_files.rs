@@ -1,8 +1,9 @@
-//! The files of one volume: a log, whose manifest names the base, and that base.
+//! The files of one volume: a log, whose manifest names the base; that base; and its value files.
 
 use super::directory::Directory;
-use crate::base::{Base, BaseFile};
-use crate::model::{Error, Result};
+use crate::base::{Base, BaseFile, Resources};
+use crate::model::{Compression, Error, Result};
+use crate::values::{ValueFiles, ValueSetup};
 use kv_wal::Recovery;
 use kv_wal::envelope::Fields;
 use std::ffi::OsStr;
@@ -40,6 +41,16 @@ impl Note {
     }
 }
 
+/// For a volume that no open store has, or that is to be read past every cache.
+pub fn resources_alone(
+    directory: &Directory,
+    dir: &Path,
+    (commit_bytes, compression): (usize, Compression),
+) -> Result<Resources> {
+    let values = ValueFiles::open(ValueSetup::alone(directory.fs.clone(), compression), dir)?;
+    Ok(Resources { commit_bytes, values })
+}
+
 /// Makes an empty volume in place of whatever is at `dir`. The manifest comes last.
 pub fn create_volume(directory: &Directory, dir: &Path, tenant: &str) -> Result<()> {
     if directory.fs.list(dir).is_ok() {
@@ -47,7 +58,11 @@ pub fn create_volume(directory: &Directory, dir: &Path, tenant: &str) -> Result<
     }
     directory.create_dir(dir)?;
     let note = Note::first(directory, tenant);
-    Base::create(note.base_file(directory, dir), 1 << 20)?.close()?;
+    Base::create(
+        note.base_file(directory, dir),
+        &resources_alone(directory, dir, (1 << 20, Compression::None))?,
+    )?
+    .close()?;
     directory.sync(dir)?;
     Recovery::create(directory.fs.clone(), dir, &note.encode()).map(drop).map_err(Error::log)
 }

@@ -11,9 +11,11 @@ use crate::engine::memory::Memory;
 use crate::model::{Durability, Error, Layout, Result};
 use crate::observe::{Observer, Place, Stage};
 use crate::shard::Shard;
+use crate::values::ValueSetup;
 use clock::Clock;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use settings::Settings;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use threads::Threads;
 
@@ -28,6 +30,7 @@ pub struct Env {
     pub layout: Layout,
     /// `None` in memory.
     pub directory: Option<Directory>,
+    pub values: ValueSetup,
     pub reserve: Reserve,
     /// Why the store takes no writes, if it is open for reading only.
     pub read_only: Option<Error>,
@@ -46,8 +49,18 @@ impl Env {
         read_only: Option<Error>,
     ) -> Env {
         let Settings { budget_bytes, durability, simulation_seed, .. } = settings;
+        let (memory, upgraded) =
+            (Memory::new(budget_bytes, durability, simulation_seed), directory.clone());
+        let values = ValueSetup {
+            fs: directory.as_ref().map_or(&settings.fs, |it| &it.fs).clone(),
+            cache: memory.shards.clone(),
+            descriptors: Arc::default(),
+            compression: settings.compression,
+            upgrade: Arc::new(move || upgraded.as_ref().map_or(Ok(()), Directory::upgrade)),
+        };
         Env {
-            memory: Memory::new(budget_bytes, durability, simulation_seed),
+            memory,
+            values,
             observer: Observer::default(),
             clock: Clock::new(settings.clock.clone()),
             threads: Threads::new(layout, settings.is_simulated()),
@@ -70,6 +83,11 @@ impl Env {
     /// Refuses all later calls. It fails if the store is closed already.
     pub fn mark_closed(&self) -> Result<()> {
         if self.closed.swap(true, Ordering::AcqRel) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// Moves a store of an earlier format to this one. It comes before the first write.
+    pub fn upgrade_format(&self) -> Result<()> {
+        (self.values.upgrade)()
     }
 
     /// The disk's free space, or no limit where that is not known.

@@ -3,7 +3,7 @@
 use super::clock::WallClock;
 use crate::engine::disk::claim::OpenMode;
 use crate::engine::memory::shares::MIN_BUDGET_BYTES;
-use crate::model::{Durability, Error, Result};
+use crate::model::{Compression, Durability, Error, Result};
 use kv_wal::fs::{Fs, OsFs};
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub struct Settings {
     pub mode: OpenMode,
     pub durability: Durability,
+    pub compression: Compression,
     pub budget_bytes: usize,
     pub max_open_tenants: usize,
     pub fs: Arc<dyn Fs>,
@@ -24,6 +25,7 @@ impl Default for Settings {
         Settings {
             mode: OpenMode { layout: None, create: true, read_only: false },
             durability: Durability::Sync,
+            compression: Compression::Lz4,
             budget_bytes: 256 << 20,
             max_open_tenants: 64,
             fs: Arc::new(OsFs),

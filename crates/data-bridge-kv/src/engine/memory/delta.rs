@@ -6,8 +6,9 @@
 //! deltas between its header and itself, so the last snapshot frees them and nothing needs pruning.
 
 use super::dirty_keys::DirtyKeys;
-use crate::model::{CacheId, Seq, TableId};
+use crate::model::{CacheId, FileId, Seq, TableId};
 use crate::shard::{Address, Version, footprint};
+use crate::values::ValueFile;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
@@ -36,8 +37,6 @@ impl History {
 pub struct DirtyTable {
     pub id: TableId,
     pub keys: Arc<DirtyKeys>,
-    /// The size of each key's first version, as an estimate of what a checkpoint will write.
-    pub bytes: u64,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +44,7 @@ pub struct Delta {
     tables: Mutex<BTreeMap<CacheId, DirtyTable>>,
     histories: RwLock<HashTable<History>>,
     history_bytes: AtomicUsize,
+    files: Mutex<BTreeMap<FileId, Arc<ValueFile>>>,
     lost: AtomicBool,
     /// Where it is counted, and at how many bytes, once only snapshots hold it.
     retained: OnceLock<(Arc<RetainedDeltas>, AtomicUsize)>,
@@ -52,12 +52,16 @@ pub struct Delta {
 
 impl Delta {
     #[inline]
-    pub fn mark_dirty(&self, id: TableId, address: &Address<'_>, bytes: usize) {
+    pub fn mark_dirty(&self, id: TableId, address: &Address<'_>) {
         let mut tables = self.tables.lock();
-        let new = || DirtyTable { id, keys: Arc::default(), bytes: 0 };
-        let table = tables.entry(address.cache_id).or_insert_with(new);
-        table.keys.push(address.key);
-        table.bytes += bytes as u64;
+        let new = || DirtyTable { id, keys: Arc::default() };
+        tables.entry(address.cache_id).or_insert_with(new).keys.push(address.key);
+    }
+
+    /// Keeps a file that the record `seq` points into.
+    pub fn hold(&self, file: Arc<ValueFile>, seq: Seq) {
+        file.last_logged.fetch_max(seq.0, Ordering::Relaxed);
+        self.files.lock().insert(file.id, file);
     }
 
     pub fn keys(&self, table: CacheId) -> Option<Arc<DirtyKeys>> {

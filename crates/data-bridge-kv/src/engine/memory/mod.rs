@@ -7,6 +7,7 @@ pub mod budget;
 pub mod delta;
 pub mod dirty_keys;
 pub mod gaps;
+pub mod range_deletions;
 pub mod shares;
 
 use crate::model::{Bounds, CacheId, Direction, Durability};
@@ -15,14 +16,12 @@ use budget::Budget;
 use delta::{Delta, RetainedDeltas};
 use shares::Shares;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub struct Memory {
     pub shards: Shards,
     pub budget: Budget,
     pub shares: Shares,
     pub retained: Arc<RetainedDeltas>,
-    last_cache_id: AtomicU64,
 }
 
 impl Memory {
@@ -34,12 +33,11 @@ impl Memory {
             budget: Budget::new(shares.dirty_limit(), seed.is_none()),
             shares,
             retained: Arc::default(),
-            last_cache_id: AtomicU64::new(0),
         }
     }
 
     pub fn new_cache_id(&self) -> CacheId {
-        CacheId(self.last_cache_id.fetch_add(1, Relaxed) + 1)
+        self.shards.new_id()
     }
 
     /// Takes a delta that has been checkpointed, and counts it for as long as snapshots hold it.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 pub const MIN_BUDGET_BYTES: usize = 1 << 20;
 /// Far more than any machine has, and far enough from overflow for the sums here.
 const MAX_BUDGET_BYTES: usize = usize::MAX / 64;
-/// This many volumes get a large redb cache; later ones get only their even share.
+/// This many volumes get much memory for their commits; later ones get only their even share.
 const FAVOURED_VOLUMES: usize = 8;
 /// A checkpoint of this much fits the reserve of disk space.
 const LEAST_DISK_LIMIT_BYTES: u64 = 192 << 10;
@@ -43,9 +43,9 @@ impl Shares {
         shares
     }
 
-    /// All entries in the shards, clean and dirty.
+    /// All that is in the shards: clean and dirty entries, pages and blocks.
     pub fn shard_bytes(&self) -> usize {
-        self.budget_bytes / 3 * 2
+        self.budget_bytes / 4 * 3
     }
 
     /// What may await a checkpoint, in memory and in the logs.
@@ -70,12 +70,12 @@ impl Shares {
     }
 
     fn redb_bytes(&self) -> usize {
-        self.budget_bytes / 5
+        self.budget_bytes / 12
     }
 
-    /// The page cache for a base that opens now, as redb cannot resize it later. `pool` has the
+    /// The memory for the commits of a base that opens now, as redb cannot resize it later. `pool` has the
     /// number of open volumes and their limit, unless the store has only one.
-    pub fn base_cache_bytes(&self, pool: Option<(usize, usize)>) -> usize {
+    pub fn commit_bytes(&self, pool: Option<(usize, usize)>) -> usize {
         let Some((open, max_open)) = pool else { return self.redb_bytes() };
         let half = self.redb_bytes() / 2;
         let favour =

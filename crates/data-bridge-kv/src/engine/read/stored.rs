@@ -6,29 +6,81 @@ use crate::engine::volume::health;
 use crate::engine::{Call, OpenVolume, TenantState};
 use crate::model::{Entry, Error, Result, Row, Seq, TableId};
 use crate::observe::{Place, Stage};
-use crate::shard::{Address, footprint};
+use crate::shard::{Address, OnMiss, footprint};
+use crate::values::ValueFile;
+use std::sync::Arc;
 
-/// The key's entry in the newest header, and that header's position.
+/// What a caller needs of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Value,
+    /// Its expiry and the length of its value, for which a pointer is enough.
+    Description,
+}
+
+/// What the header at `position` has for a key.
+pub struct Stored {
+    pub entry: Option<Entry>,
+    pub position: Seq,
+    /// The file that the entry points into, if it is a pointer.
+    _held: Option<Arc<ValueFile>>,
+}
+
+/// A call that must not block can still be answered from cached pages.
+#[inline]
+pub fn on_miss(call: Call<'_>) -> OnMiss {
+    if call.may_block { OnMiss::Cache } else { OnMiss::GiveUp }
+}
+
+/// The key's entry in a header. The value of one that is not live by `now_us` is not read.
+pub fn read_header(
+    call: Call<'_>,
+    header: &Header,
+    (table, key, need): (TableId, &[u8], Need),
+    now_us: impl FnOnce() -> u64,
+) -> Result<Option<Entry>> {
+    match header.find(table, key, on_miss(call))? {
+        Some(entry) if entry.is_pointer && need == Need::Value && entry.expiry.is_live(now_us) => {
+            header.resolve(entry, on_miss(call)).map(Some)
+        }
+        found => Ok(found),
+    }
+}
+
+/// Reads from the newest header.
 pub fn read_base(
     call: Call<'_>,
     tenant: &TenantState,
     open: &OpenVolume,
-    (table, key): (TableId, &[u8]),
+    wanted: (TableId, &[u8], Need),
     place: Place<'_>,
-) -> Result<(Option<Entry>, Seq)> {
-    let read = |header: &Header| Ok((header.get(table, key)?, header.position));
+) -> Result<Stored> {
+    let read = |header: &Header| {
+        let entry = read_header(call, header, wanted, || open.env.clock.now_us())?;
+        let _held = entry.as_ref().and_then(|entry| open.hold_file_of(entry.row()));
+        Ok(Stored { entry, position: header.position, _held })
+    };
     let header = open.header.load();
-    if !header.has(table) {
-        return Ok((None, header.position));
+    if !header.has(wanted.0) {
+        return read(&header);
     }
-    call.check_may_block()?;
     open.env.observer.time(Stage::BaseRead, place, || match read(&header) {
         Err::<_, Error>(error) if error.is_stale() => {
             drop(header);
+            call.check_may_block()?;
             reopen_base(tenant, open, read)
         }
         outcome => outcome,
     })
+}
+
+/// Reads the value that a dirty entry points to. The caller holds its file.
+pub fn resolve(call: Call<'_>, open: &OpenVolume, entry: Entry, place: Place<'_>) -> Result<Entry> {
+    let read = || open.values.resolve(entry, on_miss(call));
+    open.env
+        .observer
+        .time(Stage::BaseRead, place, read)
+        .or_else(|error| open.env.check_open().and(Err(error)))
 }
 
 /// Caches what the header at `position` has for a key, unless a newer header has been published.
@@ -36,7 +88,7 @@ pub fn cache(open: &OpenVolume, address: &Address<'_>, entry: Option<Entry>, pos
     let entry = entry.unwrap_or_else(|| Entry::new(Row::deleted(address.key)));
     let shards = &open.env.memory.shards;
     let share_bytes = shards.share_bytes();
-    if footprint(entry.bytes.len()) <= share_bytes {
+    if footprint(entry.bytes.len()) <= share_bytes && !entry.is_pointer {
         let mut shard = shards.get(address.shard()).write();
         if open.position() == position {
             shard.fill(address, entry, position);
@@ -45,7 +97,7 @@ pub fn cache(open: &OpenVolume, address: &Address<'_>, entry: Option<Entry>, pos
     }
 }
 
-/// Reopens the base if another call's error has poisoned it.
+/// Reopens the base if a commit's error has poisoned it.
 pub fn refresh_header(call: Call<'_>, tenant: &TenantState, open: &OpenVolume) -> Result<()> {
     if open.header.load().is_stale() {
         call.check_may_block()?;
@@ -54,8 +106,7 @@ pub fn refresh_header(call: Call<'_>, tenant: &TenantState, open: &OpenVolume) -
     Ok(())
 }
 
-/// It runs `read` before it publishes the new header. Otherwise callers who keep asking for a
-/// damaged page could poison each new base first, and starve the rest.
+/// It runs `read` under the base's mutex, so that no further failure can end that too.
 #[cold]
 fn reopen_base<T>(
     tenant: &TenantState,

@@ -1,14 +1,16 @@
 //! A view is one tenant as of one record: a sequence, a header, and the deltas between the two.
 //! Snapshots, scans and transactions all read through one, and it blocks no writer.
 
-use super::point::Found;
-use super::stored::{cache, refresh_header};
+use super::stored::{Need, cache, on_miss, read_header, refresh_header, resolve};
 use crate::base::Header;
 use crate::engine::memory::gaps::{GapSet, Moment};
+use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::{Call, Delta, FamilyState, Generation, OpenVolume, TenantState, Unsynced};
-use crate::model::{CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Seq};
+use crate::model::{
+    CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Row, Seq, Tombstones,
+};
 use crate::observe::{Counter, Stage};
-use crate::shard::Address;
+use crate::shard::{Address, OnMiss};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -36,6 +38,7 @@ pub struct View {
     pub(super) header: Arc<Header>,
     /// Newest first.
     pub(super) deltas: SmallVec<[Arc<Delta>; 2]>,
+    range_deletions: Option<Arc<RangeDeletions>>,
     purpose: Purpose,
     /// Whether the reads that are given no [`Call`] may block. A transaction keeps this from the
     /// call that runs it. A snapshot outlives that call, so its scans always may.
@@ -65,6 +68,7 @@ impl View {
         open.add_reader_at(seq);
         let frozen = log.frozen.as_ref().filter(|_| header.position < log.cut);
         let deltas = [&log.active].into_iter().chain(frozen).cloned().collect();
+        let range_deletions = open.range_deletions.load_full();
         // The time is read after the header, so that what the header has swept is expired here too.
         let now_us = tenant.env.clock.now_us();
         tenant.add_snapshot(Moment { seq, now_us });
@@ -79,6 +83,7 @@ impl View {
             now_us,
             header,
             deltas,
+            range_deletions,
             purpose,
             may_block: call.may_block || purpose == Purpose::Snapshot,
             newest_seen: AtomicU64::new(0),
@@ -91,6 +96,24 @@ impl View {
     #[inline]
     pub fn own_call(&self) -> Call<'static> {
         Call { may_block: self.may_block, ..Call::BLOCKING }
+    }
+
+    pub(super) fn on_miss(&self) -> OnMiss {
+        on_miss(self.own_call())
+    }
+
+    #[inline]
+    pub(super) fn tombstones(&self, table: CacheId) -> Option<&Tombstones> {
+        self.range_deletions.as_ref()?.of(table)
+    }
+
+    /// A deletion, if a tombstone hides the key's version as of `seq`.
+    #[inline]
+    fn deletion(&self, call: Call<'_>, address: &Address<'_>, seq: Seq) -> Result<Option<Entry>> {
+        let deleter = self.tombstones(address.cache_id).and_then(|it| it.deleter(address.key, seq));
+        deleter
+            .map(|seq| self.depend_on(call, seq).map(|()| Entry::new(Row::deleted(address.key))))
+            .transpose()
     }
 
     /// What a transaction must wait for before it shows what it has read.
@@ -164,7 +187,7 @@ impl View {
     /// An answer comes from the record `seq`. A snapshot waits now until that is durable, and a
     /// transaction when it commits.
     #[inline]
-    fn depend_on(&self, call: Call<'_>, seq: Seq) -> Result<()> {
+    pub(super) fn depend_on(&self, call: Call<'_>, seq: Seq) -> Result<()> {
         match self.purpose {
             Purpose::Transaction => _ = self.newest_seen.fetch_max(seq.0, Relaxed),
             Purpose::Snapshot => Unsynced::of(&self.open, seq).wait(call, &self.tenant.name)?,
@@ -191,50 +214,66 @@ impl View {
         let shard = self.tenant.env.memory.shards.get(address.shard()).read();
         // A cached absence may come from a later sweep, of a key that was still live for this view.
         let newest = (shard.get(address))
-            .filter(|slot| slot.seq <= self.seq && (slot.dirty || slot.expiry != Expiry::DELETED))
+            .filter(|slot| {
+                slot.seq <= self.seq && (slot.is_dirty() || slot.expiry != Expiry::DELETED)
+            })
             .inspect(|slot| slot.touch())
             .map(|slot| slot.to_version());
         drop(shard);
         let kept = || self.deltas.iter().find_map(|delta| delta.kept(address, self.seq));
         let Some(version) = newest.or_else(kept) else { return Ok(None) };
         self.depend_on(call, version.seq)?;
-        Ok(Some(version.entry))
+        Ok(self.deletion(call, address, version.seq)?.or(Some(version.entry)))
     }
 
-    pub fn get(&self, call: Call<'_>, family: &FamilyState, key: &[u8]) -> Result<Found> {
+    pub fn get(
+        &self,
+        call: Call<'_>,
+        family: &FamilyState,
+        key: &[u8],
+        need: Need,
+    ) -> Result<Option<Entry>> {
         let Some(table) = self.table(call, family)? else { return Ok(None) };
-        self.get_at(
-            call,
-            family,
-            table,
-            &self.tenant.env.memory.shards.address(table.cache_id, key),
-        )
+        let address = self.tenant.env.memory.shards.address(table.cache_id, key);
+        self.get_at(call, family, (table, &address), need)
     }
 
+    /// The key's entry, if it is live.
     pub fn get_at(
         &self,
         call: Call<'_>,
         family: &FamilyState,
-        table: Generation,
-        address: &Address<'_>,
-    ) -> Result<Found> {
-        let mut entry = self.in_memory(call, address);
-        if matches!(entry, Ok(None)) && self.header.has(table.id) {
-            call.check_may_block()?;
-            family.counters.add(Counter::Misses, 1);
-            let (place, read) =
-                (self.tenant.place(family, address), || self.header.get(table.id, address.key));
-            entry = self.tenant.env.observer.time(Stage::BaseRead, place, read);
-            // If its header is still the newest, what it found may be cached, as by any read.
-            if let Ok(Some(found)) = &entry {
-                cache(&self.open, address, Some(found.clone()), self.header.position);
+        (table, address): (Generation, &Address<'_>),
+        need: Need,
+    ) -> Result<Option<Entry>> {
+        let (place, position) = (|| self.tenant.place(family, address), self.header.position);
+        let read = || {
+            let known = match self.in_memory(call, address)? {
+                None => self.deletion(call, address, position)?,
+                known => known,
+            };
+            if known.is_some() || !self.header.has(table.id) {
+                family.counters.add(Counter::Hits, 1);
+                return match known {
+                    Some(it) if it.is_pointer && need == Need::Value => {
+                        resolve(call, &self.open, it, place()).map(Some)
+                    }
+                    known => Ok(known),
+                };
             }
-        } else {
-            family.counters.add(Counter::Hits, 1);
-        }
+            let read =
+                || read_header(call, &self.header, (table.id, address.key, need), || self.now_us);
+            let found = self.tenant.env.observer.time(Stage::BaseRead, place(), read)?;
+            family.counters.add(Counter::Misses, 1);
+            // If its header is still the newest, what it found may be cached, as by any read.
+            found
+                .iter()
+                .for_each(|found| cache(&self.open, address, Some(found.clone()), position));
+            Ok(found)
+        };
+        let entry = read();
         self.check()?;
-        let live = entry?.filter(|entry| self.is_live(entry.expiry));
-        Ok(live.map(|entry| (entry.to_value(), entry.expiry)))
+        Ok(entry?.filter(|entry| self.is_live(entry.expiry)))
     }
 }
 

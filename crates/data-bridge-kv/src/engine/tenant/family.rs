@@ -1,7 +1,9 @@
 //! A family is a name for a succession of tables. Clearing it starts a new table, and dropping it
 //! ends the last one.
 
-use crate::model::{CacheId, Error, Kind, Result, Seq, TableId};
+use crate::engine::OpenVolume;
+use crate::engine::volume::attach::Listed;
+use crate::model::{CacheId, Error, Kind, Result, Seq, TableId, Tombstones};
 use crate::observe::Counters;
 use parking_lot::RwLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -24,6 +26,10 @@ pub struct FamilyState {
     /// under the log's mutex, where writers check them again.
     cache_id: AtomicU64,
     table_id: AtomicU64,
+    /// The last record that has deleted a range of it.
+    last_range_deletion: AtomicU64,
+    /// The same, or 0 once a reader has found that its tombstones are gone.
+    tombstones_up_to: AtomicU64,
     /// Each table that a snapshot may read, oldest first, and the record that ended it.
     tables: RwLock<Vec<(Generation, Option<Seq>)>>,
 }
@@ -32,7 +38,17 @@ impl FamilyState {
     pub fn new(name: &str, kind: Kind) -> FamilyState {
         let (cache_id, table_id) = (AtomicU64::new(CacheId::NONE.0), AtomicU64::new(0));
         let (counters, tables) = (Counters::default(), RwLock::default());
-        FamilyState { name: name.to_owned(), kind, counters, cache_id, table_id, tables }
+        let (name, last_range_deletion, tombstones_up_to) = (name.to_owned(), 0.into(), 0.into());
+        FamilyState {
+            name,
+            kind,
+            counters,
+            cache_id,
+            table_id,
+            last_range_deletion,
+            tombstones_up_to,
+            tables,
+        }
     }
 
     /// A family that was there before the store was opened.
@@ -50,6 +66,38 @@ impl FamilyState {
     #[inline]
     pub fn table_id(&self) -> TableId {
         TableId(self.table_id.load(Ordering::Acquire))
+    }
+
+    /// The caller holds the log's mutex, and has added the tombstone to the volume.
+    pub fn note_range_deletion(&self, seq: Seq) {
+        self.tombstones_up_to.store(seq.0, Ordering::SeqCst);
+        self.last_range_deletion.store(seq.0, Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn last_range_deletion(&self) -> Seq {
+        Seq(self.last_range_deletion.load(Ordering::SeqCst))
+    }
+
+    #[inline]
+    pub fn may_have_tombstones(&self) -> bool {
+        self.tombstones_up_to.load(Ordering::Acquire) != 0
+    }
+
+    /// The tombstones of its table `cache_id`, in its volume `open`.
+    #[inline]
+    pub fn tombstones(&self, open: &OpenVolume, cache_id: CacheId) -> Option<Tombstones> {
+        let up_to = Some(self.tombstones_up_to.load(Ordering::SeqCst)).filter(|seq| *seq != 0)?;
+        let found = open.range_deletions.load().as_ref().and_then(|it| it.of(cache_id).cloned());
+        if found.is_none() && cache_id == self.cache_id() {
+            let _ = self.tombstones_up_to.compare_exchange(
+                up_to,
+                0,
+                Ordering::SeqCst,
+                Ordering::SeqCst,
+            );
+        }
+        found
     }
 
     #[cold]
@@ -87,5 +135,15 @@ impl FamilyState {
         self.table_id.store(next.map_or(0, |table| table.id.0), Ordering::Release);
         self.cache_id
             .store(next.map_or(CacheId::NONE, |table| table.cache_id).0, Ordering::Release);
+    }
+}
+
+impl Listed for FamilyState {
+    fn cache_id(&self) -> CacheId {
+        self.cache_id()
+    }
+
+    fn note_range_deletion(&self, seq: Seq) {
+        self.note_range_deletion(seq);
     }
 }

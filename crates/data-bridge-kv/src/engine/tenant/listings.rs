@@ -4,7 +4,7 @@ use super::family::FamilyState;
 use crate::base::Header;
 use crate::engine::{Env, Volume};
 use crate::model::catalog::Listing;
-use crate::model::{Bounds, Direction, Error, Kind, Merge, Result, TableId};
+use crate::model::{Bounds, Error, Kind, Result, TableId};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 #[derive(Debug)]
 pub struct Listings {
     /// The family through which the rows are written.
-    pub rows: FamilyState,
+    pub rows: Arc<FamilyState>,
     /// The catalog lock. It is held through each change, until that is durable.
     pub lock: Mutex<()>,
     /// Whether the rows have been read into the tenants. That happens when the volume first opens.
@@ -24,7 +24,11 @@ impl Listings {
     pub fn new(env: &Env) -> Arc<Listings> {
         let cache_id = env.memory.new_cache_id();
         let rows = FamilyState::stored("catalog", Kind::Internal, TableId::CATALOG, cache_id);
-        Arc::new(Listings { rows, lock: Mutex::default(), is_loaded: AtomicBool::new(false) })
+        Arc::new(Listings {
+            rows: Arc::new(rows),
+            lock: Mutex::default(),
+            is_loaded: AtomicBool::new(false),
+        })
     }
 }
 
@@ -33,8 +37,7 @@ pub fn for_each_listing(
     header: &Header,
     mut visit: impl FnMut(Listing<'_>),
 ) -> Result<()> {
-    let layers = header.scan(TableId::CATALOG, &Bounds::ALL, Direction::Ascending)?;
-    for entry in Merge::new(layers, Direction::Ascending) {
+    for entry in header.rows(TableId::CATALOG, &Bounds::ALL)?.into_entries() {
         let entry = entry?;
         if entry.expiry.is_live(|| 0) {
             visit(Listing::decode(entry.row()).ok_or_else(|| malformed(volume))?);

@@ -143,9 +143,8 @@ impl TenantState {
 
     /// The live tables of its families, and its volume's catalog.
     pub fn tables(&self) -> ListedTables {
-        let families = self.all_families();
-        let families = families.iter().map(|family| &**family).chain([&self.listings.rows]);
-        families.map(|family| (family.table_id(), family.cache_id())).collect()
+        let families = self.all_families().into_iter().chain([self.listings.rows.clone()]);
+        families.map(|family| (family.table_id(), family as _)).collect()
     }
 
     /// Where the profile charges a wait for this key.

@@ -4,12 +4,12 @@
 mod read_set;
 pub mod retries;
 
-use super::read::point::Found;
+use super::read::stored::Need;
 use super::write::write_with;
 use crate::engine::{
     Call, FamilyState, Generation, Purpose, TenantState, Unsynced, View, Write, WriteCallback,
 };
-use crate::model::{Bounds, CacheId, Expiry, Result, Seq};
+use crate::model::{Bounds, CacheId, Entry, Expiry, Result, Seq};
 use read_set::ReadSet;
 use retries::Conflict;
 use std::sync::Arc;
@@ -68,11 +68,16 @@ impl Pending {
         Ok(table)
     }
 
-    pub fn get(&mut self, family: &Arc<FamilyState>, key: &[u8]) -> Result<Found> {
+    pub fn get(
+        &mut self,
+        family: &Arc<FamilyState>,
+        key: &[u8],
+        need: Need,
+    ) -> Result<Option<Entry>> {
         let Some(table) = self.table(family)? else { return Ok(None) };
         let address = self.view.tenant.env.memory.shards.address(table.cache_id, key);
         self.validation.reads.add_key(&address);
-        self.view.get_at(self.view.own_call(), family, table, &address)
+        self.view.get_at(self.view.own_call(), family, (table, &address), need)
     }
 
     /// Makes any other write within `bounds` a conflict.

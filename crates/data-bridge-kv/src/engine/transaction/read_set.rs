@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 #[derive(Debug, Default)]
 pub struct ReadSet {
-    /// With the table that each had then, as clearing a family changes every key at once.
+    /// With the table that each had then, as clearing a family changes every key at once. So may the
+    /// deletion of a range, as far as this knows.
     families: Vec<(Arc<FamilyState>, CacheId)>,
     keys: HashTable<(u64, CacheId, Key)>,
     ranges: Vec<(CacheId, Bounds)>,
@@ -35,8 +36,9 @@ impl ReadSet {
 
     /// Whether none of it has been written after `seq`. The caller holds the log's mutex.
     pub fn is_unchanged(&self, recent: &RecentWrites, seq: Seq) -> bool {
-        self.families.iter().all(|(family, table)| family.cache_id() == *table)
-            && (self.families.is_empty() || !recent.any_since(seq, |write| self.contains(write)))
+        self.families.iter().all(|(family, table)| {
+            family.cache_id() == *table && family.last_range_deletion() <= seq
+        }) && (self.families.is_empty() || !recent.any_since(seq, |write| self.contains(write)))
     }
 
     fn contains(&self, write: &Written) -> bool {

@@ -2,18 +2,27 @@
 
 use super::open::OpenVolume;
 use super::recovery::{Recoverer, Replayed};
-use crate::base::{Access, Base, Header};
+use crate::base::{Access, Base, Change, Header, Resources};
 use crate::engine::Amount;
-use crate::model::{CacheId, Error, Result, TableId};
-use std::collections::BTreeMap;
+use crate::model::{CacheId, Error, Pointer, Result, Seq, TableId};
+use crate::shard::Stamp;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-/// The tables that a volume's catalog lists, each with its id in the shards.
-pub type ListedTables = BTreeMap<TableId, CacheId>;
+/// A family, as far as its volume needs to know it.
+pub trait Listed {
+    fn cache_id(&self) -> CacheId;
+    /// Makes its readers look for tombstones.
+    fn note_range_deletion(&self, seq: Seq);
+}
 
-fn recoverer<'a>(open: &'a OpenVolume, base: &Base) -> Result<Recoverer<'a>> {
+/// The tables that a volume's catalog lists.
+pub type ListedTables = BTreeMap<TableId, Arc<dyn Listed>>;
+
+fn recoverer<'a>(open: &'a OpenVolume, resources: &'a Resources) -> Result<Recoverer<'a>> {
     let (directory, dir) = open.dirs().ok_or_else(Error::closed)?;
     let (env, tenant) = (&open.env, &open.identity.name);
-    Ok(Recoverer { env, directory, dir, tenant, cache_bytes: base.cache_bytes() })
+    Ok(Recoverer { env, directory, dir, tenant, resources })
 }
 
 /// Recovers the volume on the disk, if its files take writes again. The caller holds the base's mutex.
@@ -26,7 +35,8 @@ pub fn attach(open: &OpenVolume, base: &mut Base) -> Result<()> {
 /// Recovers a detached volume again, on the disk if `access` allows. Its header is stale until the
 /// caller, who holds the base's mutex, publishes the new one.
 pub fn recover_again(open: &OpenVolume, base: &mut Base, access: Access) -> Result<Header> {
-    let recoverer = recoverer(open, base)?;
+    let resources = base.resources().clone();
+    let recoverer = recoverer(open, &resources)?;
     base.abandon();
     let recovered = match access {
         Access::ReadWrite => recoverer.on_disk()?,
@@ -45,7 +55,8 @@ pub fn recover_again(open: &OpenVolume, base: &mut Base, access: Access) -> Resu
 pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()> {
     let (mut slot, last, memory) = (open.base.lock(), open.position(), &open.env.memory);
     let base = slot.as_mut().ok_or_else(Error::closed)?;
-    let recoverer = recoverer(open, base)?;
+    let resources = base.resources().clone();
+    let recoverer = recoverer(open, &resources)?;
     let (mut recovery, _, stored) = recoverer.open_files(Access::ReadWrite)?;
     let mut replayed = Replayed::default();
     while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
@@ -53,18 +64,28 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
             replayed.add(recoverer.dir, seq, record)?;
         }
     }
+    // Every pointer that is still in the log will be replayed after another crash.
+    let entries = replayed.tables.values().flat_map(|change| &change.entries);
+    let pointed =
+        BTreeSet::from_iter(entries.filter_map(|it| Some(Pointer::of(it.row())?.block.file)));
     replayed.condense();
     let (header, log) = (stored.header()?, recoverer.finish_log(recovery)?);
 
     let active = open.log.lock().active.clone();
-    for (id, entries) in replayed.tables.into_iter().filter(|(id, _)| tables.contains_key(id)) {
+    for Change { table, spans, entries } in replayed.tables.into_values() {
+        let Some(family) = tables.get(&table) else { continue };
+        for span in spans {
+            open.add_tombstone((family.cache_id(), table), span, last);
+            family.note_range_deletion(last);
+        }
         for entry in entries {
-            let address = memory.shards.address(tables[&id], entry.key());
-            active.mark_dirty(id, &address, entry.bytes.len());
-            let mut shard = memory.shards.get(address.shard()).write();
-            shard.swap(&address, entry.bytes.clone(), entry.expiry, last);
+            let address = memory.shards.address(family.cache_id(), entry.key());
+            active.mark_dirty(table, &address);
+            let stamp = Stamp { seq: last, expiry: entry.expiry, is_pointer: entry.is_pointer };
+            memory.shards.get(address.shard()).write().swap(&address, entry.bytes.clone(), stamp);
         }
     }
+    pointed.into_iter().for_each(|file| active.hold(open.values.hold(file), last));
     let granted = Amount { memory_bytes: replayed.bytes, log_bytes: log.disk_bytes() };
     open.log.adopt(log);
     let mut state = open.log.lock();

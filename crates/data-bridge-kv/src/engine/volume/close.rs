@@ -35,6 +35,7 @@ pub fn close(open: &OpenVolume, reason: Error, keeps_data: bool) -> Result<()> {
     // Whatever went wrong, this ends every wait for a sync, and keeps what the log holds.
     let sealed = health::guarded(open, || open.log.seal().map_err(Error::log));
     open.log.close_segments();
+    open.values.close();
     discard_dirty(open);
     open.totals.lock().add_syncs(open.log.sync_counts());
     // A base that a failed read has poisoned cannot be marked as closed, but is whole anyway. So is

@@ -2,7 +2,7 @@
 //!
 //! [`recovery`] turns its files into an [`open::OpenVolume`], which the [`pool`] keeps. Writers append
 //! to its log, a [`checkpoint`] moves the log into the base, and [`close`] ends it. [`health`] says
-//! whether it takes writes.
+//! whether it takes writes, and [`upkeep`] gives its space back.
 
 pub mod attach;
 pub mod checkpoint;
@@ -13,3 +13,4 @@ pub mod pool;
 pub mod recovery;
 pub mod state;
 pub mod tasks;
+pub mod upkeep;

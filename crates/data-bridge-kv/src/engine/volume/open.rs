@@ -5,12 +5,14 @@
 
 use super::recovery::{Detached, Recovered};
 use super::state::{LastSeen, LogState, ReclaimState, Setback, Totals};
-use crate::base::{Base, Header};
+use crate::base::{Base, Header, Zeal};
 use crate::engine::disk::volume_files;
 use crate::engine::memory::budget::AccountId;
+use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::{Directory, Env, Note};
-use crate::model::{CacheId, Error, Result, Seq};
-use arc_swap::ArcSwap;
+use crate::model::{CacheId, Error, Pointer, Result, Row, Seq, Span, TableId};
+use crate::values::{ValueFile, ValueFiles};
+use arc_swap::{ArcSwap, ArcSwapOption};
 use kv_wal::Log;
 use parking_lot::{Mutex, RwLock};
 use std::path::{Path, PathBuf};
@@ -47,6 +49,9 @@ pub struct OpenVolume {
     /// The record of the newest cut or snapshot. It is stored under the log's mutex.
     newest_reader: AtomicU64,
 
+    /// They change under the log's mutex.
+    pub range_deletions: ArcSwapOption<RangeDeletions>,
+    pub values: Arc<ValueFiles>,
     pub header: ArcSwap<Header>,
     /// A copy of the header's position, which is cheaper to read.
     position: AtomicU64,
@@ -62,7 +67,7 @@ pub struct OpenVolume {
     pub failure: OnceLock<Error>,
 
     /// For each kind of task, how often it has been asked for since its job was queued.
-    pub requests: [AtomicU64; 7],
+    pub requests: [AtomicU64; 10],
     /// The async calls that wait for a record to be synced.
     pub waiters: Mutex<Vec<(Seq, Waker)>>,
     pub last_seen: Mutex<LastSeen>,
@@ -79,7 +84,7 @@ impl OpenVolume {
         let (now, seq) = (Instant::now(), header.position);
         log.lock().cut = seq;
         log.lock().refusal.clone_from(&env.read_only);
-        totals.lock().tables = header.states.clone();
+        totals.lock().take_sizes(&header);
         OpenVolume {
             env,
             identity,
@@ -91,6 +96,8 @@ impl OpenVolume {
             installing: RwLock::new(()),
             may_make_files: RwLock::new(true),
             newest_reader: AtomicU64::new(seq.0),
+            range_deletions: ArcSwapOption::empty(),
+            values: base.resources().values.clone(),
             header: ArcSwap::from_pointee(header),
             position: AtomicU64::new(seq.0),
             base: Mutex::new(Some(base)),
@@ -100,7 +107,15 @@ impl OpenVolume {
             failure: OnceLock::new(),
             requests: Default::default(),
             waiters: Mutex::default(),
-            last_seen: Mutex::new(LastSeen { seq, written: now, swept: now, stalls: 0 }),
+            last_seen: Mutex::new(LastSeen {
+                seq,
+                written: now,
+                swept: now,
+                checkpointed: now,
+                clean: now,
+                copied: None,
+                stalls: 0,
+            }),
         }
     }
 
@@ -113,7 +128,7 @@ impl OpenVolume {
     /// Makes `header` the one that reads use. The caller holds the base's mutex.
     pub fn publish(&self, header: Header) {
         let position = header.position;
-        self.totals.lock().tables = header.states.clone();
+        self.totals.lock().take_sizes(&header);
         self.header.store(Arc::new(header));
         self.position.store(position.0, Ordering::Release);
     }
@@ -130,6 +145,35 @@ impl OpenVolume {
     #[inline]
     pub fn is_after_all_readers(&self, seq: Seq) -> bool {
         seq.0 > self.newest_reader.load(Ordering::SeqCst)
+    }
+
+    /// The caller holds the log's mutex.
+    pub fn add_tombstone(&self, table: (CacheId, TableId), span: Span, seq: Seq) {
+        let before = self.range_deletions.load_full().unwrap_or_default();
+        self.range_deletions.store(Some(Arc::new(before.with(table, span, seq))));
+        // No later write may take over the sequence of a version that this hides.
+        self.add_reader_at(seq);
+    }
+
+    /// Holds the file that `row` points into, if any. Something else must hold it during the call.
+    #[inline]
+    pub fn hold_file_of(&self, row: Row<'_>) -> Option<Arc<ValueFile>> {
+        Pointer::of(row).map(|pointer| self.values.hold(pointer.block.file))
+    }
+
+    /// Commits a step of collection, as `Base::collect`, and deletes the files that it has emptied.
+    pub fn collect(
+        &self,
+        base: &mut Base,
+        zeal: Zeal,
+        (least_bytes, written_bytes): (u64, u64),
+    ) -> Result<()> {
+        let most_bytes = self.env.free_bytes() / 4;
+        let bytes = (least_bytes.min(most_bytes), written_bytes.min(most_bytes / 4));
+        base.collect(zeal, bytes, self.env.clock.now_us())?;
+        self.publish(base.header()?);
+        base.remove_unheld_files();
+        Ok(())
     }
 
     /// Closes the retired bases that are `done`.
@@ -170,7 +214,11 @@ impl OpenVolume {
         work: impl FnOnce(&Log<LogState>) -> kv_wal::Result<()>,
     ) -> Result<()> {
         let is_open = self.may_make_files.read();
-        if *is_open { work(&self.log).map_err(Error::log) } else { Ok(()) }
+        if *is_open {
+            self.env.upgrade_format()?;
+            work(&self.log).map_err(Error::log)?;
+        }
+        Ok(())
     }
 
     /// The store's directory and the volume's own. `None` in memory.

@@ -10,11 +10,12 @@ use super::open::{Identity, OpenVolume};
 use super::recovery::{Recovered, Recoverer};
 use super::state::Totals;
 use super::{close, health};
-use crate::base::{Effort, Header};
+use crate::base::{Effort, Header, Resources};
 use crate::engine::env::threads::Lane;
 use crate::engine::{Directory, Env};
 use crate::model::{Error, Layout, Result};
 use crate::observe::{Place, Stage};
+use crate::values::ValueFiles;
 use arc_swap::{ArcSwapOption, Guard};
 use parking_lot::Mutex;
 use std::ops::Deref;
@@ -123,15 +124,20 @@ impl VolumePool {
         let is_root = Arc::ptr_eq(volume, &self.root);
         // In this layout the root holds only the list of tenants.
         let is_small_root = is_root && env.layout == Layout::FilePerTenant;
-        let cache_bytes = env.memory.shares.base_cache_bytes(match is_root {
+        let commit_bytes = env.memory.shares.commit_bytes(match is_root {
             true => is_small_root.then_some((usize::MAX, 64)),
             false => Some((self.open_tenants(), env.settings.max_open_tenants)),
         });
         let (recovered, setback) = match env.directory.as_ref().zip(dir.as_deref()) {
             Some((directory, dir)) => {
-                Recoverer { env, directory, dir, tenant: name, cache_bytes }.recover()?
+                let values = ValueFiles::open(env.values.clone(), dir)?;
+                let resources = &Resources { commit_bytes, values };
+                Recoverer { env, directory, dir, tenant: name, resources }.recover()?
             }
-            None => (Recovered::without_files(cache_bytes)?, None),
+            None => {
+                let values = ValueFiles::none(env.values.clone(), "".as_ref());
+                (Recovered::without_files(&Resources { commit_bytes, values })?, None)
+            }
         };
         let tables = read_catalog(&recovered.header)?;
         let open = Arc::new_cyclic(|open: &Weak<OpenVolume>| {

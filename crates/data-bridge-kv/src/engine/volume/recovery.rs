@@ -7,11 +7,11 @@
 //! stay in memory. The volume is then detached: it has no log, and takes no write.
 
 use super::state::LogState;
-use crate::base::{Access, Base, Change, Commit, Effort, Header};
+use crate::base::{Access, Base, Change, Commit, Effort, Header, Resources};
 use crate::engine::disk::volume_files::{open_log, remove_stray_bases};
 use crate::engine::{Directory, Env, Note};
 use crate::model::op::Op;
-use crate::model::{Durability, Entry, Error, Result, Seq, TableId};
+use crate::model::{Durability, Entry, Error, Result, Seq, Span, TableId, Tombstones};
 use crate::shard::footprint;
 use kv_wal::{Log, Recovery};
 use std::collections::BTreeMap;
@@ -33,8 +33,8 @@ pub struct Detached {
 
 impl Recovered {
     /// The one volume of a store that has no files.
-    pub fn without_files(cache_bytes: usize) -> Result<Recovered> {
-        let (log, base) = (Log::null(Seq(0), LogState::default()), Base::in_memory(cache_bytes)?);
+    pub fn without_files(resources: &Resources) -> Result<Recovered> {
+        let (log, base) = (Log::null(Seq(0), LogState::default()), Base::in_memory(resources)?);
         Ok(Recovered { log, header: base.header()?, base, detached: None })
     }
 }
@@ -47,7 +47,7 @@ pub struct Recoverer<'a> {
     pub dir: &'a Path,
     /// The tenant whose own volume it should be, or empty for the root.
     pub tenant: &'a str,
-    pub cache_bytes: usize,
+    pub resources: &'a Resources,
 }
 
 impl Recoverer<'_> {
@@ -81,6 +81,7 @@ impl Recoverer<'_> {
         })?;
         let log = self.finish_log(recovery)?;
         log.release(log.cut()).map_err(Error::log)?;
+        base.remove_unheld_files();
         Ok(Recovered { log, header: base.header()?, base, detached: None })
     }
 
@@ -103,7 +104,7 @@ impl Recoverer<'_> {
             return Err(Error::corrupt(self.dir, reason));
         }
         let file = note.base_file(self.directory, self.dir);
-        let base = Base::open(file.clone(), self.cache_bytes, access)?;
+        let base = Base::open(file.clone(), self.resources, access)?;
         if base.position() < recovery.truncated() {
             return Err(Error::corrupt(&file.path, "it is older than the start of the log"));
         }
@@ -160,8 +161,11 @@ impl Recoverer<'_> {
 /// Replayed operations that await a commit.
 #[derive(Debug, Default)]
 pub struct Replayed {
-    /// In the log's order.
-    pub tables: BTreeMap<TableId, Vec<Entry>>,
+    /// The entries are in the log's order.
+    pub tables: BTreeMap<TableId, Change>,
+    /// The ranges that have been deleted since it was last condensed. The entries of their table
+    /// are numbered from 1, and each range has the number of the next.
+    tombstones: BTreeMap<TableId, Tombstones>,
     pub dropped: Vec<TableId>,
     pub bytes: u64,
 }
@@ -174,7 +178,13 @@ impl Replayed {
             match Op::decode(&mut record).ok_or_else(malformed)? {
                 Op::Put(table, row) => {
                     self.bytes += entry_bytes(row.key.len() + row.value.len());
-                    self.tables.entry(table).or_default().push(Entry::new(row));
+                    self.change(table).entries.push(Entry::new(row));
+                }
+                Op::DeleteRange(table, start, end) => {
+                    let (span, next) =
+                        (Span::new(start, end), self.change(table).entries.len() as u64 + 1);
+                    self.bytes += entry_bytes(span.bytes());
+                    self.tombstones.entry(table).or_default().add(span, Seq(next));
                 }
                 Op::DropTable(table) => self.dropped.push(table),
             }
@@ -182,9 +192,21 @@ impl Replayed {
         Ok(())
     }
 
-    /// Sorts, and keeps the last version of each key.
+    fn change(&mut self, table: TableId) -> &mut Change {
+        self.tables.entry(table).or_insert_with(|| Change::of(table, Vec::new()))
+    }
+
+    /// Sorts, and keeps the last version of each key unless a range has deleted it.
     pub fn condense(&mut self) {
-        for entries in self.tables.values_mut() {
+        self.bytes = 0;
+        for Change { table, spans, entries } in self.tables.values_mut() {
+            if let Some(tombstones) = self.tombstones.remove(table) {
+                let mut numbers = (1..).map(Seq);
+                entries.retain(|it| {
+                    numbers.next().and_then(|nth| tombstones.deleter(it.key(), nth)).is_none()
+                });
+                spans.extend(tombstones.after(Seq(0)).map(|(span, _)| span.clone()));
+            }
             entries.sort_by(|a, b| a.key().cmp(b.key()));
             entries.dedup_by(|later, kept| {
                 later.key() == kept.key() && {
@@ -192,27 +214,19 @@ impl Replayed {
                     true
                 }
             });
+            let sizes =
+                entries.iter().map(|entry| entry.bytes.len()).chain(spans.iter().map(Span::bytes));
+            self.bytes += sizes.map(entry_bytes).sum::<u64>();
         }
-        self.bytes =
-            self.tables.values().flatten().map(|entry| entry_bytes(entry.bytes.len())).sum();
     }
 
     /// It must have been condensed.
-    fn commit(self, base: &mut Base, position: Seq, now_us: u64) -> Result<()> {
-        let change = |(table, entries): (TableId, Vec<Entry>)| Change {
-            table,
-            rows: entries.len() as u64,
-            bytes: entries.iter().map(|entry| entry.bytes.len() as u64).sum(),
-            entries: Box::new(entries.into_iter().map(Ok)),
-        };
-        let changes = self.tables.into_iter().map(change).collect();
-        base.commit(Commit {
-            position,
-            changes,
-            dropped: &self.dropped,
-            now_us,
-            effort: Effort::Least,
-        })
+    fn commit(mut self, base: &mut Base, position: Seq, now_us: u64) -> Result<()> {
+        self.dropped.iter().for_each(|table| drop(self.tables.remove(table)));
+        let mut changes = Vec::from_iter(self.tables.into_values());
+        let _held = base.separate(&mut changes)?;
+        let (changes, dropped) = (&changes[..], &self.dropped[..]);
+        base.commit(Commit { position, changes, dropped, now_us, effort: Effort::Least })
     }
 }
 

@@ -1,7 +1,8 @@
 //! The plain data that an open volume keeps behind its mutexes.
 
-use crate::base::Tables;
+use crate::base::{Header, Tables};
 use crate::engine::memory::gaps::Gaps;
+use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::{Amount, Delta};
 use crate::model::{Error, Key, Seq, TableId};
 use std::sync::Arc;
@@ -48,6 +49,7 @@ impl LogState {
 pub struct Unfinished {
     pub cut: kv_wal::Cut,
     pub dropped: Vec<TableId>,
+    pub range_deletions: Option<Arc<RangeDeletions>>,
 }
 
 /// An error that may pass, and when to try again.
@@ -86,6 +88,11 @@ pub struct LastSeen {
     pub seq: Seq,
     pub written: Instant,
     pub swept: Instant,
+    /// When a checkpoint last moved writes, and when the volume last had none to move.
+    pub checkpointed: Instant,
+    pub clean: Instant,
+    /// What its trees held, and the size of its base, when that was last copied.
+    pub copied: Option<(u64, u64)>,
     pub stalls: u64,
 }
 
@@ -99,11 +106,19 @@ pub struct Totals {
     pub stalls: u64,
     pub stalled_us: u64,
     pub opens: u64,
-    /// The sizes of its tables, as of the last header.
+    /// The sizes of its tables and value files, as of the last header.
     pub tables: Arc<Tables>,
+    pub value_file_bytes: u64,
+    pub garbage_bytes: u64,
 }
 
 impl Totals {
+    pub fn take_sizes(&mut self, header: &Header) {
+        self.tables = header.states.clone();
+        (self.value_file_bytes, self.garbage_bytes) =
+            (header.inventory.file_bytes, header.inventory.garbage_bytes);
+    }
+
     pub fn add_syncs(&mut self, counts: kv_wal::SyncCounts) {
         self.syncs += counts.syncs;
         self.synced_records += counts.records;

@@ -7,7 +7,8 @@
 use super::checkpoint::{Scope, checkpoint, resume};
 use super::health;
 use super::open::OpenVolume;
-use crate::base::Effort;
+use super::upkeep::{self, STEP_BYTES};
+use crate::base::{Base, Effort, Zeal};
 use crate::engine::env::threads::Lane;
 use crate::engine::memory::budget::AccountHolder;
 use crate::model::{Error, Result, Seq};
@@ -28,8 +29,14 @@ pub enum Task {
     FullCheckpoint,
     /// Keys have expired.
     Sweep,
-    /// The last snapshot of a base that compaction has replaced is gone.
-    CloseRetired,
+    /// The value files hold much garbage.
+    Collect,
+    /// They hold some, and the volume is idle.
+    CollectEagerly,
+    /// The base is mostly free.
+    Shrink,
+    /// The last snapshot of a value file, or of a base that has been replaced, is gone.
+    ReleaseFiles,
     /// The volume has had a setback, or the disk is full.
     Resume,
 }
@@ -66,7 +73,7 @@ pub fn schedule_then(open: &Arc<OpenVolume>, task: Task, then: impl FnOnce() + S
 }
 
 /// An error is not returned, since the volume keeps it and reports it to later calls.
-fn perform(open: &OpenVolume, task: Task) {
+fn perform(open: &Arc<OpenVolume>, task: Task) {
     let guarded = |work: &dyn Fn() -> Result<()>| drop(health::guarded(open, work));
     match task {
         // Another thread's sync may be about to cover the first waiter, but not the last write.
@@ -94,9 +101,39 @@ fn perform(open: &OpenVolume, task: Task) {
         Task::Checkpoint => drop(checkpoint(open, Scope::Writes, Effort::Steady)),
         Task::FullCheckpoint => drop(checkpoint(open, Scope::Writes, Effort::Full)),
         Task::Sweep => drop(checkpoint(open, Scope::Expired, Effort::Steady)),
-        Task::CloseRetired => open.close_retired(|base| !base.is_read()),
+        Task::Collect | Task::CollectEagerly => {
+            let zeal = if task == Task::Collect { Zeal::Lazy } else { Zeal::Eager };
+            if upkeep::collect_step(open, zeal, 4 * STEP_BYTES).unwrap_or(false) {
+                schedule(open, task);
+            }
+        }
+        Task::Shrink => shrink(open),
+        Task::ReleaseFiles => upkeep::release_files(open),
         Task::Resume => drop(resume(open)),
     }
+}
+
+/// Takes one step of a copy of the base, and queues the next behind whatever else is waiting.
+fn shrink(open: &Arc<OpenVolume>) {
+    let is_wanted = || {
+        let is_copying = open.base.lock().as_ref().is_some_and(Base::is_compacting);
+        is_copying
+            || upkeep::is_mostly_free(open, &open.header.load(), open.last_seen.lock().copied)
+    };
+    if health::is_suspended(open) || !is_wanted() {
+        return;
+    }
+    match upkeep::compact_step(open, STEP_BYTES) {
+        Ok(false) => return schedule(open, Task::Shrink),
+        Err(error) if open.check_writable().is_ok() => {
+            tracing::warn!(tenant = open.identity.name, %error, "could not shrink a base");
+        }
+        _ => {}
+    }
+    // A copy that has failed is not tried again either, until the base has changed much.
+    let header = open.header.load();
+    open.last_seen.lock().copied =
+        Some((header.inventory.tree_bytes, header.file_bytes().unwrap_or(0)));
 }
 
 /// Wakes the async calls whose wait is over. The caller holds no lock.

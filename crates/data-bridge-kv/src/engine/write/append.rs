@@ -12,7 +12,7 @@ use kv_wal::{Payload, Tail};
 /// How an attempt to write has ended.
 pub enum Attempt {
     Written(Seq),
-    /// The callback did not admit it.
+    /// The callback did not admit it, or what it was derived from may have been deleted.
     Refused,
     Missing(Missing),
 }
@@ -59,6 +59,12 @@ impl Append<'_> {
                 now if (now, row.family.table_id()) != (row.address.cache_id, row.table) => {
                     return Ok(Attempt::Missing(Missing::Table));
                 }
+                _ if row
+                    .derived_after
+                    .is_some_and(|seq| seq != row.family.last_range_deletion()) =>
+                {
+                    return Ok(Attempt::Refused);
+                }
                 _ => {}
             }
         }
@@ -82,6 +88,9 @@ impl Append<'_> {
             held.hand_over(log, need);
         }
         log.credit -= need;
+        if let [Staged { file: Some(file), .. }] = self.rows {
+            log.active.hold(self.open.values.hold(*file), seq);
+        }
         log.dropped.extend(callback.dropped_tables());
         callback.appended(seq);
         Ok(Attempt::Written(seq))

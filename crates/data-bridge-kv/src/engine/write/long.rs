@@ -111,10 +111,10 @@ fn install(
         row.look_in(&shard);
         used_bytes += row.memory_bytes(histories.cut, |old| histories.delta_for(old).is_some());
         if row.replaces.is_none_or(|(old, _)| old <= histories.cut) {
-            delta.mark_dirty(row.table, &row.address, row.bytes.len());
+            delta.mark_dirty(row.table, &row.address);
         }
         histories.keep_replaced(&shard, row, seq);
-        *bytes = bytes.take().and_then(|new| shard.swap(&row.address, new, row.expiry, seq));
+        *bytes = bytes.take().and_then(|new| shard.swap(&row.address, new, row.stamp(seq)));
         shard.trim(writer.env.memory.shards.share_bytes());
         row.family.counters.add(Counter::Writes, 1);
     }

@@ -14,6 +14,7 @@ mod append;
 mod held;
 mod long;
 pub mod modify;
+pub mod range;
 pub mod request;
 mod staged;
 mod writer;

@@ -4,12 +4,12 @@ use super::append::Attempt;
 use super::held::Missing;
 use super::long::{self, SHORT_BYTES};
 use super::writer::Writer;
-use crate::engine::read::stored::read_base;
+use crate::engine::read::stored::{Need, Stored, read_base, resolve};
 use crate::engine::{Call, FamilyState, Generation, TenantState, Unsynced};
-use crate::model::{Entry, Expiry, Result, Row, Seq, Value};
+use crate::model::{Entry, Expiry, Result, Row, Value};
 
-/// A checkpoint can outdate what was read from the base. After this many reads the write goes on
-/// as a long one, during which no checkpoint can.
+/// A checkpoint or the deletion of a range can outdate what was read. After this many reads the
+/// write goes on as a long one, during which neither can.
 const OPTIMISTIC_READS: u32 = 2;
 
 /// A key's live value and expiry.
@@ -33,8 +33,8 @@ impl Outcome<'_> {
         match self {
             Outcome::Unchanged => None,
             Outcome::Delete => current.map(|_| Row::deleted(key)),
-            Outcome::Set(value, expiry) => Some(Row { key, value, expiry: *expiry }),
-            Outcome::SetOwned(value, expiry) => Some(Row { key, value, expiry: *expiry }),
+            Outcome::Set(value, expiry) => Some(Row::new(key, value, *expiry)),
+            Outcome::SetOwned(value, expiry) => Some(Row::new(key, value, *expiry)),
             Outcome::Expire(expiry) => current.map(|row| Row { expiry: *expiry, ..row }),
         }
     }
@@ -44,31 +44,39 @@ impl Outcome<'_> {
 ///
 /// `derive` runs under the shard's lock, so it must not be the user's code, and it may run more
 /// than once. Even if nothing is written, the answer waits until the value behind it is durable.
+/// Without a `need` of the value it may be given a pointer, and must only keep or delete that.
 pub fn modify<'a, T>(
     call: Call<'_>,
     tenant: &TenantState,
     family: &FamilyState,
-    key: &[u8],
+    (key, need): (&[u8], Need),
     mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
 ) -> Result<(T, Unsynced)> {
     tenant.priority.give_way(call)?;
     let (env, open) = (&*tenant.env, tenant.pin(call)?);
     let mut writer = Writer::new(call, tenant, &open, false);
-    // What the header at this position had for the key in this table.
-    let mut stored: Option<(Seq, Generation, Option<Entry>)> = None;
+    let mut stored: Option<(Generation, Stored)> = None;
     let mut reads = 0;
     loop {
         let address = writer.address(family, key);
         let place = || tenant.place(family, &address);
         let shard = env.write_shard(address.shard(), place);
-        let (row, seq) = match (shard.get(&address), &stored) {
+        let last_range_deletion = family.last_range_deletion();
+        let tombstones = family.tombstones(&open, address.cache_id);
+        let slot = shard.get(&address);
+        let deleter = tombstones
+            .and_then(|it| it.deleter(key, slot.map_or_else(|| open.position(), |it| it.seq)));
+        let (row, seq) = match (slot, &stored) {
             _ if tenant.long_write.is_held() => {
                 drop(shard);
                 writer.acquire(Missing::Tenant)?;
                 continue;
             }
+            _ if reads > OPTIMISTIC_READS => break,
+            _ if let Some(deleter) = deleter => (None, deleter),
+            (Some(slot), _) if slot.is_pointer() && need == Need::Value => break,
             (Some(slot), _) => (Some(slot.row()), slot.seq),
-            (None, Some((position, table, entry)))
+            (None, Some((table, Stored { entry, position, .. })))
                 if (*position, table.cache_id) == (open.position(), address.cache_id) =>
             {
                 (entry.as_ref().map(Entry::row), table.born)
@@ -79,8 +87,8 @@ pub fn modify<'a, T>(
                 writer.held.iter_mut().for_each(|held| held.release_after_segment());
                 env.check_open()?;
                 let table = family.table()?;
-                let (entry, position) = read_base(call, tenant, &open, (table.id, key), place())?;
-                (stored, reads) = (Some((position, table, entry)), reads + 1);
+                let read = read_base(call, tenant, &open, (table.id, key, need), place())?;
+                (stored, reads) = (Some((table, read)), reads + 1);
                 continue;
             }
         };
@@ -97,15 +105,16 @@ pub fn modify<'a, T>(
         }
         writer.record.clear();
         let mut staged = [writer.stage(family, address, row)];
+        staged[0].derived_after = Some(last_range_deletion);
         let attempt = writer.append_and_install(&mut staged, &mut [shard], |_| 0, &mut ())?;
         match attempt {
             Attempt::Written(seq) => return Ok((answer, Unsynced::of(&open, seq))),
             Attempt::Missing(missing) => writer.acquire(missing)?,
-            Attempt::Refused => {}
+            Attempt::Refused => reads += 1,
         }
     }
     drop(stored);
-    modify_as_long_write(&mut writer, family, key, derive)
+    modify_as_long_write(&mut writer, family, (key, need), derive)
 }
 
 /// It has the tenant to itself from the read on, and so holds no shard lock while it derives.
@@ -113,7 +122,7 @@ pub fn modify<'a, T>(
 fn modify_as_long_write<'a, T>(
     writer: &mut Writer<'_>,
     family: &FamilyState,
-    key: &[u8],
+    (key, need): (&[u8], Need),
     mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
 ) -> Result<(T, Unsynced)> {
     let Writer { call, env, tenant, open, .. } = *writer;
@@ -125,11 +134,24 @@ fn modify_as_long_write<'a, T>(
         let table = family.table()?;
         let address = env.memory.shards.address(table.cache_id, key);
         let place = || tenant.place(family, &address);
-        let cached =
-            env.read_shard(address.shard(), place).get(&address).map(|slot| slot.to_version());
-        let (entry, seq) = match cached {
-            Some(version) => (Some(version.entry), version.seq),
-            None => (read_base(call, tenant, open, (table.id, key), place())?.0, table.born),
+        let tombstones = family.tombstones(open, address.cache_id);
+        let (cached, _held) = (env.read_shard(address.shard(), place).get(&address))
+            .map(|slot| (slot.to_version(), open.hold_file_of(slot.row())))
+            .unzip();
+        let deleter = tombstones.and_then(|it| {
+            it.deleter(key, cached.as_ref().map_or_else(|| open.position(), |it| it.seq))
+        });
+        let stored;
+        let (entry, seq) = match (cached, deleter) {
+            (_, Some(deleter)) => (None, deleter),
+            (Some(it), _) if need == Need::Value => {
+                (Some(resolve(call, open, it.entry, place())?), it.seq)
+            }
+            (Some(version), _) => (Some(version.entry), version.seq),
+            (None, _) => {
+                stored = read_base(call, tenant, open, (table.id, key, need), place())?;
+                (stored.entry.clone(), table.born)
+            }
         };
         let current = entry.as_ref().map(Entry::row);
         let current = current.filter(|row| row.expiry.is_live(|| env.clock.now_us()));

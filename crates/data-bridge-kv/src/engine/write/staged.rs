@@ -2,8 +2,8 @@
 
 use crate::engine::memory::delta::INDEX_BYTES;
 use crate::engine::{Delta, FamilyState, LogState};
-use crate::model::{Expiry, INLINE_KEY_BYTES, Seq, TableId};
-use crate::shard::{Address, Shard, Slot, footprint};
+use crate::model::{Expiry, FileId, INLINE_KEY_BYTES, Seq, TableId};
+use crate::shard::{Address, Shard, Slot, Stamp, footprint};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +19,10 @@ pub struct Staged<'a> {
     /// Where its key and value are in the record.
     pub bytes: Range<usize>,
     pub expiry: Expiry,
+    /// The value file that it points into, if it is a pointer.
+    pub file: Option<FileId>,
+    /// If it was derived from the key's value: the family's last deletion of a range at that time.
+    pub derived_after: Option<Seq>,
     /// The sequence and footprint of the dirty version that it replaces.
     pub replaces: Option<(Seq, usize)>,
     /// Whether that version is a deletion.
@@ -26,10 +30,15 @@ pub struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    #[inline]
+    pub fn stamp(&self, seq: Seq) -> Stamp {
+        Stamp { seq, expiry: self.expiry, is_pointer: self.file.is_some() }
+    }
+
     /// Notes what it replaces. The caller holds the lock of its shard.
     #[inline]
     pub fn look_in(&mut self, shard: &Shard) {
-        let old = shard.get(&self.address).filter(|old| old.dirty);
+        let old = shard.get(&self.address).filter(|old| old.is_dirty());
         self.replaces_deletion = old.is_some_and(|old| old.expiry == Expiry::DELETED);
         self.replaces = old.map(|old| (old.seq, old.footprint()));
     }
@@ -78,7 +87,7 @@ impl Histories {
                 }
             }
             replaces => {
-                log.active.mark_dirty(row.table, &row.address, row.bytes.len());
+                log.active.mark_dirty(row.table, &row.address);
                 if replaces.is_some() && self.frozen.is_none() {
                     self.frozen.clone_from(&log.frozen);
                 }

@@ -7,7 +7,7 @@ use super::staged::{Histories, Staged};
 use crate::engine::volume::tasks::{Task, schedule};
 use crate::engine::{Call, Env, FamilyState, OpenVolume, TenantState};
 use crate::model::op::Op;
-use crate::model::{Result, Row, Seq};
+use crate::model::{Pointer, Result, Row, Seq};
 use crate::observe::{Counter, Stage};
 use crate::shard::{Address, SHARD_COUNT, Shard, footprint};
 use parking_lot::RwLockWriteGuard;
@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
         for row in rows.iter() {
             let shard = &mut *shards[place_of(row.address.shard())];
             histories.keep_replaced(shard, row, seq);
-            shard.put(&row.address, &self.record[row.bytes.clone()], row.expiry, seq);
+            shard.put(&row.address, &self.record[row.bytes.clone()], row.stamp(seq));
             shard.trim(share_bytes);
             row.family.counters.add(Counter::Writes, 1);
         }
@@ -200,7 +200,18 @@ impl<'a> Writer<'a> {
         let (table, expiry) = (family.table_id(), row.expiry);
         Op::Put(table, row).encode(&mut self.record);
         let bytes = self.record.len() - row.key.len() - row.value.len()..self.record.len();
-        Staged { family, table, address, bytes, expiry, replaces: None, replaces_deletion: false }
+        let (file, derived_after) = (Pointer::of(row).map(|pointer| pointer.block.file), None);
+        Staged {
+            family,
+            table,
+            address,
+            bytes,
+            expiry,
+            file,
+            derived_after,
+            replaces: None,
+            replaces_deletion: false,
+        }
     }
 
     /// Makes the whole record.

@@ -44,7 +44,7 @@ impl Catalog {
                 Op::Put(TableId::CATALOG, row) => {
                     drop(rows.insert(row.key.to_vec(), Entry::new(row)))
                 }
-                Op::Put(id, _) => tables.extend(sure.then_some(id)),
+                Op::Put(id, _) | Op::DeleteRange(id, ..) => tables.extend(sure.then_some(id)),
                 Op::DropTable(id) => drop(tables.remove(&id)),
             }
             Ok(())

@@ -6,10 +6,13 @@ use crate::base::Loader;
 use crate::base::salvage::Table;
 use crate::engine::Directory;
 use crate::maintenance::report::{Damage, Owner, RepairReport, document_ids};
+use crate::maintenance::values;
 use crate::maintenance::volume_builder::VolumeBuilder;
 use crate::model::catalog::Listing;
 use crate::model::op::Op;
-use crate::model::{Bounds, Entry, Key, Kind, Layout, Result, TableId};
+use crate::model::{
+    Bounds, Compression, Entry, Expiry, Key, Kind, Layout, Result, Row, Span, TableId,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -33,7 +36,8 @@ pub struct Repair<'a> {
     pub staging: &'a Directory,
     pub layout: Layout,
     pub now_us: u64,
-    pub cache_bytes: usize,
+    /// The memory for a commit, and the compression.
+    pub tuning: (usize, Compression),
     pub batch_bytes: usize,
     pub report: RepairReport,
     pub tallies: Tallies,
@@ -54,6 +58,14 @@ struct Fate {
     replayed_rows: u64,
     /// Keys whose last write is in a damaged record.
     unsure: BTreeSet<Key>,
+    values: Values,
+}
+
+/// What became of the values that are in damaged files.
+#[derive(Default)]
+struct Values {
+    lost: BTreeSet<Key>,
+    mended_rows: u64,
 }
 
 impl Repair<'_> {
@@ -72,10 +84,14 @@ impl Repair<'_> {
         let mut fates = BTreeMap::new();
         for (&id, (tenant, Owner { family, kind, .. })) in &catalog.families {
             builder.list(Listing::Family { tenant: *tenant, name: family, kind: *kind, table: id });
-            let fate: &Fate = fates.entry(id).or_default();
-            let withheld = || _ = fate.withheld_rows.fetch_add(1, Relaxed);
+            let Fate { withheld_rows, values, .. } = fates.entry(id).or_default();
+            let withheld = || _ = withheld_rows.fetch_add(1, Relaxed);
             let entries = remains.base.entries(tables[&id], &withheld).into_iter().flatten();
-            builder.loader.copy(id, entries, self.now_us)?;
+            builder.loader.copy(
+                id,
+                entries.map(|it| self.whole(remains, it?, values)),
+                self.now_us,
+            )?;
         }
         self.replay(remains, &tables, &mut fates, &mut builder.loader)?;
 
@@ -98,6 +114,15 @@ impl Repair<'_> {
         Ok(())
     }
 
+    /// The entry with its value. If that is lost, it notes the key and gives a deletion.
+    fn whole(&self, remains: &Remains, entry: Entry, values: &mut Values) -> Result<Entry> {
+        let is_live = entry.expiry.is_live(|| self.now_us);
+        let whole = if is_live { remains.resolve(entry.clone())? } else { None };
+        values.mended_rows += u64::from(matches!(whole, Some((_, true))));
+        values.lost.extend((is_live && whole.is_none()).then(|| entry.key().into()));
+        Ok(whole.map_or_else(|| Entry::new(Row::deleted(entry.key())), |(whole, _)| whole))
+    }
+
     fn replay(
         &self,
         remains: &Remains,
@@ -105,7 +130,7 @@ impl Repair<'_> {
         fates: &mut BTreeMap<TableId, Fate>,
         loader: &mut Loader,
     ) -> Result<()> {
-        let mut flush = |batch: Batch, fates: &mut BTreeMap<TableId, Fate>| {
+        let flush = |batch: Batch, fates: &mut BTreeMap<TableId, Fate>, loader: &mut Loader| {
             batch.tables.into_iter().try_for_each(|(id, rows)| {
                 let heals = |entry: &&Entry| {
                     entry.expiry.is_live(|| self.now_us) && tables[&id].has_lost(entry.key())
@@ -117,20 +142,33 @@ impl Repair<'_> {
         };
         let mut batch = Batch::default();
         remains.replay(|op, sure| {
+            if let Op::DeleteRange(id, start, end) = op
+                && let Some(fate) = fates.get_mut(&id)
+            {
+                let bounds = Span::new(start, end).bounds();
+                let keys = (bounds.start.clone(), bounds.end.clone());
+                fate.unsure.extract_if(keys.clone(), |_| true).for_each(drop);
+                fate.values.lost.extract_if(keys.clone(), |_| true).for_each(drop);
+                batch.tables.entry(id).or_default().extract_if(keys, |_, _| true).for_each(drop);
+                return loader.remove_span(id, &bounds);
+            }
             let Op::Put(id, row) = op else { return Ok(()) };
             let Some(fate) = fates.get_mut(&id) else { return Ok(()) };
             match sure {
                 true => fate.unsure.remove(row.key),
                 false => fate.unsure.insert(row.key.into()),
             };
-            batch.bytes += 2 * row.key.len() + row.value.len() + 4 * size_of::<Entry>();
-            batch.tables.entry(id).or_default().insert(row.key.into(), Entry::new(row));
+            let was_valueless = fate.values.lost.remove(row.key);
+            let entry = self.whole(remains, Entry::new(row), &mut fate.values)?;
+            fate.replayed_rows += u64::from(was_valueless && entry.expiry != Expiry::DELETED);
+            batch.bytes += row.key.len() + entry.bytes.len() + 4 * size_of::<Entry>();
+            batch.tables.entry(id).or_default().insert(row.key.into(), entry);
             if batch.bytes < self.batch_bytes {
                 return Ok(());
             }
-            flush(std::mem::take(&mut batch), fates)
+            flush(std::mem::take(&mut batch), fates, loader)
         })?;
-        flush(batch, fates)
+        flush(batch, fates, loader)
     }
 
     /// Reports what is wrong with the volume, and the losses that belong to no family.
@@ -141,6 +179,8 @@ impl Repair<'_> {
             let unlisted = Owner::unlisted(tenant, *id);
             let owner = catalog.families.get(id).map_or(&unlisted, |(_, owner)| owner);
             report.damage.extend(owner.claim_all(table, &remains.base.path));
+            let faults = remains.value_faults.get(id).into_iter();
+            report.damage.extend(faults.flat_map(|it| values::report(it, owner, remains.values())));
         }
         let outline = &remains.outline;
         let records = outline.lost.iter().map(|lost| match lost.end() - lost.start() {
@@ -162,6 +202,9 @@ impl Repair<'_> {
             table.lost().filter(|_| !log_covers).map(|keys| (keys.clone(), "their rows are lost"));
         let keys =
             fate.unsure.iter().map(|key| (single(key), "removed, as its last write is lost"));
+        let keys = keys.chain(
+            fate.values.lost.iter().map(|key| (single(key), "removed, as its value is lost")),
+        );
         // Whatever else a collection holds is derived from its documents.
         let matters =
             |keys: &Bounds| owner.kind != Kind::Collection || document_ids(keys).is_some();
@@ -171,8 +214,12 @@ impl Repair<'_> {
 
         let unread = table.unread_rows() + fate.withheld_rows.load(Relaxed);
         let unhealed = if log_covers { 0 } else { unread.saturating_sub(fate.replayed_rows) };
-        let lost_rows = if lost.is_empty() { 0 } else { unhealed + fate.unsure.len() as u64 };
-        let healed_rows = table.healed_rows() + fate.replayed_rows;
+        let lost_rows = if lost.is_empty() {
+            0
+        } else {
+            unhealed + (fate.unsure.len() + fate.values.lost.len()) as u64
+        };
+        let healed_rows = table.healed_rows() + fate.values.mended_rows + fate.replayed_rows;
         let tally: &mut Tally = self.tallies.entry(owner.tenant.clone()).or_default();
         tally.healed_rows += healed_rows;
         tally.lost_rows += lost_rows;

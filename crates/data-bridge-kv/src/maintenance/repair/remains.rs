@@ -1,17 +1,25 @@
 //! What is left of one volume: its base and its log, read through and not changed.
 
 use crate::base::salvage::{Salvage, Table};
-use crate::base::{Access, Base};
-use crate::engine::disk::volume_files::base_number;
+use crate::base::{Access, Base, Resources};
+use crate::engine::disk::volume_files::{base_number, resources_alone};
 use crate::engine::{Directory, Note};
 use crate::maintenance::report::Damage;
+use crate::maintenance::values::{self, Faults};
 use crate::model::op::Op;
-use crate::model::{Error, ErrorKind, Result, Row, Seq, TableId};
+use crate::model::{
+    Block, Compression, Entry, Error, ErrorKind, FileId, Pointer, Result, Row, Seq, TableId,
+};
+use crate::shard::OnMiss;
+use crate::values::ValueFiles;
 use kv_wal::salvage::{self, Found, Outline};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
+
+type Mended = (Block, Option<Vec<u8>>);
 
 pub(super) struct Remains {
     /// `None` if the manifest is lost.
@@ -19,6 +27,11 @@ pub(super) struct Remains {
     pub base: Salvage,
     /// The catalog, and every other table that the base is known to have held.
     pub tables: BTreeMap<TableId, Table>,
+    resources: Resources,
+    /// For each value file, its last damaged block and what that held, as its rows come together.
+    last_mended: RefCell<BTreeMap<FileId, Mended>>,
+    /// For each table that has damaged values.
+    pub value_faults: BTreeMap<TableId, Faults>,
     log: salvage::Salvage,
     pub outline: Outline,
     /// All that belongs to no table.
@@ -30,6 +43,13 @@ pub(super) fn names_in(directory: &Directory, dir: &Path) -> Result<Vec<OsString
     match directory.fs.list(dir) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         names => names.map_err(Error::io("list", dir)),
+    }
+}
+
+fn unless_corrupt<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Corrupt => Ok(None),
+        outcome => outcome.map(Some),
     }
 }
 
@@ -64,8 +84,24 @@ impl Remains {
         let mut damage: Vec<_> = log.faults.iter().map(Damage::in_log).collect();
         damage.extend(base.faults.iter().map(in_base));
         let ids = base.table_ids().into_iter().chain([TableId::CATALOG]);
-        let tables = ids.map(|id| (id, base.check(id))).collect();
-        let mut remains = Remains { note, base, tables, log, outline, damage };
+        let tables: BTreeMap<_, _> = ids.map(|id| (id, base.check(id))).collect();
+        let resources = resources_alone(&directory.read_only(), dir, (1 << 20, Compression::None))?;
+        let check =
+            |(id, table): (&TableId, _)| Ok((*id, values::check(&base, table, &resources.values)?));
+        let mut value_faults = tables.iter().map(check).collect::<Result<BTreeMap<_, _>>>()?;
+        value_faults.retain(|_, faults| !faults.is_empty());
+        let last_mended = RefCell::default();
+        let mut remains = Remains {
+            note,
+            base,
+            tables,
+            resources,
+            last_mended,
+            value_faults,
+            log,
+            outline,
+            damage,
+        };
         if remains.is_sound() {
             remains.try_opening(directory, dir)?;
         }
@@ -76,7 +112,7 @@ impl Remains {
     fn try_opening(&mut self, directory: &Directory, dir: &Path) -> Result<()> {
         let file = self.note.as_ref().map(|note| note.base_file(&directory.read_only(), dir));
         let file = file.ok_or_else(|| Error::corrupt(dir, "its manifest names no base"));
-        match file.and_then(|file| Base::open(file, 1 << 20, Access::ReadOnly)) {
+        match file.and_then(|file| Base::open(file, &self.resources, Access::ReadOnly)) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 self.damage.push(Damage::new("it does not open").in_file(&self.base.path));
                 Ok(())
@@ -86,7 +122,31 @@ impl Remains {
     }
 
     pub fn is_sound(&self) -> bool {
-        self.damage.is_empty() && self.tables.values().all(|table| table.faults.is_empty())
+        self.damage.is_empty()
+            && self.value_faults.is_empty()
+            && self.tables.values().all(|table| table.faults.is_empty())
+    }
+
+    pub fn values(&self) -> &ValueFiles {
+        &self.resources.values
+    }
+
+    /// The entry with its value in place of any pointer, and whether that had to be mended. `None`
+    /// if it is lost.
+    pub fn resolve(&self, entry: Entry) -> Result<Option<(Entry, bool)>> {
+        let Some(pointer) = Pointer::of(entry.row()) else { return Ok(Some((entry, false))) };
+        let Some(whole) = unless_corrupt(self.values().resolve(entry.clone(), OnMiss::Bypass))?
+        else {
+            let (mut mended, block) = (self.last_mended.borrow_mut(), pointer.block);
+            if mended.get(&block.file).is_none_or(|(last, _)| *last != block) {
+                mended.insert(block.file, (block, unless_corrupt(self.values().mend(&block))?));
+            }
+            let whole = |raw: &Vec<u8>| {
+                Entry::new(Row::new(entry.key(), &raw[pointer.range()], entry.expiry))
+            };
+            return Ok(mended[&block.file].1.as_ref().map(|raw| (whole(raw), true)));
+        };
+        Ok(Some((whole, false)))
     }
 
     /// Whether records that only the log had may be gone.
@@ -115,6 +175,7 @@ impl Remains {
                     Op::Put(id, row) if id != TableId::CATALOG => {
                         visit(Op::Put(id, Row::deleted(row.key)), false)
                     }
+                    // A damaged range could name any keys, so all of them stay as they were.
                     _ => Ok(()),
                 };
             }

@@ -46,7 +46,7 @@ pub(crate) fn repair(
         staging: &swap.staging(),
         layout,
         now_us: Clock::new(settings.clock.clone()).now_us(),
-        cache_bytes: shares.base_cache_bytes(None),
+        tuning: (shares.commit_bytes(None), settings.compression),
         batch_bytes: shares.budget_bytes / 2,
         report,
         tallies: Tallies::new(),
@@ -117,7 +117,7 @@ impl Repair<'_> {
         staging.create_dir(&staging.path)?;
         staging.create(self.layout, || {
             let mut builder =
-                VolumeBuilder::create(staging, staging.root_volume(), "", self.cache_bytes)?;
+                VolumeBuilder::create(staging, staging.root_volume(), "", self.tuning)?;
             catalog
                 .tenants
                 .iter()
@@ -166,7 +166,7 @@ impl Repair<'_> {
             return Ok(());
         }
         let staged = self.staging.tenant_volume(id);
-        let mut builder = VolumeBuilder::create(self.staging, staged, name, self.cache_bytes)?;
+        let mut builder = VolumeBuilder::create(self.staging, staged, name, self.tuning)?;
         self.rebuild(&remains, &Catalog::read(&remains, name)?, name, &mut builder)?;
         builder.finish()
     }

@@ -24,7 +24,7 @@ impl Swap<'_> {
     }
 
     fn store_at(&self, path: PathBuf) -> Directory {
-        Directory { fs: self.0.fs.clone(), path }
+        Directory::at(self.0.fs.clone(), path)
     }
 
     fn exists(&self, path: &Path) -> Result<bool> {

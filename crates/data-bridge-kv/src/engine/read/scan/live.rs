@@ -3,7 +3,7 @@
 
 use crate::engine::Call;
 use crate::engine::memory::gaps::successor;
-use crate::model::{Bounds, Direction, Entry, Key, Result};
+use crate::model::{Bounds, Direction, Expiry, Key, Result, Value};
 use std::ops::{Bound, Range};
 
 /// It looks for a gap after this many dead rows in a row, and then after every `ASK_EVERY`.
@@ -14,17 +14,22 @@ const LEAST_REPORTED: usize = 12;
 /// From this many on it also reports as it goes, while the writes since its view are still known.
 const LONG_STRETCH: usize = 1024;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Seen {
-    Live(Entry),
+    Live,
     /// Deleted, expired, or written after the view was made.
-    Dead(Key),
+    Dead,
 }
 
-/// Rows in one direction, dead ones too.
+/// Rows in one direction, dead ones too. It lends the row that it is at, until the next step.
 pub(super) trait Layer {
     /// Starts again, within `bounds`.
     fn seek(&mut self, bounds: &Bounds) -> Result<()>;
     fn step(&mut self) -> Result<Option<Seen>>;
+    fn key(&self) -> &[u8];
+    fn expiry(&self) -> Expiry;
+    /// It is only now that a value file is read.
+    fn value(&mut self) -> Result<Value>;
     /// The far edge of the gap that holds `key`, as `GapSet::cross` gives it.
     fn cross(&self, key: &[u8]) -> Result<Option<Key>>;
     /// Notes that all of `keys` are dead.
@@ -34,7 +39,7 @@ pub(super) trait Layer {
 }
 
 pub(super) struct Live<L> {
-    layer: L,
+    pub layer: L,
     bounds: Bounds,
     direction: Direction,
 }
@@ -45,8 +50,8 @@ impl<L: Layer> Live<L> {
         Live { layer, bounds, direction }
     }
 
-    pub fn seek_to_start(mut self) -> Result<Live<L>> {
-        self.layer.seek(&self.bounds).map(|()| self)
+    pub fn seek_to_start(&mut self) -> Result<()> {
+        self.layer.seek(&self.bounds)
     }
 
     pub fn seek(&mut self, bounds: &Bounds) -> Result<()> {
@@ -54,17 +59,17 @@ impl<L: Layer> Live<L> {
         self.layer.seek(bounds)
     }
 
+    /// Moves its layer to the next live row. `false` at the end.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Entry>> {
+    pub fn step(&mut self) -> Result<bool> {
         match self.layer.step()? {
-            None => Ok(None),
-            Some(Seen::Live(entry)) => Ok(Some(entry)),
-            Some(Seen::Dead(key)) => self.pass(key),
+            Some(Seen::Dead) => self.pass(self.layer.key().into()),
+            seen => Ok(seen.is_some()),
         }
     }
 
     /// Goes on from the dead row `first` to the next live one.
-    fn pass(&mut self, first: Key) -> Result<Option<Entry>> {
+    fn pass(&mut self, first: Key) -> Result<bool> {
         let ascending = self.direction == Direction::Ascending;
         // The last dead key and, if a jump has followed it, the edge where that landed.
         let (mut last, mut edge) = (first.clone(), None);
@@ -89,9 +94,8 @@ impl<L: Layer> Live<L> {
                 self.layer.call().check_may_block()?;
             }
             match self.layer.step()? {
-                None => break None,
-                Some(Seen::Live(entry)) => break Some(entry),
-                Some(Seen::Dead(key)) => (last, edge) = (key, None),
+                Some(Seen::Dead) => (last, edge) = (self.layer.key().into(), None),
+                seen => break seen.is_some(),
             }
             (passed, since_jump) = (passed + 1, since_jump + 1);
         };

@@ -8,7 +8,7 @@ use super::table::TableRows;
 use crate::engine::Call;
 use crate::engine::memory::gaps::{GapSet, Moment};
 use crate::engine::read::view::View;
-use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq, Value};
 use crate::observe::Counter;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -89,7 +89,11 @@ pub(super) struct Overlaid {
     /// The part of the range that is past `next_own`.
     rest: Bounds,
     next_own: Option<Entry>,
-    next_stored: Option<Entry>,
+    /// Whether `stored` is at a row that is still to come, or has no more.
+    stored_is_ahead: bool,
+    stored_has_ended: bool,
+    /// The row that it is at, unless that is the one of `stored`.
+    at_own: Option<Entry>,
 }
 
 impl Overlaid {
@@ -99,8 +103,19 @@ impl Overlaid {
         stored: Option<Live<TableRows>>,
         direction: Direction,
     ) -> Overlaid {
-        let (next_own, next_stored) = (None, None);
-        Overlaid { view, own, stored, direction, rest: Bounds::ALL, next_own, next_stored }
+        let (rest, next_own, at_own) = (Bounds::ALL, None, None);
+        let (stored_is_ahead, stored_has_ended) = (false, true);
+        Overlaid {
+            view,
+            own,
+            stored,
+            direction,
+            rest,
+            next_own,
+            stored_is_ahead,
+            stored_has_ended,
+            at_own,
+        }
     }
 
     fn advance_own(&mut self) -> Option<Entry> {
@@ -118,28 +133,53 @@ impl Overlaid {
 
 impl Layer for Overlaid {
     fn seek(&mut self, bounds: &Bounds) -> Result<()> {
-        (self.rest, self.next_stored) = (bounds.clone(), None);
+        (self.rest, self.stored_is_ahead, self.stored_has_ended) = (bounds.clone(), false, false);
         self.advance_own();
         self.stored.as_mut().map_or(Ok(()), |stored| stored.seek(bounds))
     }
 
     fn step(&mut self) -> Result<Option<Seen>> {
-        if let (None, Some(stored)) = (&self.next_stored, &mut self.stored) {
-            self.next_stored = stored.next()?;
+        if let Some(stored) =
+            self.stored.as_mut().filter(|_| !self.stored_is_ahead && !self.stored_has_ended)
+        {
+            self.stored_is_ahead = stored.step()?;
+            self.stored_has_ended = !self.stored_is_ahead;
         }
-        let both = self.next_stored.as_ref().zip(self.next_own.as_ref());
-        let order = both.map(|(stored, own)| self.direction.order(stored.key(), own.key()));
+        let both =
+            self.stored.as_ref().filter(|_| self.stored_is_ahead).zip(self.next_own.as_ref());
+        let order = both.map(|(stored, own)| self.direction.order(stored.layer.key(), own.key()));
         if self.next_own.is_none() || order.is_some_and(|order| order.is_lt()) {
-            return Ok(self.next_stored.take().map(Seen::Live));
+            self.at_own = None;
+            return Ok(std::mem::take(&mut self.stored_is_ahead).then_some(Seen::Live));
         }
-        self.next_stored.take_if(|_| order.is_some_and(|order| order.is_eq()));
-        Ok(self.advance_own().map(|own| {
-            if own.expiry.is_live(|| self.view.now_us) {
-                return Seen::Live(own);
-            }
-            self.view.tenant.counters.add(Counter::DeadRows, 1);
-            Seen::Dead(Key::from_slice(own.key()))
-        }))
+        self.stored_is_ahead &= order.is_none_or(|order| order.is_ne());
+        self.at_own = self.advance_own();
+        if self.expiry().is_live(|| self.view.now_us) {
+            return Ok(Some(Seen::Live));
+        }
+        self.view.tenant.counters.add(Counter::DeadRows, 1);
+        Ok(Some(Seen::Dead))
+    }
+
+    fn key(&self) -> &[u8] {
+        match (&self.at_own, &self.stored) {
+            (None, Some(stored)) => stored.layer.key(),
+            (own, _) => own.as_ref().map_or(&[], Entry::key),
+        }
+    }
+
+    fn expiry(&self) -> Expiry {
+        match (&self.at_own, &self.stored) {
+            (None, Some(stored)) => stored.layer.expiry(),
+            (own, _) => own.as_ref().map_or(Expiry::DELETED, |own| own.expiry),
+        }
+    }
+
+    fn value(&mut self) -> Result<Value> {
+        match (&self.at_own, &mut self.stored) {
+            (None, Some(stored)) => stored.layer.value(),
+            (own, _) => Ok(own.as_ref().map_or_else(|| Value::copy_of(&[]), Entry::to_value)),
+        }
     }
 
     fn cross(&self, key: &[u8]) -> Result<Option<Key>> {

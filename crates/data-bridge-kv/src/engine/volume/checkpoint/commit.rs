@@ -2,46 +2,30 @@
 //!
 //! 1. Cut the log, under its mutex, and sync it. A writer from before the cut holds its shard lock
 //!    until it has installed its rows, so looking a key up waits for that writer.
-//! 2. Commit each dirty key's newest version at or before the cut, in key order.
+//! 2. Take each dirty key's newest version at or before the cut, in key order. Write the large values
+//!    into value files, sync those, and commit the rows.
 //! 3. Publish the new header. Only then mark those versions clean, and truncate the log.
+//! 4. If the value files hold too much garbage, collect in proportion to what was written.
 
-use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS};
-use crate::engine::Delta;
+use super::frozen::{Frozen, Removed};
+use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS, Zeal};
 use crate::engine::memory::budget::DueCheckpoint;
 use crate::engine::volume::open::OpenVolume;
 use crate::engine::volume::state::Unfinished;
-use crate::model::{
-    Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Result, Seq, TableId,
-};
-use crate::shard::{SHARD_COUNT, Shards, Slot};
+use crate::model::{Error, Result, Seq, TableId};
 use std::mem;
-use std::sync::Arc;
 use std::time::Instant;
 
-/// A commit is tried again if a reader's error poisoned the base under it.
-const MAX_COMMIT_ATTEMPTS: usize = 4;
 /// Reopening the base starts a merge afresh, so without a limit its steps might never end.
 const MAX_MERGE_STEPS: usize = 32;
-/// Passing over this many slots of a shard costs about as much as looking up one.
-const SLOTS_PER_LOOKUP: usize = 16;
-
-/// What has been removed from the base ahead of its checkpoint, on a full disk.
-#[derive(Debug, Default)]
-pub struct Removed {
-    /// Every key whose last write, up to this durable record, is a deletion.
-    pub up_to: Seq,
-    pub tables: Vec<TableId>,
-}
+const LEAST_COLLECTED_BYTES: u64 = 4 << 20;
 
 /// What one commit writes.
 #[derive(Clone, Copy)]
 pub struct Writes<'a> {
-    shards: &'a Shards,
-    delta: &'a Delta,
-    cut: Seq,
-    /// The keys that were deleted up to this record are gone from the base, and are left out.
-    deleted_up_to: Seq,
+    changes: &'a [Change],
     dropped: &'a [TableId],
+    cut: Seq,
 }
 
 /// A whole checkpoint. No earlier one may be unfinished.
@@ -59,7 +43,9 @@ pub fn checkpoint_writes(
     let has_writes = mem::replace(&mut log.cut, cut.seq()) < cut.seq();
     if has_writes {
         log.frozen = Some(mem::take(&mut log.active));
-        log.unfinished = Some(Unfinished { cut, dropped: mem::take(&mut log.dropped) });
+        let (dropped, range_deletions) =
+            (mem::take(&mut log.dropped), open.range_deletions.load_full());
+        log.unfinished = Some(Unfinished { cut, dropped, range_deletions });
     }
     let granted = mem::take(&mut log.granted);
     log.credit = Default::default();
@@ -71,6 +57,7 @@ pub fn checkpoint_writes(
         let stalls = open.totals.lock().stalls;
         base.adapt(mem::replace(&mut open.last_seen.lock().stalls, stalls) < stalls);
         write_frozen(open, base, removed, effort)?;
+        open.last_seen.lock().checkpointed = Instant::now();
         let (tenant, bytes) = (&open.identity.name, granted.memory_bytes);
         tracing::debug!(tenant, bytes, took = ?began.elapsed(), "checkpoint");
     } else {
@@ -81,6 +68,13 @@ pub fn checkpoint_writes(
     let freed =
         if effort == Effort::Steady { open.log.truncate(cut) } else { open.log.release(cut) };
     freed.map_err(Error::log)?;
+    base.remove_unheld_files();
+    if effort != Effort::Least
+        && env.free_bytes() / 4 >= LEAST_COLLECTED_BYTES
+        && base.can_collect(Zeal::Lazy)
+    {
+        open.collect(base, Zeal::Lazy, (LEAST_COLLECTED_BYTES, granted.memory_bytes))?;
+    }
     env.reserve.grow(open.header.load().states.values().map(|table| table.bytes).sum());
     env.fit_to_disk();
     env.memory.budget.release(open.account).into_iter().for_each(DueCheckpoint::start);
@@ -105,7 +99,10 @@ fn write_frozen(
     let log = open.log.lock();
     let frozen = log.frozen.clone().zip(log.unfinished.clone());
     drop(log);
-    let Some((delta, Unfinished { cut, mut dropped })) = frozen else { return Ok(None) };
+    let Some((delta, Unfinished { cut, mut dropped, range_deletions })) = frozen else {
+        return Ok(None);
+    };
+    let frozen = Frozen { delta, range_deletions, cut: cut.seq() };
     if open.env.directory.is_some() {
         open.log.wait_durable(cut.seq()).map_err(Error::log)?;
     }
@@ -116,14 +113,19 @@ fn write_frozen(
         let mut reclaim = open.reclaim.lock();
         reclaim.removed_up_to = reclaim.removed_up_to.min(removed.up_to);
         drop(reclaim);
-        let (shards, delta, dropped) = (&open.env.memory.shards, &*delta, &dropped[..]);
-        let writes =
-            Writes { shards, delta, cut: cut.seq(), deleted_up_to: removed.up_to, dropped };
-        commit(open, base, Some(writes), effort)?;
+        let mut changes = frozen.changes(open, &dropped, removed)?;
+        open_for_writing(open, base)?;
+        let _held = base.separate(&mut changes)?;
+        commit(
+            open,
+            base,
+            Some(Writes { changes: &changes, dropped: &dropped, cut: cut.seq() }),
+            effort,
+        )?;
     } else {
         open.publish(base.header()?);
     }
-    mark_clean(open, delta, cut.seq());
+    frozen.mark_clean(open);
     open.totals.lock().checkpoints += 1;
     Ok(Some(cut))
 }
@@ -160,28 +162,12 @@ fn commit_once(
 ) -> Result<()> {
     let now_us = open.env.clock.now_us();
     open_for_writing(open, base)?;
-    for attempt in 1.. {
-        let (changes, position, dropped) = match writes {
-            Some(writes) => (writes.changes(), writes.cut, writes.dropped),
-            None => (Vec::new(), base.position(), &[][..]),
-        };
-        let committed = base.commit(Commit { position, changes, dropped, now_us, effort });
-        match committed.and_then(|()| base.header()) {
-            Ok(header) => {
-                open.publish(header);
-                break;
-            }
-            // Readers cannot poison it again, as they have no header of the reopened base.
-            Err(error) if error.is_stale() && attempt < MAX_COMMIT_ATTEMPTS => {
-                base.reopen(Access::ReadWrite)?;
-            }
-            Err(error) => return Err(error),
-        }
-    }
+    let Writes { changes, dropped, cut } =
+        writes.unwrap_or(Writes { changes: &[], dropped: &[], cut: base.position() });
+    base.commit(Commit { position: cut, changes, dropped, now_us, effort })?;
     // A compaction's copy needs the same writes.
-    if let Some(writes) = writes {
-        base.forward(|| writes.changes(), writes.dropped, now_us);
-    }
+    base.forward(changes, dropped, now_us);
+    open.publish(base.header()?);
     Ok(())
 }
 
@@ -196,65 +182,4 @@ pub fn open_for_writing(open: &OpenVolume, base: &mut Base) -> Result<()> {
     base.reopen(Access::ReadWrite)?;
     open.publish(base.header()?);
     Ok(())
-}
-
-impl<'a> Writes<'a> {
-    fn changes(self) -> Vec<Change<'a>> {
-        Vec::from_iter(self.delta.tables().into_iter().map(|(cache_id, table)| {
-            let keys = table.keys.range(Bounds::ALL, Direction::Ascending);
-            let entries = Box::new(keys.filter_map(move |key| self.entry_at_cut(cache_id, &key)));
-            Change { table: table.id, entries, rows: table.keys.count() as u64, bytes: table.bytes }
-        }))
-    }
-
-    /// `None` if the key is gone from the base already.
-    fn entry_at_cut(self, table: CacheId, key: &[u8]) -> Option<Result<Entry>> {
-        let address = self.shards.address(table, key);
-        let shard = self.shards.get(address.shard()).read();
-        let version = match shard.get(&address) {
-            Some(slot) if slot.seq <= self.deleted_up_to && slot.expiry == Expiry::DELETED => {
-                return None;
-            }
-            Some(slot) if slot.seq <= self.cut => Some(slot.to_version()),
-            _ => self.delta.kept(&address, self.cut),
-        };
-        let missing =
-            || Error::new(ErrorKind::Io, "a write is missing from memory; open the store again");
-        Some(version.map(|version| version.entry).ok_or_else(missing))
-    }
-}
-
-/// Makes the delta's entries evictable, and copies those that a snapshot reads into its history.
-fn mark_clean(open: &OpenVolume, delta: Arc<Delta>, cut: Seq) {
-    // Snapshots made from here on see the new header, and do not take the delta.
-    let newest_snapshot = open.log.lock().newest_snapshot;
-    let (shards, tables) = (&open.env.memory.shards, delta.tables());
-    let keep_if_read = |table: CacheId, slot: &Slot| {
-        // This function and the volume hold one reference each, so any other is a snapshot's.
-        if slot.seq <= newest_snapshot && Arc::strong_count(&delta) > 2 {
-            delta.keep(&shards.address(table, slot.row().key), slot.to_version());
-        }
-    };
-    let keys: usize = tables.values().map(|table| table.keys.count()).sum();
-    let shard_keys = shards.get(0).read().key_count();
-    if keys * SLOTS_PER_LOOKUP >= (shard_keys + 1) * SHARD_COUNT {
-        for shard in 0..=u8::MAX {
-            let mut shard = shards.get(shard).write();
-            shard.mark_all_clean(|table| tables.contains_key(&table), cut, keep_if_read);
-            shard.trim(shards.share_bytes());
-        }
-    } else {
-        for (&cache_id, table) in &tables {
-            for key in table.keys.range(Bounds::ALL, Direction::Ascending) {
-                let address = shards.address(cache_id, &key);
-                let mut shard = shards.get(address.shard()).write();
-                shard.mark_clean(&address, cut).inspect(|slot| keep_if_read(cache_id, slot));
-                shard.trim(shards.share_bytes());
-            }
-        }
-    }
-    let mut log = open.log.lock();
-    (log.frozen, log.unfinished) = (None, None);
-    drop(log);
-    open.env.memory.retain(delta);
 }

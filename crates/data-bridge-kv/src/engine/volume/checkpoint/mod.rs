@@ -7,6 +7,7 @@
 //! A function that takes a `Base` is called with the base's mutex held.
 
 mod commit;
+mod frozen;
 mod reclaim;
 
 use super::attach::attach;
@@ -14,7 +15,7 @@ use super::health;
 use super::open::OpenVolume;
 use crate::base::{Base, Effort};
 use crate::model::{Error, Result};
-use commit::Removed;
+use frozen::Removed;
 pub use reclaim::{Urgency, no_space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,9 @@ pub fn checkpoint_base(
     resume_base(open, base, Urgency::Now)?;
     let outcome = guarded(open, base, |base| match scope {
         Scope::Writes => commit::checkpoint_writes(open, base, &Removed::default(), effort),
-        Scope::Expired => commit::commit(open, base, None, effort),
+        Scope::Expired => {
+            commit::commit(open, base, None, effort).map(|()| base.remove_unheld_files())
+        }
     });
     match outcome {
         Err(error) if error.is_disk_full() => resume_base(open, base, Urgency::Now),
@@ -94,13 +97,14 @@ fn catch_up(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<()> 
     if !base.is_compacting() {
         open.remove_stray_bases()?;
     }
+    base.remove_unheld_files();
     if is_low_on_space {
         return reclaim::reclaim(open, base, urgency);
     }
     commit::finish_and_checkpoint(open, base, &Removed::default())
 }
 
-/// As [`health::guarded`]. If a commit fills the disk, the pages that it wrote go back at once.
+/// As [`health::guarded`]. If a commit fills the disk, the pages and files that it wrote go back at once.
 fn guarded(
     open: &OpenVolume,
     base: &mut Base,
@@ -111,6 +115,7 @@ fn guarded(
             if error.is_disk_full() && !open.is_detached() {
                 open.env.note_if_full(error);
                 let _ = commit::open_for_writing(open, base).and_then(|()| base.punch());
+                let _ = open.log.restore_manifest().map(|()| base.remove_unheld_files());
             }
         })
     })

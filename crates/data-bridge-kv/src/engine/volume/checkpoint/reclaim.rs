@@ -5,11 +5,12 @@
 //! where the logs and other volumes can use them too. In order, it:
 //!
 //! 1. commits what has been dropped, deleted or has expired, ahead of the writes that are waiting;
-//! 2. moves runs into their main tables, and packs sparse pages, while more space is wanted;
+//! 2. moves runs into their main tables, collects garbage and packs sparse pages, while more space is wanted;
 //! 3. writes what is waiting as a run, if that should fit, and frees the log.
 
-use super::commit::{Removed, finish_and_checkpoint};
-use crate::base::{Base, Quota, Step};
+use super::commit::finish_and_checkpoint;
+use super::frozen::Removed;
+use crate::base::{Base, Quota, Step, Zeal};
 use crate::engine::volume::open::OpenVolume;
 use crate::engine::{Delta, Env};
 use crate::model::{Bounds, Direction, Error, Expiry, Key, Result, Seq, TableId};
@@ -61,7 +62,8 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
     let log = open.log.lock();
     let unfinished = log.unfinished.iter().flat_map(|unfinished| &unfinished.dropped);
     let tables = unfinished.chain(&log.dropped).copied().collect();
-    let mut removed = Removed { up_to: log.last_seq(), tables };
+    let mut removed =
+        Removed { up_to: log.last_seq(), ranges: open.range_deletions.load_full(), tables };
     let deltas = Vec::from_iter(log.frozen.iter().chain([&log.active]).cloned());
     drop((log, installed));
     // Once the base lacks these rows, damage to their records must not pass for a torn write.
@@ -70,6 +72,13 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
     let (env, rows, punched_at_bytes) = (&*open.env, FIRST_STEP_ROWS, open.env.free_bytes());
     let mut steps = Steps { env, open, base, rows, punched_at_bytes, tidying_steps: 0 };
     removed.tables.iter().try_for_each(|id| steps.take(*id, Step::Drop).map(drop))?;
+    for (id, tombstones) in removed.ranges.iter().flat_map(|it| it.tables()) {
+        // A commit that reported an error may have covered some, and later writes in their ranges.
+        for (span, _) in tombstones.after(steps.base.position()) {
+            steps.rows = FIRST_STEP_ROWS;
+            while steps.take(id, Step::DeleteSpan(span, steps.rows))? {}
+        }
+    }
     let waiting = deltas.iter().map(|delta| steps.remove_deleted(delta, &removed));
     let needed_bytes = waiting.sum::<Result<u64>>()?;
     drop(deltas);
@@ -81,7 +90,7 @@ pub fn reclaim(open: &OpenVolume, base: &mut Base, urgency: Urgency) -> Result<(
     check_worth_trying(open, needed_bytes, urgency)?;
     if steps.base.is_compacting() {
         // A compaction's copy learns of the deletions only from a checkpoint that writes them.
-        removed.up_to = Seq(0);
+        (removed.up_to, removed.ranges) = (Seq(0), None);
     }
     finish_and_checkpoint(open, steps.base, &removed)?;
     open.reclaim.lock().tried = None;
@@ -94,6 +103,7 @@ pub fn may_free_space(open: &OpenVolume, base: &Base) -> bool {
     let header = open.header.load();
     header.position < open.log.last_seq()
         || (base.punched_bytes().is_none() && !base.has_old_readers())
+        || open.values.has_unheld()
         || open.reclaim.lock().has_more_to_do
         || !header.first_expiry.is_live(|| open.env.clock.now_us())
 }
@@ -129,7 +139,7 @@ impl Steps<'_> {
                 let address = shards.address(cache_id, key);
                 let shard = shards.get(address.shard()).read();
                 let Some(slot) = shard.get(&address) else { return false };
-                if slot.expiry != Expiry::DELETED {
+                if slot.expiry != Expiry::DELETED && !removed.has_range_over(&address, slot.seq) {
                     needed_bytes += stored_bytes(slot.row().bytes() as u64);
                 }
                 slot.expiry == Expiry::DELETED && done < slot.seq && slot.seq <= removed.up_to
@@ -169,6 +179,13 @@ impl Steps<'_> {
         }
         self.punch()?;
         let wanted_bytes = needed_bytes + 2 * self.env.reserve.wanted_bytes();
+        while self.env.free_bytes() < wanted_bytes
+            && self.base.can_collect(Zeal::ForSpace)
+            && self.may_tidy()
+        {
+            self.open.collect(self.base, Zeal::ForSpace, (MOST_STEP_BYTES, 0))?;
+            self.punch()?;
+        }
         self.rows = FIRST_STEP_ROWS;
         while self.env.free_bytes() < wanted_bytes
             && let Some((id, mut from)) = self.packing()
@@ -176,7 +193,8 @@ impl Steps<'_> {
         {
             let tables = self.open.header.load().states.clone();
             // Rows that take a page each are as packed as they can be.
-            let is_small = tables.get(&id).is_some_and(|table| table.bytes < 2048 * table.rows);
+            let is_small =
+                tables.get(&id).is_some_and(|table| table.tree_bytes() < 2048 * table.rows);
             let went_on = is_small && self.take(id, Step::Repack(&mut from, self.quota()))?;
             let next_table = || Some((*tables.range(TableId(id.0 + 1)..).next()?.0, Key::new()));
             self.open.reclaim.lock().packing =
@@ -190,7 +208,8 @@ impl Steps<'_> {
     /// tenth of the data has gone since the last.
     fn packing(&self) -> Option<(TableId, Key)> {
         let tables = self.open.header.load().states.clone();
-        let bytes: u64 = tables.values().map(|it| it.bytes + ROW_OVERHEAD_BYTES * it.rows).sum();
+        let bytes: u64 =
+            tables.values().map(|it| it.tree_bytes() + ROW_OVERHEAD_BYTES * it.rows).sum();
         let mut state = self.open.reclaim.lock();
         let is_sparse = self.base.punched_bytes().is_some_and(|used| used > bytes + bytes / 4);
         let has_shrunk = state.packed_bytes.is_none_or(|most| bytes < most - most / 10);
@@ -230,6 +249,7 @@ impl Steps<'_> {
         if self.base.punched_bytes().is_none() && self.wait_for_old_readers() {
             self.base.punch()?;
         }
+        self.base.remove_unheld_files();
         self.punched_at_bytes = self.env.free_bytes();
         Ok(())
     }
@@ -240,10 +260,11 @@ impl Steps<'_> {
         if before_bytes < LEAST_FREE_BYTES && !matches!(step, Step::Drop) {
             return Err(no_space(self.open));
         }
-        if !self.base.shrink(id, step, env.clock.now_us())? {
+        if !self.base.take_steps([(id, step)], env.clock.now_us())? {
             return Ok(false);
         }
         self.open.publish(self.base.header()?);
+        self.base.remove_unheld_files();
         let used_bytes = before_bytes.saturating_sub(env.free_bytes());
         if env.free_bytes() < self.punched_at_bytes / 4 * 3 {
             self.punch()?;
@@ -254,8 +275,8 @@ impl Steps<'_> {
     }
 }
 
-/// About what a row of `bytes` takes in a run. redb gives a large one a power of two.
+/// About what a row of `bytes` takes in a run, or in that and a value file.
 fn stored_bytes(bytes: u64) -> u64 {
     let bytes = bytes + ROW_OVERHEAD_BYTES;
-    if bytes > 2048 { bytes.next_power_of_two() } else { bytes + bytes / 4 }
+    bytes + (bytes / 4).min(128)
 }

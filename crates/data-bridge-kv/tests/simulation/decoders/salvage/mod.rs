@@ -39,16 +39,18 @@ fn options(disk: &SimDisk) -> Options {
     internal::simulated(options, 0)
 }
 
-/// A base with branches, a node of several pages, a run, an index of expiries and a collection.
+/// A base with branches, a node of several pages, a run, pointers, an index of expiries and a collection.
 pub static SPECIMEN: LazyLock<Specimen> = LazyLock::new(|| {
     let disk = SimDisk::new(0);
     let store = options(&disk).open(DIR).unwrap();
     let tenant = store.tenant("t").unwrap();
     let (family, collection) = (tenant.family("f").unwrap(), tenant.collection("c").unwrap());
-    family.set_many((0..30).map(|n| (format!("{n:02}"), [b'v'; 900]))).unwrap();
+    family.set_many((0..120).map(|n| (format!("{n:02}"), [b'v'; 225]))).unwrap();
     family.set_with_ttl("large", [b'w'; 5000], Duration::from_secs(1 << 32)).unwrap();
     collection.create_unique_index("a").unwrap();
     collection.put("d", &serde_json::json!({ "a": 1 })).unwrap();
+    store.checkpoint().unwrap();
+    family.set_many((0..20).map(|n| (format!("outside {n}"), [b'x'; 900]))).unwrap();
     store.checkpoint().unwrap();
     // Recovery writes this many rows as a run.
     family.set_many((0..260).map(|n| (format!("{n:03}"), ""))).unwrap();

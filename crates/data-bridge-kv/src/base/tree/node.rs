@@ -1,39 +1,43 @@
 //! The nodes of redb's trees, decoded without trusting a byte of them.
 
+use crate::base::file::pages::{FIRST_SLOT, HEADER_BYTES, SLOT_BYTES};
 use kv_wal::envelope::Fields;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_128;
 
-const LEAF: u8 = 1;
-const BRANCH: u8 = 2;
+pub(super) const LEAF: u8 = 1;
+pub(super) const BRANCH: u8 = 2;
+/// The byte of the header whose lowest bit says which slot is current.
+const FLAGS: usize = 9;
 const REGION_PAGES: u64 = 1 << 20;
 /// The largest value, with its key, takes a node of 128 MiB.
 const MAX_ORDER: u64 = 16;
 
 /// The widths of a tree's keys and of its values, where those are fixed.
-pub(super) type Widths = [Option<usize>; 2];
+pub(crate) type Widths = [Option<usize>; 2];
 
 /// Where a node is, and what it must hash to.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Pointer {
+pub(crate) struct Link {
     pub first_page: u64,
     pub pages: u64,
     pub checksum: u128,
 }
 
-impl Pointer {
-    fn new(number: u64, checksum: [u8; 16]) -> Option<Pointer> {
+impl Link {
+    #[inline]
+    pub fn new(number: u64, checksum: [u8; 16]) -> Option<Link> {
         let order = Some(number >> 59).filter(|order| *order <= MAX_ORDER)?;
         let (region, index) = ((number >> 20) % REGION_PAGES, number % (REGION_PAGES >> order));
         let first_page = 1 + region * REGION_PAGES + (index << order);
-        Some(Pointer { first_page, pages: 1 << order, checksum: u128::from_le_bytes(checksum) })
+        Some(Link { first_page, pages: 1 << order, checksum: u128::from_le_bytes(checksum) })
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tree {
+pub(crate) struct Tree {
     /// `None` if it is empty.
-    pub root: Option<Pointer>,
+    pub root: Option<Link>,
     pub rows: u64,
     pub widths: Widths,
 }
@@ -42,7 +46,7 @@ impl Tree {
     /// Takes a root off the front of `fields`; it means something only if it is `present`.
     pub fn rooted(fields: &mut Fields<'_>, present: bool) -> Option<Tree> {
         let (number, checksum, rows) = (fields.u64()?, fields.array()?, fields.u64()?);
-        let root = if present { Some(Pointer::new(number, checksum)?) } else { None };
+        let root = if present { Some(Link::new(number, checksum)?) } else { None };
         Some(Tree { root, rows, widths: [None; 2] })
     }
 
@@ -59,13 +63,39 @@ impl Tree {
     }
 }
 
+/// One commit: redb's list of our tables, and of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Roots {
+    pub tables: Tree,
+    pub system: Tree,
+    pub commit: u64,
+}
+
+impl Roots {
+    pub fn current(header: &[u8; HEADER_BYTES]) -> Option<Roots> {
+        Roots::decode(header, usize::from(header[FLAGS] & 1))
+    }
+
+    pub fn decode(header: &[u8], slot: usize) -> Option<Roots> {
+        let slot = header.get(FIRST_SLOT + slot * SLOT_BYTES..)?.get(..SLOT_BYTES)?;
+        let (covered, checksum) = slot.split_last_chunk()?;
+        let mut fields = Fields(covered);
+        let [_, has_tables, has_system, ..] = fields.array::<8>()?;
+        let tables = Tree::rooted(&mut fields, has_tables != 0)?;
+        let system = Tree::rooted(&mut fields, has_system != 0)?;
+        let commit = fields.bytes(32).and_then(|_| fields.u64())?;
+        let is_intact = xxh3_128(covered) == u128::from_le_bytes(*checksum);
+        is_intact.then_some(Roots { tables, system, commit })
+    }
+}
+
 /// A leaf has a value for each key. A branch has one child more than keys, and a child holds what
 /// comes after the key before it, up to and including its own.
 #[derive(Debug)]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub keys: Vec<Range<usize>>,
     pub values: Vec<Range<usize>>,
-    pub children: Vec<Pointer>,
+    pub children: Vec<Link>,
     pub checksum: u128,
 }
 
@@ -81,7 +111,7 @@ impl Node {
             BRANCH => {
                 fields.u32()?;
                 for checksum in fields.bytes(16 * (count + 1))?.as_chunks().0 {
-                    children.push(Pointer::new(fields.u64()?, *checksum)?);
+                    children.push(Link::new(fields.u64()?, *checksum)?);
                 }
             }
             _ => return None,

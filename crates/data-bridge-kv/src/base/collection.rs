@@ -1,0 +1,153 @@
+//! A round of collection empties some value files, by moving their live values into new ones.
+//!
+//! It walks the main trees in key order, a step at a time, so the values that it moves come out in
+//! key order. Only the holder of the base takes a step, and it commits the new pointers before
+//! anything else can commit. So no write or deletion comes between finding a value live and moving it.
+
+use super::commit::Change;
+use super::header::Header;
+use super::inventory::{Inventory, Plan};
+use crate::model::{Bounds, Entry, ErrorKind, FileId, Key, Pointer, Result, Row, Seq, TableId};
+use crate::values::{ValueFile, ValueFiles, ValueWriter};
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+/// The values that it holds in memory at once.
+const BATCH_BYTES: usize = 512 << 10;
+/// Passing a row costs about as much as moving this many bytes.
+const ROW_COST_BYTES: u64 = 32;
+
+#[derive(Debug)]
+struct Victim {
+    file: Weak<ValueFile>,
+    /// Every value before this offset has been moved.
+    emptied_to: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Collection {
+    victims: BTreeMap<FileId, Victim>,
+    /// The first table and key that it has not passed. `None` at the end.
+    next: Option<(TableId, Key)>,
+    began_at: Seq,
+    /// What it must do for each byte that is written, to end before half of its gain is lost.
+    pub work_per_written_byte: f64,
+}
+
+impl Collection {
+    pub fn new(plan: Plan, header: &Header) -> Collection {
+        let victim =
+            |file: &Arc<ValueFile>| (file.id, Victim { file: Arc::downgrade(file), emptied_to: 0 });
+        let victims: BTreeMap<_, _> = plan.victims.iter().map(victim).collect();
+        let tables = header
+            .states
+            .values()
+            .filter(|table| table.usage.0.keys().any(|id| victims.contains_key(id)));
+        let rows = tables.fold(0.0, |rows, table| rows + table.rows as f64);
+        let work_bytes = plan.moved_bytes as f64 + rows * ROW_COST_BYTES as f64;
+        let work_per_written_byte =
+            2.0 * work_bytes / plan.freed_bytes.max(plan.moved_bytes / 4).max(1) as f64;
+        let next = Some((TableId::CATALOG, Key::new()));
+        Collection { victims, next, began_at: header.position, work_per_written_byte }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.next.is_none()
+    }
+
+    /// Does about `quota_bytes` of work, and returns the rows with their new pointers. After an
+    /// error, here or in their commit, the round must be given up.
+    pub fn step(
+        &mut self,
+        header: &Header,
+        writer: &mut ValueWriter,
+        mut quota_bytes: u64,
+        now_us: u64,
+    ) -> Result<Vec<Change>> {
+        let (mut changes, Some((first, key))) = (Vec::new(), self.next.take()) else {
+            return Ok(Vec::new());
+        };
+        for (&table, state) in header.states.range(first..) {
+            if self.next.is_none() && state.usage.0.keys().any(|id| self.victims.contains_key(id)) {
+                let start =
+                    if table == first { Bound::Included(key.clone()) } else { Bound::Unbounded };
+                let rest = (table, Bounds { start, ..Bounds::ALL });
+                let entries = self.walk(header, rest, writer, &mut quota_bytes, now_us)?;
+                changes.extend((!entries.is_empty()).then(|| Change::of(table, entries)));
+            }
+        }
+        Ok(changes)
+    }
+
+    fn walk(
+        &mut self,
+        header: &Header,
+        (table, bounds): (TableId, Bounds),
+        writer: &mut ValueWriter,
+        quota_bytes: &mut u64,
+        now_us: u64,
+    ) -> Result<Vec<Entry>> {
+        let mut rows = header.main_rows(table, &bounds)?;
+        let (mut entries, mut batch_start, mut batch_bytes) = (Vec::new(), 0, 0);
+        while rows.step()? {
+            if *quota_bytes == 0 {
+                self.next = Some((table, rows.key().into()));
+                break;
+            }
+            *quota_bytes = quota_bytes.saturating_sub(ROW_COST_BYTES);
+            let Some(pointer) = Pointer::of(rows.row()) else { continue };
+            let Some(victim) = self.victims.get_mut(&pointer.block.file) else { continue };
+            if !rows.expiry().is_live(|| now_us) {
+                entries.push(Entry::new(Row::deleted(rows.key())));
+                continue;
+            }
+            match rows.value() {
+                Ok(value) => entries.push(Entry::new(Row::new(rows.key(), &value, rows.expiry()))),
+                // The file stays as it is, for a repair to find.
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    tracing::error!(%error, "a value file cannot be collected");
+                    victim.file.upgrade().inspect(|file| file.is_damaged.store(true, Relaxed));
+                    self.victims.remove(&pointer.block.file);
+                    continue;
+                }
+                Err(error) => return Err(error),
+            }
+            victim.emptied_to = pointer.block.offset;
+            *quota_bytes = quota_bytes.saturating_sub(pointer.disk_bytes());
+            batch_bytes += pointer.value_bytes as usize;
+            if batch_bytes >= BATCH_BYTES {
+                writer.separate(table, &mut entries[batch_start..])?;
+                (batch_start, batch_bytes) = (entries.len(), 0);
+            }
+        }
+        writer.separate(table, &mut entries[batch_start..])?;
+        Ok(entries)
+    }
+
+    /// Gives back the space that it has emptied so far. No earlier commit may still be read.
+    pub fn punch(&self, values: &ValueFiles) -> Result<()> {
+        for (id, victim) in &self.victims {
+            // The list of files and the last commit hold it. Anyone else may be about to read it.
+            if victim.file.strong_count() == 2 && self.is_only_in_trees(victim) {
+                values.punch(*id, victim.emptied_to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no pointer in the log can have brought one of its values back behind the walk.
+    fn is_only_in_trees(&self, victim: &Victim) -> bool {
+        victim.file.upgrade().is_some_and(|file| file.last_logged.load(Relaxed) <= self.began_at.0)
+    }
+
+    /// At the end, a victim that the commit still names has wrong counts. No later round would
+    /// empty it either.
+    pub fn give_up_on_survivors(&self, inventory: &Inventory) {
+        for (id, victim) in self.victims.iter().filter(|_| self.is_over()) {
+            let survivor = inventory.files.get(id).filter(|_| self.is_only_in_trees(victim));
+            survivor.inspect(|stock| stock.file.is_damaged.store(true, Relaxed));
+        }
+    }
+}

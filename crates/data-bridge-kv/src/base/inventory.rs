@@ -1,0 +1,136 @@
+//! The value files that one commit names, how much of each is garbage, and which to collect.
+
+use super::table::state::Tables;
+use crate::model::FileId;
+use crate::values::{ValueFile, ValueFiles};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Files under this size are merged once there are many.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+const MOST_SMALL_FILES: u64 = 16;
+/// Merging reads the trees, so one more small file is allowed for this much of them.
+const TREE_BYTES_PER_SMALL_FILE: u64 = 256 << 10;
+const LEAST_MOVED_BYTES: u64 = 8 << 20;
+
+/// How little garbage is worth collecting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Zeal {
+    /// Writers are busy, so it only keeps the files within their bound.
+    Lazy,
+    /// The volume is idle.
+    Eager,
+    /// The caller has asked for it.
+    Thorough,
+    /// The disk is nearly full. Steps are then small and make small files, so it merges none.
+    ForSpace,
+}
+
+#[derive(Debug)]
+pub(super) struct Stock {
+    pub file: Arc<ValueFile>,
+    pub file_bytes: u64,
+    live_bytes: u64,
+    /// A run's rows are not moved, so collecting would not free the file yet.
+    is_in_a_run: bool,
+}
+
+impl Stock {
+    fn garbage_bytes(&self) -> u64 {
+        self.file_bytes.saturating_sub(self.live_bytes)
+    }
+}
+
+/// It holds its files, so they stay for as long as a header of its commit does.
+#[derive(Debug, Default)]
+pub(crate) struct Inventory {
+    pub(super) files: BTreeMap<FileId, Stock>,
+    pub tree_bytes: u64,
+    pub file_bytes: u64,
+    /// What no row points to. It is exact when there are no runs, which may hide more.
+    pub garbage_bytes: u64,
+}
+
+/// The files for one round of collection to empty.
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    pub victims: Vec<Arc<ValueFile>>,
+    pub moved_bytes: u64,
+    pub freed_bytes: u64,
+}
+
+impl Inventory {
+    pub(super) fn of(tables: &Tables, values: &ValueFiles) -> Inventory {
+        let mut files = BTreeMap::<FileId, Stock>::new();
+        for table in tables.values() {
+            let runs = table.runs.iter().map(|run| (&run.usage, true));
+            for (usage, is_run) in runs.chain([(&table.usage, false)]) {
+                for (&id, &bytes) in &usage.0 {
+                    let new = || Stock {
+                        file: values.hold(id),
+                        file_bytes: 0,
+                        live_bytes: 0,
+                        is_in_a_run: false,
+                    };
+                    let stock = files.entry(id).or_insert_with(new);
+                    stock.live_bytes = stock.live_bytes.saturating_add(bytes);
+                    stock.is_in_a_run |= is_run;
+                }
+            }
+        }
+        // A file that cannot be measured counts as empty. Reading it gives the error.
+        files.values_mut().for_each(|it| it.file_bytes = values.file_bytes(&it.file).unwrap_or(0));
+        Inventory {
+            tree_bytes: tables
+                .values()
+                .fold(0, |sum, table| sum.saturating_add(table.tree_bytes())),
+            file_bytes: files.values().map(|stock| stock.file_bytes).sum(),
+            garbage_bytes: files.values().map(Stock::garbage_bytes).sum(),
+            files,
+        }
+    }
+
+    pub fn has_work(&self, zeal: Zeal) -> bool {
+        self.plan(zeal).is_some()
+    }
+
+    /// The emptiest files, if there is enough garbage, and the small ones, if there are many.
+    ///
+    /// A round reads the trees too. They count as live bytes, so what it frees pays for that.
+    pub(super) fn plan(&self, zeal: Zeal) -> Option<Plan> {
+        let live_bytes = (self.file_bytes - self.garbage_bytes).saturating_add(self.tree_bytes);
+        // How much garbage may stay, and one part in how many of a file must be garbage.
+        let (allowed_bytes, least_part) = match zeal {
+            Zeal::Lazy => (live_bytes / 2 + (1 << 20), 4),
+            Zeal::Eager => (live_bytes / 8 + (64 << 10), 10),
+            Zeal::Thorough | Zeal::ForSpace => (0, 32),
+        };
+        let is_movable =
+            |it: &&Stock| it.file_bytes > 0 && !it.is_in_a_run && !it.file.is_damaged.load(Relaxed);
+        let mut stocks = Vec::from_iter(self.files.values().filter(is_movable));
+        let is_small = |stock: &Stock| stock.file_bytes < SMALL_FILE_BYTES;
+        let small_files = stocks.iter().filter(|stock| is_small(stock)).count() as u64;
+        let merges = zeal != Zeal::ForSpace
+            && small_files > MOST_SMALL_FILES + self.tree_bytes / TREE_BYTES_PER_SMALL_FILE;
+        let collects =
+            stocks.iter().map(|stock| stock.garbage_bytes()).sum::<u64>() > allowed_bytes;
+        stocks.retain(|stock| {
+            (merges && is_small(stock))
+                || (collects && stock.garbage_bytes() * least_part >= stock.file_bytes)
+        });
+        stocks.sort_by_key(|stock| {
+            std::cmp::Reverse(stock.garbage_bytes() * 1024 / stock.file_bytes)
+        });
+        // Until a round ends, the values that it has moved take twice their space.
+        let (mut plan, most_bytes) = (Plan::default(), (live_bytes / 12).max(LEAST_MOVED_BYTES));
+        for stock in stocks {
+            if plan.moved_bytes < most_bytes {
+                plan.victims.push(stock.file.clone());
+                plan.moved_bytes += stock.file_bytes - stock.garbage_bytes();
+                plan.freed_bytes += stock.garbage_bytes();
+            }
+        }
+        (!plan.victims.is_empty()).then_some(plan)
+    }
+}

@@ -1,0 +1,90 @@
+//! Gives space back: collects the garbage in value files, and copies a base that is mostly free.
+//!
+//! Each step holds the base's mutex, and checkpoints take their turn between steps. While a base is
+//! copied, the manifest names the old one or the new and the log covers both, so a crash at any
+//! point loses nothing. Snapshots go on reading old files, which go when the last of them ends.
+
+use super::checkpoint::{Urgency, resume_base};
+use super::health;
+use super::open::OpenVolume;
+use crate::base::{Header, Zeal};
+use crate::engine::Note;
+use crate::model::{Error, Result};
+use parking_lot::MutexGuard;
+
+pub const STEP_BYTES: u64 = 4 << 20;
+/// What a row takes in a page besides its key and value.
+const ROW_OVERHEAD_BYTES: u64 = 9;
+/// A base may have this much free space, whatever it holds.
+const FREE_BYTES: u64 = 2 << 20;
+
+/// Takes one step of collection. `true` if there is more to do.
+pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bool> {
+    let zeal = if open.env.free_bytes() / 4 < STEP_BYTES { Zeal::ForSpace } else { zeal };
+    let mut slot = open.base.lock();
+    let Some(base) = slot.as_mut().filter(|base| base.can_collect(zeal)) else { return Ok(false) };
+    // On a full disk it is the checkpoint that collects, in steps that fit.
+    if open.check_writable().is_err() || health::is_suspended(open) || health::is_low_on_space(open)
+    {
+        return Ok(false);
+    }
+    health::guarded(open, || open.collect(base, zeal, (step_bytes, 0)))?;
+    let has_more = base.can_collect(zeal);
+    MutexGuard::unlock_fair(slot);
+    Ok(has_more)
+}
+
+/// Closes the bases and deletes the value files that only snapshots had kept.
+pub fn release_files(open: &OpenVolume) {
+    open.close_retired(|base| !base.is_read());
+    // During a setback the manifest may name a compaction's copy, which needs its files.
+    if let Some(base) = open.base.lock().as_ref().filter(|_| open.setback().is_none())
+        && open.check_writable().is_ok()
+    {
+        base.remove_unheld_files();
+    }
+}
+
+/// Whether a copy of the base would be much smaller. `copied` is what its trees held, and the size
+/// of its file, after the last copy.
+pub fn is_mostly_free(open: &OpenVolume, header: &Header, copied: Option<(u64, u64)>) -> bool {
+    let rows: u64 = header.states.values().map(|table| table.rows).sum();
+    let (tree_bytes, file_bytes) = (header.inventory.tree_bytes, header.file_bytes().unwrap_or(0));
+    let needed_bytes = tree_bytes.saturating_add(rows.saturating_mul(ROW_OVERHEAD_BYTES));
+    // The estimate leaves out the index of expiries, so the last copy corrects it.
+    let has_changed =
+        |(trees, file): (u64, u64)| tree_bytes < trees - trees / 4 || file_bytes > file + file / 2;
+    file_bytes.saturating_sub(FREE_BYTES) / 7 * 4 > needed_bytes
+        && copied.is_none_or(has_changed)
+        && open.env.free_bytes() / 4 > needed_bytes + FREE_BYTES
+}
+
+/// Copies about `step_bytes` more of the base. `true` if the volume has now switched to the copy.
+pub fn compact_step(open: &OpenVolume, step_bytes: u64) -> Result<bool> {
+    let Some((directory, dir)) = open.dirs() else { return Ok(true) };
+    let mut slot = open.base.lock();
+    let base = slot.as_mut().ok_or_else(Error::closed)?;
+    open.check_writable()?;
+    resume_base(open, base, Urgency::Now)?;
+    let old = open.note(dir)?;
+    // The salt changes, so that one file's pages fail the checksums of the next.
+    let (base_number, salt) = (old.base_number + 1, old.salt.wrapping_add(1 << 40));
+    let new = Note { base_number, salt, ..old.clone() };
+    let file = new.base_file(directory, dir);
+    let Some(next) = base.compact_step(file, step_bytes, open.env.clock.now_us())? else {
+        MutexGuard::unlock_fair(slot);
+        return Ok(false);
+    };
+    let header = next.header().and_then(|header| directory.sync(dir).map(|()| header));
+    let header = header.inspect_err(|_| drop(open.remove_stray_bases()))?;
+    // If this fails, the manifest may name either file, so neither may change until the old
+    // manifest has been written again.
+    health::guarded(open, || open.log.set_note(&new.encode()).map_err(Error::log))?;
+    open.publish(header);
+    open.retired.lock().push(std::mem::replace(base, next));
+    open.close_retired(|base| !base.is_read());
+    base.remove_unheld_files();
+    let old = old.base_file(directory, dir).path;
+    directory.fs.remove_file(&old).map_err(Error::io("remove", &old))?;
+    Ok(true)
+}

@@ -1,0 +1,85 @@
+//! All the shards, and where a key or a block belongs among them.
+
+use super::map::{Address, BlockId, Shard};
+use crate::model::CacheId;
+use crossbeam_utils::CachePadded;
+use parking_lot::RwLock;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+pub(crate) const SHARD_COUNT: usize = 256;
+
+struct Shared {
+    shards: [CachePadded<RwLock<Shard>>; SHARD_COUNT],
+    /// The size past which a shard evicts.
+    share_bytes: AtomicUsize,
+    last_id: AtomicU64,
+}
+
+/// A clone is the same shards.
+#[derive(Clone, derive_more::Debug)]
+#[debug("Shards({capacity_bytes})")]
+pub(crate) struct Shards {
+    shared: Arc<Shared>,
+    hasher: ahash::RandomState,
+    capacity_bytes: usize,
+}
+
+impl Shards {
+    /// A `seed` makes the placement of keys repeatable, for simulations.
+    pub fn new(capacity_bytes: usize, seed: Option<u64>) -> Shards {
+        let seeded = |seed| ahash::RandomState::with_seeds(seed, 1, 2, 3);
+        let shared = Shared {
+            shards: std::array::from_fn(|_| CachePadded::default()),
+            share_bytes: AtomicUsize::new(capacity_bytes / SHARD_COUNT),
+            last_id: AtomicU64::new(0),
+        };
+        let hasher = seed.map_or_else(ahash::RandomState::new, seeded);
+        Shards { shared: Arc::new(shared), hasher, capacity_bytes }
+    }
+
+    pub fn new_id(&self) -> CacheId {
+        CacheId(self.shared.last_id.fetch_add(1, Relaxed) + 1)
+    }
+
+    #[inline]
+    pub(super) fn block_address(&self, id: BlockId) -> Address<'static> {
+        Address { cache_id: id.owner, key: &[], hash: self.hasher.hash_one((id.owner.0, id.place)) }
+    }
+
+    #[inline]
+    pub fn address<'a>(&self, cache_id: CacheId, key: &'a [u8]) -> Address<'a> {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write_u64(cache_id.0);
+        hasher.write(key);
+        Address { cache_id, key, hash: hasher.finish() }
+    }
+
+    #[inline]
+    pub fn get(&self, shard: u8) -> &RwLock<Shard> {
+        &self.shared.shards[usize::from(shard)]
+    }
+
+    #[inline]
+    pub fn share_bytes(&self) -> usize {
+        self.shared.share_bytes.load(Relaxed)
+    }
+
+    /// Shrinks the cache by what snapshots hold outside it.
+    pub fn leave_room(&self, pinned_bytes: usize) {
+        let share_bytes = self.capacity_bytes.saturating_sub(pinned_bytes) / SHARD_COUNT;
+        if share_bytes != self.share_bytes() {
+            self.shared.share_bytes.store(share_bytes, Relaxed);
+        }
+    }
+
+    pub fn used_bytes(&self) -> usize {
+        self.shared.shards.iter().map(|shard| shard.read().used_bytes()).sum()
+    }
+
+    /// Frees everything, once the store has closed.
+    pub fn clear(&self) {
+        self.shared.shards.iter().for_each(|shard| *shard.write() = Shard::default());
+    }
+}
