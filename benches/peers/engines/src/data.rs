@@ -1,15 +1,20 @@
 //! Keys, values and random choices, cheap enough to make inside the timed loop.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use rand_distr::Zipf;
 
 pub const KEY_BYTES: usize = 16;
 pub type Key = [u8; KEY_BYTES];
 
+/// Adding this changes every byte of a word, and multiplying by it is a bijection.
+const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+
 /// A bijection that scatters neighbouring numbers.
 #[inline]
 fn scatter(number: u64) -> u64 {
-    let product = number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let product = number.wrapping_mul(ODD);
     (product ^ (product >> 29)).wrapping_mul(0xD6E8_FEB8_6659_FD93)
 }
 
@@ -25,12 +30,14 @@ pub fn id_of(key: &[u8]) -> Option<u64> {
 }
 
 /// A reusable value of random bytes that carries a tag at both ends.
+/// No two values share their bytes, so a block of many values compresses no better than one.
 pub struct Payload(Vec<u8>);
 
 impl Payload {
     pub fn new(bytes: usize) -> Self {
+        static NEXT_SEED: AtomicU64 = AtomicU64::new(0);
         let mut buffer = vec![0; bytes];
-        SmallRng::seed_from_u64(1).fill(&mut buffer[..]);
+        SmallRng::seed_from_u64(NEXT_SEED.fetch_add(1, Relaxed)).fill(&mut buffer[..]);
         // Room after the value keeps two workers' buffers off one cache line.
         buffer.reserve_exact(128);
         Self(buffer)
@@ -38,7 +45,10 @@ impl Payload {
 
     #[inline]
     pub fn tagged(&mut self, tag: u64) -> &[u8] {
-        let tail = self.0.len() - 8;
+        for word in self.0.as_chunks_mut().0 {
+            *word = u64::from_le_bytes(*word).wrapping_add(ODD).to_le_bytes();
+        }
+        let (tag, tail) = (tag.wrapping_mul(ODD), self.0.len() - 8);
         self.0[..8].copy_from_slice(&tag.to_le_bytes());
         self.0[tail..].copy_from_slice(&tag.to_be_bytes());
         &self.0
@@ -47,6 +57,7 @@ impl Payload {
     /// Whether `value` has this payload's length and `tag` at both ends.
     #[inline]
     pub fn matches(&self, value: &[u8], tag: u64) -> bool {
+        let tag = tag.wrapping_mul(ODD);
         value.len() == self.0.len()
             && value.first_chunk() == Some(&tag.to_le_bytes())
             && value.last_chunk() == Some(&tag.to_be_bytes())
