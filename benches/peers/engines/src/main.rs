@@ -7,6 +7,7 @@ mod report;
 mod results;
 mod rounds;
 mod rows;
+mod settings;
 mod timed;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use engines::EngineName;
+use settings::Settings;
 
 /// Runs the comparison, keeps each row's results in OUT/results/, and rebuilds OUT/engines.md and OUT/engines.svg.
 #[derive(Debug, Parser)]
@@ -31,18 +33,14 @@ struct Args {
     /// Only these engines. The others keep their earlier results.
     #[arg(long, value_delimiter = ',')]
     engines: Vec<EngineName>,
-    /// Only the timed cases whose name contains this, such as "YCSB A".
-    #[arg(long, default_value = "")]
-    case: String,
+    #[command(flatten)]
+    settings: Settings,
     /// Rounds of each row.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// Rounds of the rows that --list marks as long.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     long_rounds: u32,
-    /// Length of a timed case. Fairness takes 30 times this, and steadiness 60 times.
-    #[arg(long, default_value_t = 1.0)]
-    seconds: f64,
     /// Where the scratch stores go. It must be on a real disk.
     #[arg(long, default_value = "target")]
     dir: PathBuf,
@@ -68,9 +66,9 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<ExitCode> {
-    ensure!((0.01..=3600.0).contains(&args.seconds), "--seconds must be between 0.01 and 3600");
+    args.settings.check()?;
     if let Some(keys) = args.await_kill {
-        rows::await_kill(&args.dir, keys)?;
+        rows::await_kill(&args.dir, &args.settings, keys)?;
         return Ok(ExitCode::SUCCESS);
     }
     if args.list {
@@ -92,8 +90,8 @@ fn run(args: &Args) -> Result<ExitCode> {
             .with_context(|| format!("no row {name}; see --list"))?;
         std::fs::create_dir_all(&args.dir)?;
         ensure!(args.dir.read_dir()?.next().is_none(), "--here needs an empty --dir");
-        let figures = row.measure(args.engines[0], &args.dir, args.seconds, &args.case)?;
-        println!("{}", serde_json::to_string(&figures)?);
+        let outcome = row.measure(args.engines[0], &args.dir, &args.settings)?;
+        println!("{}", serde_json::to_string(&outcome)?);
         // The peers' background threads are still running, so C++ destructors must not run.
         rounds::exit_at_once();
     }

@@ -12,7 +12,7 @@ use crate::{
     engines::EngineName,
     machine,
     report::number,
-    results::{Figures, RowResults},
+    results::{Outcome, RowResults},
     rows::{self, Row},
 };
 
@@ -44,11 +44,11 @@ fn run_row(args: &Args, row: &Row, hardware: &str) -> Result<bool> {
         return Ok(true);
     }
     let started = Instant::now();
-    let mut results = RowResults::new(hardware, args.seconds);
+    let mut results = RowResults::new(hardware, &args.settings);
     for _ in 0..if row.long { args.long_rounds } else { args.rounds } {
         for &engine in &engines {
             match measure(args, row, engine) {
-                Ok(figures) => results.add(engine, figures),
+                Ok(outcome) => results.add(engine, outcome),
                 Err(error) => {
                     eprintln!("{} failed on {engine}: {error:#}", row.name);
                     results.failed.insert(engine);
@@ -65,18 +65,26 @@ fn run_row(args: &Args, row: &Row, hardware: &str) -> Result<bool> {
             .collect();
         eprintln!("  {case}: {}", cells.join(", "));
     }
+    for (case, by_engine) in &results.timelines {
+        for (engine, rounds) in by_engine {
+            let seconds: Vec<_> =
+                rounds.last().into_iter().flatten().map(|&count| number(count as f64)).collect();
+            eprintln!("  {case}, each second, {engine}: {}", seconds.join(" "));
+        }
+    }
     let passed = results.failed.is_empty();
     results.save_over_earlier(&args.out, row.name)?;
     Ok(passed)
 }
 
-fn measure(args: &Args, row: &Row, engine: EngineName) -> Result<Figures> {
+fn measure(args: &Args, row: &Row, engine: EngineName) -> Result<Outcome> {
     let scratch = tempfile::Builder::new().prefix("peers-scratch-").tempdir_in(&args.dir)?;
     // The last engine's dirty pages must not be written during this one's turn.
     Command::new("sync").arg("-f").arg(scratch.path()).status()?;
     let output = Command::new(std::env::current_exe()?)
-        .args(["--here", row.name, "--engines", &engine.to_string(), "--case", &args.case])
-        .args(["--seconds", &args.seconds.to_string(), "--dir"])
+        .args(["--here", row.name, "--engines", &engine.to_string()])
+        .args(args.settings.flags())
+        .arg("--dir")
         .arg(scratch.path())
         .stderr(Stdio::inherit())
         .output()?;

@@ -22,11 +22,24 @@ pub struct Tally {
     pub counts: Vec<Vec<u64>>,
     /// Until the last worker's last operation returned.
     elapsed: Duration,
+    /// The seconds that the end of the run did not cut short.
+    full_seconds: usize,
 }
 
 impl Tally {
     pub fn per_second(&self) -> f64 {
-        self.counts.iter().flatten().sum::<u64>() as f64 / self.elapsed.as_secs_f64()
+        self.operations() / self.elapsed.as_secs_f64()
+    }
+
+    pub fn operations(&self) -> f64 {
+        self.counts.iter().flatten().sum::<u64>() as f64
+    }
+
+    /// The operations of all workers in each whole second.
+    pub fn timeline(&self) -> Vec<u64> {
+        (0..self.full_seconds)
+            .map(|second| self.counts.iter().map(|counts| counts[second]).sum())
+            .collect()
     }
 }
 
@@ -64,7 +77,8 @@ where
             );
             clock.0.store(if second == whole_seconds { STOP } else { second }, Relaxed);
         }
-        let mut tally = Tally { counts: Vec::new(), elapsed: Duration::ZERO };
+        let mut tally =
+            Tally { counts: Vec::new(), elapsed: Duration::ZERO, full_seconds: seconds as usize };
         for handle in handles {
             let (counts, end) = handle.join().map_err(|_| anyhow!("a worker panicked"))??;
             tally.counts.push(counts);

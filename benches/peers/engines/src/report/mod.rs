@@ -36,7 +36,10 @@ impl Measured {
         let mut all = Self::default();
         for row in rows::ALL {
             let Some(results) = RowResults::load(out, row.name)? else { continue };
-            let condition = format!("{}; timed cases of {} s", results.hardware, results.seconds);
+            let condition = format!(
+                "{}; `--seconds {} --scale {}`",
+                results.hardware, results.seconds, results.scale
+            );
             all.conditions.entry(condition).or_default().push(row.name);
             all.failures.extend(
                 results.failed.iter().map(|engine| format!("`{}` on {}", row.name, engine.title())),

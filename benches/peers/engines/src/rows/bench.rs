@@ -1,14 +1,16 @@
-//! What every row needs: a loaded store, checked operations on it, and somewhere to put its figures.
+//! What every row needs: its sizes, a loaded store, and somewhere to put its figures.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use super::client::Client;
 use crate::{
-    data::{Dice, Payload, id_of, key},
+    data::{KEY_BYTES, Payload, key},
     engines::{Engine, EngineName, Mode, Setup},
     machine::MIB,
-    results::Figures,
+    results::Outcome,
+    settings::Settings,
     timed,
 };
 
@@ -19,31 +21,64 @@ pub struct Shape {
     pub value_bytes: usize,
 }
 
+impl Shape {
+    /// As many rows as make up `bytes` of keys and values.
+    pub fn filling(bytes: usize, value_bytes: usize) -> Self {
+        Self { keys: bytes.div_ceil(KEY_BYTES + value_bytes) as u64, value_bytes }
+    }
+
+    pub fn row_bytes(self) -> f64 {
+        (KEY_BYTES + self.value_bytes) as f64
+    }
+
+    pub fn bytes(self) -> f64 {
+        self.keys as f64 * self.row_bytes()
+    }
+}
+
 pub struct Bench {
     pub engine: EngineName,
     pub dir: PathBuf,
-    pub seconds: f64,
-    pub figures: Figures,
-    case_filter: String,
+    pub settings: Settings,
+    pub outcome: Outcome,
 }
 
 impl Bench {
-    pub fn new(engine: EngineName, dir: &Path, seconds: f64, case_filter: &str) -> Self {
+    pub fn new(engine: EngineName, dir: &Path, settings: &Settings) -> Self {
         Self {
             engine,
             dir: dir.to_owned(),
-            seconds,
-            figures: Figures::new(),
-            case_filter: case_filter.to_owned(),
+            settings: settings.clone(),
+            outcome: Outcome::default(),
         }
     }
 
+    /// How long a case that is defined to last `defined_seconds` lasts in this run.
+    pub fn seconds(&self, defined_seconds: f64) -> f64 {
+        defined_seconds * self.settings.seconds
+    }
+
+    /// How large a count or a size is in this run.
+    pub fn scaled(&self, defined: u64) -> u64 {
+        (defined as f64 * self.settings.scale).ceil() as u64
+    }
+
+    pub fn shape(&self, defined: Shape) -> Shape {
+        Shape { keys: self.scaled(defined.keys), ..defined }
+    }
+
     pub fn setup(&self, mode: Mode, tenants: usize) -> Setup {
-        Setup { engine: self.engine, dir: self.dir.clone(), mode, budget_bytes: 512 * MIB, tenants }
+        Setup { mode, ..self.buffered_within(512, tenants) }
     }
 
     pub fn buffered_within(&self, budget_mib: usize, tenants: usize) -> Setup {
-        Setup { budget_bytes: budget_mib * MIB, ..self.setup(Mode::Buffered, tenants) }
+        Setup {
+            engine: self.engine,
+            dir: self.dir.clone(),
+            mode: Mode::Buffered,
+            budget_bytes: (self.scaled((budget_mib * MIB) as u64) as usize).max(4 * MIB),
+            tenants,
+        }
     }
 
     /// A store that is loaded, settled and read once. It is never closed: the process ends instead.
@@ -53,9 +88,7 @@ impl Bench {
         tenants: usize,
         shape: Shape,
     ) -> Result<&'static E> {
-        let engine = Box::leak(Box::new(E::open(&self.setup(mode, tenants))?));
-        (0..tenants).try_for_each(|tenant| load(engine, tenant, shape))?;
-        engine.settle()?;
+        let engine = Box::leak(Box::new(open_loaded(&self.setup(mode, tenants), shape)?));
         for tenant in 0..tenants {
             let client = Client::new(engine, tenant, shape, 0);
             (0..shape.keys).try_for_each(|id| client.get(id, id))?;
@@ -68,11 +101,24 @@ impl Bench {
         [all, if self.engine.is_ours() { ours } else { &[] }].concat()
     }
 
-    pub fn note(&mut self, case: impl Into<String>, figure: f64) {
-        self.figures.insert(case.into(), figure);
+    pub fn wants(&self, case: &str) -> bool {
+        case.contains(&self.settings.case)
     }
 
-    /// Notes the operations a second of `threads` workers as the case "NAME, N threads".
+    pub fn note(&mut self, case: impl Into<String>, figure: f64) {
+        self.outcome.figures.insert(case.into(), figure);
+    }
+
+    /// Notes the operations a second, and those of each second if there were several.
+    pub fn note_tally(&mut self, case: &str, tally: &timed::Tally) {
+        self.note(case, tally.per_second());
+        let timeline = tally.timeline();
+        if timeline.len() > 1 {
+            self.outcome.timelines.insert(case.to_owned(), timeline);
+        }
+    }
+
+    /// Notes the operations a second of `threads` workers, over one second, as the case "NAME, N threads".
     pub fn time<Op>(
         &mut self,
         name: &str,
@@ -82,103 +128,42 @@ impl Bench {
     where
         Op: FnMut() -> Result<()>,
     {
+        self.time_over(1.0, name, threads, worker)
+    }
+
+    pub fn time_over<Op>(
+        &mut self,
+        defined_seconds: f64,
+        name: &str,
+        threads: usize,
+        worker: impl Fn(usize) -> Op + Sync,
+    ) -> Result<()>
+    where
+        Op: FnMut() -> Result<()>,
+    {
         let case = format!("{name}, {threads} thread{}", if threads == 1 { "" } else { "s" });
-        if case.contains(&self.case_filter) {
-            self.note(case, timed::run(threads, self.seconds, worker)?.per_second());
+        if self.wants(&case) {
+            self.note_tally(&case, &timed::run(threads, self.seconds(defined_seconds), worker)?);
         }
         Ok(())
     }
 }
 
-/// In key order: random batches would leave a copy-on-write tree with a long free list that slows its later writes.
-pub fn load(engine: &impl Engine, tenant: usize, shape: Shape) -> Result<()> {
+/// Opens a store, gives each tenant the rows of `shape`, and settles it.
+/// They go in key order: random batches would leave a copy-on-write tree with a long free list that slows its later writes.
+pub fn open_loaded<E: Engine>(setup: &Setup, shape: Shape) -> Result<E> {
+    let engine = E::open(setup)?;
     let mut payload = Payload::new(shape.value_bytes);
     let mut ids: Vec<_> = (0..shape.keys).collect();
     ids.sort_unstable_by_key(|&id| key(id));
-    for batch in ids.chunks(16 * MIB / shape.value_bytes) {
-        engine.load(
-            tenant,
-            &batch.iter().map(|&id| (key(id), payload.tagged(id).to_vec())).collect::<Vec<_>>(),
-        )?;
-    }
-    Ok(())
-}
-
-/// One worker's view of one tenant. A wrong or missing value is an error.
-pub struct Client<'a, E> {
-    engine: &'a E,
-    tenant: usize,
-    keys: u64,
-    payload: Payload,
-    pub dice: Dice,
-}
-
-impl<'a, E: Engine> Client<'a, E> {
-    pub fn new(engine: &'a E, tenant: usize, shape: Shape, seed: usize) -> Self {
-        Self {
-            engine,
-            tenant,
-            keys: shape.keys,
-            payload: Payload::new(shape.value_bytes),
-            dice: Dice::new(seed),
+    let batch_rows = (setup.budget_bytes / 8).min(16 * MIB).div_ceil(shape.value_bytes);
+    for tenant in 0..setup.tenants {
+        for batch in ids.chunks(batch_rows) {
+            let rows: Vec<_> =
+                batch.iter().map(|&id| (key(id), payload.tagged(id).to_vec())).collect();
+            engine.load(tenant, &rows)?;
         }
     }
-
-    #[inline]
-    pub fn get(&self, id: u64, tag: u64) -> Result<()> {
-        let right =
-            self.engine.get(self.tenant, &key(id), |value| self.payload.matches(value, tag))?;
-        ensure!(right, "key {id} is missing or has the wrong value");
-        Ok(())
-    }
-
-    #[inline]
-    pub fn set(&mut self, id: u64, tag: u64) -> Result<()> {
-        self.engine.set(self.tenant, &key(id), self.payload.tagged(tag))
-    }
-
-    pub fn delete(&self, id: u64) -> Result<()> {
-        self.engine.delete(self.tenant, &key(id))
-    }
-
-    #[inline]
-    pub fn get_any(&mut self) -> Result<()> {
-        let id = self.dice.below(self.keys);
-        self.get(id, id)
-    }
-
-    #[inline]
-    pub fn set_any(&mut self) -> Result<()> {
-        let id = self.dice.below(self.keys);
-        self.set(id, id)
-    }
-
-    /// Returns the number of rows, having checked their order and their values.
-    pub fn scan(&self, from: &[u8], limit: usize) -> Result<usize> {
-        let (mut rows, mut right, mut previous) = (0, true, None);
-        self.engine.scan(self.tenant, from, limit, |key, value| {
-            let position = key.try_into().ok().map(u128::from_be_bytes);
-            right &=
-                position > previous && id_of(key).is_some_and(|id| self.payload.matches(value, id));
-            previous = position;
-            rows += 1;
-        })?;
-        ensure!(right, "a scan gave a wrong value or rows out of order");
-        Ok(rows)
-    }
-}
-
-pub fn reader<E: Engine>(engine: &E, shape: Shape, worker: usize) -> impl FnMut() -> Result<()> {
-    let mut client = Client::new(engine, 0, shape, worker);
-    move || client.get_any()
-}
-
-pub fn writer<E: Engine>(
-    engine: &E,
-    tenant: usize,
-    shape: Shape,
-    worker: usize,
-) -> impl FnMut() -> Result<()> {
-    let mut client = Client::new(engine, tenant, shape, worker);
-    move || client.set_any()
+    engine.settle()?;
+    Ok(engine)
 }

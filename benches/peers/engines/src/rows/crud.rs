@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use super::bench::{Bench, Client, Shape};
+use super::{
+    bench::{Bench, Shape},
+    client::Client,
+};
 use crate::{
     engines::{Engine, Mode, Ours},
     results::median,
@@ -17,14 +20,14 @@ pub fn throughput<E: Engine>(
     tenants: usize,
     workers: usize,
 ) -> Result<()> {
-    let tally = run::<E>(bench, mode, tenants, workers, bench.seconds)?;
+    let tally = run::<E>(bench, mode, tenants, workers, bench.seconds(1.0))?;
     let durability = if mode == Mode::Sync { "sync" } else { "buffered" };
     bench.note(format!("CRUD {durability}, {tenants}×{workers}"), tally.per_second());
     Ok(())
 }
 
 pub fn fairness(bench: &mut Bench) -> Result<()> {
-    let tally = run::<Ours>(bench, Mode::Sync, 3, 10, bench.seconds * 30.0)?;
+    let tally = run::<Ours>(bench, Mode::Sync, 3, 10, bench.seconds(30.0))?;
     let of_tenant =
         |tenant: usize| tally.counts.iter().skip(tenant).step_by(3).flatten().sum::<u64>() as f64;
     let mut totals = [0, 1, 2].map(of_tenant);
@@ -35,7 +38,7 @@ pub fn fairness(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn steadiness(bench: &mut Bench) -> Result<()> {
-    let seconds = (bench.seconds * 60.0).ceil();
+    let seconds = (bench.seconds(60.0)).ceil();
     let tally = run::<Ours>(bench, Mode::Buffered, 3, 10, seconds)?;
     let in_second =
         |second: usize| tally.counts.iter().map(|counts| counts[second]).sum::<u64>() as f64;

@@ -15,7 +15,7 @@ pub fn machine(bench: &mut Bench) -> Result<()> {
     (0..4 * MIB / 4096).try_for_each(|_| file.write_all(&[0; 4096]))?;
     file.sync_all()?;
     let file = &file;
-    let syncs = timed::run(1, bench.seconds, |_| {
+    let syncs = timed::run(1, bench.seconds(1.0), |_| {
         let mut offset = 0;
         move || {
             offset = (offset + LOG_RECORD_BYTES) % (4 * MIB - LOG_RECORD_BYTES);
@@ -25,7 +25,7 @@ pub fn machine(bench: &mut Bench) -> Result<()> {
     })?;
     bench.note("raw syncs", syncs.per_second());
 
-    let copies = timed::run(1, bench.seconds, |_| {
+    let copies = timed::run(1, bench.seconds(1.0), |_| {
         let (record, mut ring, mut offset) = ([1_u8; 1024], vec![2_u8; 256 * MIB], 0);
         move || {
             offset = (offset + record.len()) % ring.len();

@@ -1,6 +1,7 @@
 //! The rows of the comparison. A row is what one process does with one store; it yields a figure for each of its cases.
 
 mod bench;
+mod client;
 mod crud;
 mod limits;
 mod point;
@@ -15,7 +16,8 @@ use self::bench::Bench;
 pub use self::resources::await_kill;
 use crate::{
     engines::{self, Engine, EngineName, EngineName::*, Mode},
-    results::Figures,
+    results::Outcome,
+    settings::Settings,
 };
 
 pub struct Row {
@@ -82,14 +84,8 @@ pub const ALL: &[Row] = &[
 ];
 
 impl Row {
-    pub fn measure(
-        &self,
-        engine: EngineName,
-        dir: &Path,
-        seconds: f64,
-        case_filter: &str,
-    ) -> Result<Figures> {
-        let mut bench = Bench::new(engine, dir, seconds, case_filter);
+    pub fn measure(&self, engine: EngineName, dir: &Path, settings: &Settings) -> Result<Outcome> {
+        let mut bench = Bench::new(engine, dir, settings);
         match engine {
             Ours | OursPerTenant => self.work.run::<engines::Ours>(&mut bench),
             Redb => self.work.run::<engines::Redb>(&mut bench),
@@ -98,7 +94,7 @@ impl Row {
             Lmdb => self.work.run::<engines::Lmdb>(&mut bench),
             Dashmap => self.work.run::<engines::Dashmap>(&mut bench),
         }?;
-        Ok(bench.figures)
+        Ok(bench.outcome)
     }
 }
 

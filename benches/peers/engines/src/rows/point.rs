@@ -4,7 +4,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::bench::{Bench, Client, Shape, reader, writer};
+use super::{
+    bench::{Bench, Shape},
+    client::{Client, reader, writer},
+};
 use crate::{
     engines::{Engine, Mode, Ours},
     machine,
@@ -53,7 +56,7 @@ pub fn sync_set_by_tenant(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn many_keys(bench: &mut Bench) -> Result<()> {
-    let shape = Shape { keys: HOT.keys * 10, ..HOT };
+    let shape = bench.shape(Shape { keys: HOT.keys * 10, ..HOT });
     let engine = bench.loaded::<Ours>(Mode::Buffered, 1, shape)?;
     bench.time("hot get of 1M keys", 2, |worker| reader(engine, shape, worker))?;
     bench.time("buffered set of 1M keys", 2, |worker| writer(engine, 0, shape, worker))
@@ -75,7 +78,7 @@ pub fn in_memory<E: Engine>(bench: &mut Bench) -> Result<()> {
 
 /// Ingest, and then cold gets from the same store, reopened.
 pub fn ingest<E: Engine>(bench: &mut Bench) -> Result<()> {
-    let shape = Shape { keys: 5_000_000, value_bytes: 100 };
+    let shape = bench.shape(Shape { keys: 5_000_000, value_bytes: 100 });
     let setup = bench.buffered_within(64, 1);
     let engine = E::open(&setup)?;
     let mut client = Client::new(&engine, 0, shape, 0);

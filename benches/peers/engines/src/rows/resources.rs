@@ -12,13 +12,14 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{
-    bench::{Bench, Client, Shape, load, reader, writer},
+    bench::{Bench, Shape, open_loaded},
+    client::{Client, reader, writer},
     point::HOT,
 };
 use crate::{
-    data::KEY_BYTES,
     engines::{Engine, EngineName, Mode, Ours},
     machine::{self, MIB},
+    settings::Settings,
     timed,
 };
 
@@ -28,12 +29,11 @@ const LOGGED_WRITES: u64 = 50_000;
 /// Writes ten times the budget, reads, scans it all while another thread overwrites, and compacts.
 pub fn peak_rss(bench: &mut Bench, value_bytes: usize) -> Result<()> {
     let setup = bench.buffered_within(32, 1);
-    let shape =
-        Shape { keys: (10 * setup.budget_bytes / (KEY_BYTES + value_bytes)) as u64, value_bytes };
+    let shape = Shape::filling(10 * setup.budget_bytes, value_bytes);
     let engine = Ours::open(&setup)?;
     let mut client = Client::new(&engine, 0, shape, 0);
     (0..shape.keys).try_for_each(|id| client.set(id, id))?;
-    timed::run(2, bench.seconds, |worker| reader(&engine, shape, worker))?;
+    timed::run(2, bench.seconds(1.0), |worker| reader(&engine, shape, worker))?;
     thread::scope(|scope| {
         let scan = scope.spawn(|| client.scan(&[], usize::MAX));
         let mut write = writer(&engine, 0, shape, 1);
@@ -47,9 +47,8 @@ pub fn peak_rss(bench: &mut Bench, value_bytes: usize) -> Result<()> {
     bench.note(format!("peak RSS with {value_bytes} B values, MiB"), machine::peak_rss_mib()?);
     engine.store.compact()?;
     engine.close()?;
-    let live_bytes = shape.keys as f64 * (KEY_BYTES + value_bytes) as f64;
     let disk_bytes = machine::disk_bytes(&bench.dir) as f64;
-    bench.note(format!("compacted size with {value_bytes} B values"), disk_bytes / live_bytes);
+    bench.note(format!("compacted size with {value_bytes} B values"), disk_bytes / shape.bytes());
     let case = format!("peak RSS after compacting {value_bytes} B values, MiB");
     bench.note(case, machine::peak_rss_mib()?);
     Ok(())
@@ -61,7 +60,7 @@ pub fn disk_level(bench: &mut Bench) -> Result<()> {
     for half in ["first", "second"] {
         let mut peak_bytes = 0;
         for _ in 0..100 {
-            (0..50_000).try_for_each(|_| write())?;
+            (0..bench.scaled(50_000)).try_for_each(|_| write())?;
             peak_bytes = peak_bytes.max(machine::disk_bytes(&bench.dir));
         }
         bench.note(format!("peak disk in the {half} half, MiB"), peak_bytes as f64 / MIB as f64);
@@ -73,7 +72,7 @@ pub fn disk_level(bench: &mut Bench) -> Result<()> {
 pub fn quiet_tenant(bench: &mut Bench) -> Result<()> {
     let engine = Ours::open(&bench.buffered_within(32, 2))?;
     let waits_ms = Mutex::new(Vec::new());
-    timed::run(2, bench.seconds * 5.0, |tenant| {
+    timed::run(2, bench.seconds(5.0), |tenant| {
         let (mut client, waits_ms) = (Client::new(&engine, tenant, HOT, tenant), &waits_ms);
         let mut id = 0;
         move || {
@@ -108,6 +107,7 @@ pub fn reopen(bench: &mut Bench) -> Result<()> {
         let mut child = Command::new(std::env::current_exe()?)
             .args(["--await-kill", &keys.to_string(), "--dir"])
             .arg(&setup.dir)
+            .args(bench.settings.flags())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -127,10 +127,9 @@ pub fn reopen(bench: &mut Bench) -> Result<()> {
 }
 
 /// The process that `reopen` kills.
-pub fn await_kill(dir: &Path, keys: u64) -> Result<()> {
-    let engine = Ours::open(&Bench::new(EngineName::Ours, dir, 0.0, "").setup(Mode::Buffered, 1))?;
-    load(&engine, 0, Shape { keys, ..HOT })?;
-    engine.settle()?;
+pub fn await_kill(dir: &Path, settings: &Settings, keys: u64) -> Result<()> {
+    let setup = Bench::new(EngineName::Ours, dir, settings).setup(Mode::Buffered, 1);
+    let engine: Ours = open_loaded(&setup, Shape { keys, ..HOT })?;
     let mut client = Client::new(&engine, 0, HOT, 0);
     (keys..keys + LOGGED_WRITES).try_for_each(|id| client.set(id, id))?;
     println!("ready");

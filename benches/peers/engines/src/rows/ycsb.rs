@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::bench::{Bench, Client, Shape};
+use super::{
+    bench::{Bench, Shape},
+    client::Client,
+};
 use crate::{
     data::{key, zipfian_ids},
     engines::{Engine, Mode},
