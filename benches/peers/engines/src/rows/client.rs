@@ -57,6 +57,12 @@ impl<'a, E: Engine> Client<'a, E> {
         self.set(id, id)
     }
 
+    /// A read or an update, with equal chances.
+    #[inline]
+    pub fn get_or_set(&mut self, id: u64) -> Result<()> {
+        if self.dice.below(2) == 0 { self.get(id, id) } else { self.set(id, id) }
+    }
+
     /// Returns the number of rows, having checked their order and their values.
     pub fn scan(&self, from: &[u8], limit: usize) -> Result<usize> {
         let (mut rows, mut right, mut previous) = (0, true, None);

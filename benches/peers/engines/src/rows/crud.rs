@@ -20,9 +20,10 @@ pub fn throughput<E: Engine>(
     tenants: usize,
     workers: usize,
 ) -> Result<()> {
-    let tally = run::<E>(bench, mode, tenants, workers, bench.seconds(1.0))?;
-    let durability = if mode == Mode::Sync { "sync" } else { "buffered" };
-    bench.note(format!("CRUD {durability}, {tenants}×{workers}"), tally.per_second());
+    let (name, defined_seconds) =
+        if mode == Mode::Sync { ("CRUD sync", 20.0) } else { ("CRUD buffered burst", 1.0) };
+    let tally = run::<E>(bench, mode, tenants, workers, bench.seconds(defined_seconds))?;
+    bench.note_tally(&format!("{name}, {tenants}×{workers}"), &tally);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use self::bench::Bench;
+use self::bench::{Bench, Shape};
 pub use self::resources::await_kill;
 use crate::{
     engines::{self, Engine, EngineName, EngineName::*, Mode},
@@ -35,7 +35,10 @@ enum Work {
     SyncSet,
     /// Durability, tenants, and workers a tenant.
     Crud(Mode, usize, usize),
-    Ycsb,
+    YcsbA,
+    YcsbC,
+    /// The name of the case, and its rows.
+    YcsbE(&'static str, Shape),
     Ingest,
     InMemory,
     /// A row that no peer runs.
@@ -65,9 +68,12 @@ pub const ALL: &[Row] = &[
     row("crud-buffered-3x10", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 3, 10)),
     row("crud-buffered-3x20", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 3, 20)),
     row("crud-buffered-6x1", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 6, 1)),
-    row("ycsb", ON_DISK, Work::Ycsb),
+    row("ycsb-a", ON_DISK, Work::YcsbA),
+    row("ycsb-c", ON_DISK, Work::YcsbC),
+    row("ycsb-e", ON_DISK, Work::YcsbE("YCSB E burst", ycsb::SHAPE)),
+    row("small-scans", ON_DISK, Work::YcsbE("small scans burst", ycsb::SMALL)),
     row("in-memory", &[Ours, Dashmap], Work::InMemory),
-    long("ingest", &[Ours, Fjall, Rocksdb], Work::Ingest),
+    row("ingest", &[Ours, Fjall, Rocksdb], Work::Ingest),
     row("workers-2x1", &[Ours], Work::Crud(Mode::Buffered, 2, 1)),
     row("workers-2x4", &[Ours], Work::Crud(Mode::Buffered, 2, 4)),
     row("one-file", LAYOUTS, Work::Own(point::sync_set_by_tenant)),
@@ -107,7 +113,9 @@ impl Work {
             Self::Crud(mode, tenants, workers) => {
                 crud::throughput::<E>(bench, mode, tenants, workers)
             }
-            Self::Ycsb => ycsb::run::<E>(bench),
+            Self::YcsbA => ycsb::a::<E>(bench),
+            Self::YcsbC => ycsb::c::<E>(bench),
+            Self::YcsbE(name, shape) => ycsb::e::<E>(bench, name, shape),
             Self::Ingest => point::ingest::<E>(bench),
             Self::InMemory => point::in_memory::<E>(bench),
             Self::Own(work) => work(bench),

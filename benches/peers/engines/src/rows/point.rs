@@ -24,11 +24,11 @@ pub fn hot_get<E: Engine>(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn buffered_set<E: Engine>(bench: &mut Bench) -> Result<()> {
-    overwrite::<E>(bench, "buffered set", Mode::Buffered, bench.threads(&[1, 2, 8], &[80]))
+    overwrite::<E>(bench, "buffered set burst", Mode::Buffered, bench.threads(&[1, 2, 8], &[80]))
 }
 
 pub fn sync_set<E: Engine>(bench: &mut Bench) -> Result<()> {
-    overwrite::<E>(bench, "sync set", Mode::Sync, bench.threads(&[1, 8, 64], &[640]))
+    overwrite::<E>(bench, "sync set burst", Mode::Sync, bench.threads(&[1, 8, 64], &[640]))
 }
 
 fn overwrite<E: Engine>(
@@ -52,14 +52,14 @@ fn read_back(engine: &impl Engine, shape: Shape) -> Result<()> {
 pub fn sync_set_by_tenant(bench: &mut Bench) -> Result<()> {
     let shape = Shape { keys: HOT.keys / 8, ..HOT };
     let engine = bench.loaded::<Ours>(Mode::Sync, 8, shape)?;
-    bench.time("sync set to 8 tenants", 8, |worker| writer(engine, worker, shape, worker))
+    bench.time("sync set to 8 tenants burst", 8, |worker| writer(engine, worker, shape, worker))
 }
 
 pub fn many_keys(bench: &mut Bench) -> Result<()> {
     let shape = bench.shape(Shape { keys: HOT.keys * 10, ..HOT });
     let engine = bench.loaded::<Ours>(Mode::Buffered, 1, shape)?;
     bench.time("hot get of 1M keys", 2, |worker| reader(engine, shape, worker))?;
-    bench.time("buffered set of 1M keys", 2, |worker| writer(engine, 0, shape, worker))
+    bench.time("buffered set of 1M keys burst", 2, |worker| writer(engine, 0, shape, worker))
 }
 
 pub fn in_memory<E: Engine>(bench: &mut Bench) -> Result<()> {
@@ -67,8 +67,8 @@ pub fn in_memory<E: Engine>(bench: &mut Bench) -> Result<()> {
     let engine = bench.loaded::<E>(Mode::Memory, 1, shape)?;
     for threads in bench.threads(&[2], &[8]) {
         bench.time("memory get", threads, |worker| reader(engine, shape, worker))?;
-        bench.time("memory set", threads, |worker| writer(engine, 0, shape, worker))?;
-        bench.time("memory 50/50", threads, |worker| {
+        bench.time("memory set burst", threads, |worker| writer(engine, 0, shape, worker))?;
+        bench.time("memory 50/50 burst", threads, |worker| {
             let mut client = Client::new(engine, 0, Shape { keys: 1000, ..shape }, worker);
             move || if client.dice.below(2) == 0 { client.get_any() } else { client.set_any() }
         })?;

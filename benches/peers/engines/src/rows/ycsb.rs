@@ -1,4 +1,4 @@
-//! YCSB's workloads C (reads), E (95% scans, 5% inserts) and A (half reads, half updates), in that order on one store.
+//! YCSB's workloads A (half reads, half updates), C (reads) and E (95% scans, 5% inserts).
 
 use anyhow::{Result, ensure};
 
@@ -11,32 +11,45 @@ use crate::{
     engines::{Engine, Mode},
 };
 
-const SHAPE: Shape = Shape { keys: 200_000, value_bytes: 1000 };
+pub const SHAPE: Shape = Shape { keys: 200_000, value_bytes: 1000 };
+pub const SMALL: Shape = Shape { keys: 1_000_000, value_bytes: 100 };
 
-pub fn run<E: Engine>(bench: &mut Bench) -> Result<()> {
-    let engine = bench.loaded::<E>(Mode::Buffered, 1, SHAPE)?;
-    let ids = zipfian_ids(SHAPE.keys)?;
-    let ids = &ids[..];
-    let start = |worker: usize, threads: usize| {
-        let mut place = ids.len() / threads * worker;
-        let next_id = move || {
-            place = if place + 1 == ids.len() { 0 } else { place + 1 };
-            u64::from(ids[place])
-        };
-        (Client::new(engine, 0, SHAPE, worker), next_id)
-    };
+pub fn a<E: Engine>(bench: &mut Bench) -> Result<()> {
+    let (engine, shape, ids) = prepare::<E>(bench, SHAPE)?;
+    for threads in bench.threads(&[2], &[8]) {
+        bench.time_over(20.0, "YCSB A", threads, |worker| {
+            let mut client = Client::new(engine, 0, shape, worker);
+            let mut next_id = cycle(&ids, worker, threads);
+            move || client.get_or_set(next_id())
+        })?;
+    }
+    Ok(())
+}
+
+pub fn c<E: Engine>(bench: &mut Bench) -> Result<()> {
+    let (engine, shape, ids) = prepare::<E>(bench, SHAPE)?;
     for threads in bench.threads(&[2], &[8]) {
         bench.time("YCSB C", threads, |worker| {
-            let (client, mut next_id) = start(worker, threads);
+            let client = Client::new(engine, 0, shape, worker);
+            let mut next_id = cycle(&ids, worker, threads);
             move || {
                 let id = next_id();
                 client.get(id, id)
             }
         })?;
     }
+    Ok(())
+}
+
+pub fn e<E: Engine>(bench: &mut Bench, name: &str, defined: Shape) -> Result<()> {
+    let (engine, shape, ids) = prepare::<E>(bench, defined)?;
+    // Only a scan that starts among the last 400 rows or so can run out.
+    let near_the_end =
+        (u128::MAX - (u128::MAX / u128::from(shape.keys)).saturating_mul(400)).to_be_bytes();
     for threads in bench.threads(&[2], &[8]) {
-        bench.time("YCSB E", threads, |worker| {
-            let (mut client, mut next_id) = start(worker, threads);
+        bench.time(name, threads, |worker| {
+            let mut client = Client::new(engine, 0, shape, worker);
+            let mut next_id = cycle(&ids, worker, threads);
             let mut new_id = ((threads * 100 + worker) as u64) << 32;
             move || {
                 if client.dice.below(20) == 0 {
@@ -45,23 +58,27 @@ pub fn run<E: Engine>(bench: &mut Bench) -> Result<()> {
                 }
                 let (from, limit) = (key(next_id()), 1 + client.dice.below(100) as usize);
                 let rows = client.scan(&from, limit)?;
-                // Only the last 256th of the key space, some 780 rows, can run out.
                 ensure!(
-                    rows == limit || (rows > 0 && from[0] == 0xFF),
+                    rows == limit || (rows > 0 && from >= near_the_end),
                     "a scan gave {rows} of {limit} rows"
                 );
                 Ok(())
             }
         })?;
     }
-    for threads in bench.threads(&[2], &[8]) {
-        bench.time("YCSB A", threads, |worker| {
-            let (mut client, mut next_id) = start(worker, threads);
-            move || {
-                let id = next_id();
-                if client.dice.below(2) == 0 { client.get(id, id) } else { client.set(id, id) }
-            }
-        })?;
-    }
     Ok(())
+}
+
+/// Goes round `ids` without end. Each of the `threads` workers starts at a place of its own.
+pub fn cycle(ids: &[u32], worker: usize, threads: usize) -> impl FnMut() -> u64 {
+    let mut place = ids.len() / threads * worker;
+    move || {
+        place = if place + 1 == ids.len() { 0 } else { place + 1 };
+        u64::from(ids[place])
+    }
+}
+
+fn prepare<E: Engine>(bench: &Bench, defined: Shape) -> Result<(&'static E, Shape, Vec<u32>)> {
+    let shape = bench.shape(defined);
+    Ok((bench.loaded(Mode::Buffered, 1, shape)?, shape, zipfian_ids(shape.keys)?))
 }
