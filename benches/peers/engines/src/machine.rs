@@ -30,6 +30,11 @@ pub fn peak_rss_mib() -> Result<f64> {
     mebibytes("/proc/self/status", "VmHWM")
 }
 
+/// Bytes that this process has sent towards the disk. The kernel counts a page when it becomes dirty.
+pub fn written_bytes() -> Result<u64> {
+    Ok(field("/proc/self/io", "write_bytes")?.parse()?)
+}
+
 /// Bytes allocated under `path`. Files that vanish meanwhile count as nothing.
 pub fn disk_bytes(path: &Path) -> u64 {
     match fs::read_dir(path) {

@@ -21,7 +21,7 @@ pub struct Tally {
     /// Operations that succeeded, by worker and then by second.
     pub counts: Vec<Vec<u64>>,
     /// Until the last worker's last operation returned.
-    elapsed: Duration,
+    pub elapsed: Duration,
     /// The seconds that the end of the run did not cut short.
     full_seconds: usize,
 }

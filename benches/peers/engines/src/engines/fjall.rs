@@ -1,9 +1,12 @@
 //! fjall with its default bloom filters, a block cache and no compression.
 
 use anyhow::Result;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, config::HashRatioPolicy};
+use fjall::{
+    Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode,
+    config::HashRatioPolicy,
+};
 
-use super::{Engine, Key, Mode, Setup};
+use super::{Engine, EngineName, Key, Mode, SEPARATED_FROM_BYTES, Setup};
 
 pub struct Fjall {
     keyspaces: Vec<Keyspace>,
@@ -25,10 +28,13 @@ impl Engine for Fjall {
     fn open(setup: &Setup) -> Result<Self> {
         let database =
             Database::builder(&setup.dir).cache_size(setup.cache_bytes() as u64).open()?;
+        let separation = (setup.engine == EngineName::FjallSeparated)
+            .then(|| KvSeparationOptions::default().separation_threshold(SEPARATED_FROM_BYTES));
         let options = || {
             KeyspaceCreateOptions::default()
                 .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33))
                 .max_memtable_size(setup.memtable_bytes() as u64)
+                .with_kv_separation(separation.clone())
         };
         let keyspaces = setup
             .tenant_names()

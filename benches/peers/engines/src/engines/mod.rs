@@ -27,7 +27,11 @@ pub enum EngineName {
     OursPerTenant,
     Redb,
     Fjall,
+    /// fjall with key-value separation.
+    FjallSeparated,
     Rocksdb,
+    /// RocksDB with blob files.
+    RocksdbSeparated,
     Lmdb,
     Dashmap,
 }
@@ -44,6 +48,8 @@ impl EngineName {
             Self::Redb => "redb",
             Self::Fjall => "fjall",
             Self::Rocksdb => "RocksDB",
+            Self::FjallSeparated => "fjall, separated",
+            Self::RocksdbSeparated => "RocksDB, separated",
             Self::Lmdb => "LMDB",
             Self::Dashmap => "dashmap",
         }
@@ -66,6 +72,9 @@ pub enum Mode {
     Memory,
 }
 
+/// Peers separate values from this size. fjall's default of 1 KiB would leave values of 1,000 B in its tree.
+const SEPARATED_FROM_BYTES: u32 = 512;
+
 pub struct Setup {
     pub engine: EngineName,
     pub dir: PathBuf,
@@ -73,6 +82,8 @@ pub struct Setup {
     pub budget_bytes: usize,
     /// A peer gives each tenant a table or column family of one database.
     pub tenants: usize,
+    /// The size of a value, where a row states it for the peers that are tuned by it.
+    pub value_bytes: Option<usize>,
 }
 
 impl Setup {

@@ -6,7 +6,10 @@ use rocksdb::{
     ReadOptions, WriteBatch, WriteOptions,
 };
 
-use super::{Engine, Key, Mode, Setup};
+use super::{Engine, EngineName, Key, Mode, SEPARATED_FROM_BYTES, Setup};
+
+/// About what a key and the pointer to its blob take in a table.
+const POINTER_ROW_BYTES: usize = 32;
 
 pub struct Rocksdb {
     database: DB,
@@ -21,12 +24,29 @@ impl Rocksdb {
     }
 }
 
+/// RocksDB's authors advise blob files of a memtable's size, tables that are smaller by the ratio of key to value,
+/// and a first level of about ten tables. Blobs share the block cache, so the budget stays the same.
+fn separate_values(options: &mut Options, setup: &Setup, cache: &Cache) -> Result<()> {
+    let value_bytes =
+        setup.value_bytes.context("this row does not state the size of its values")?;
+    let table_bytes = (setup.memtable_bytes() * POINTER_ROW_BYTES / value_bytes) as u64;
+    options.set_enable_blob_files(true);
+    options.set_min_blob_size(SEPARATED_FROM_BYTES.into());
+    options.set_blob_file_size(setup.memtable_bytes() as u64);
+    options.set_enable_blob_gc(true);
+    options.set_blob_cache(cache);
+    options.set_target_file_size_base(table_bytes);
+    options.set_max_bytes_for_level_base(10 * table_bytes);
+    Ok(())
+}
+
 impl Engine for Rocksdb {
     fn open(setup: &Setup) -> Result<Self> {
         let mut table = BlockBasedOptions::default();
         table.set_bloom_filter(10.0, false);
         table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
-        table.set_block_cache(&Cache::new_hyper_clock_cache(setup.cache_bytes(), 0));
+        let cache = Cache::new_hyper_clock_cache(setup.cache_bytes(), 0);
+        table.set_block_cache(&cache);
         let mut options = Options::default();
         options.create_if_missing(true);
         options.create_missing_column_families(true);
@@ -36,6 +56,9 @@ impl Engine for Rocksdb {
         options.set_compression_type(DBCompressionType::None);
         options.set_write_buffer_size(setup.memtable_bytes());
         options.set_block_based_table_factory(&table);
+        if setup.engine == EngineName::RocksdbSeparated {
+            separate_values(&mut options, setup, &cache)?;
+        }
         let names: Vec<_> = setup.tenant_names().collect();
         let database = DB::open_cf_with_opts(
             &options,

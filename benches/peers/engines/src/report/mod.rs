@@ -1,6 +1,8 @@
 //! Turns the kept results into Markdown tables and a chart. A case that was not measured is left out.
 
 mod chart;
+mod own_targets;
+mod steady;
 mod tables;
 mod targets;
 
@@ -57,12 +59,15 @@ impl Measured {
         self.runs(case, engine).map(Runs::median)
     }
 
-    /// Our ratio to the best of the target's peers, and that peer. `None` unless all of them were measured.
+    /// Our ratio to the best of the target's peers that were measured, and that peer.
     fn ratio(&self, &(case, peers, _): &PeerTarget) -> Option<(f64, EngineName)> {
-        let figures: Option<Vec<_>> =
-            peers.iter().map(|&peer| Some((self.median(case, peer)?, peer))).collect();
-        let (best, peer) = figures?.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let figures = peers.iter().filter_map(|&peer| Some((self.median(case, peer)?, peer)));
+        let (best, peer) = figures.max_by(|a, b| a.0.total_cmp(&b.0))?;
         Some((self.median(case, Ours)? / best, peer))
+    }
+
+    fn has_every_peer(&self, &(case, peers, _): &PeerTarget) -> bool {
+        peers.iter().all(|&peer| self.runs(case, peer).is_some())
     }
 }
 
@@ -86,6 +91,8 @@ pub fn write(out: &Path) -> Result<()> {
     page += "Figures are operations a second: the median round, ± half the range of the rounds. A figure with no ± is \
              a single run.\n";
     let sections = [
+        ("Steady rows", steady::figures(&measured)),
+        ("Steady rows against their targets", steady::verdicts(&measured)),
         (
             "On disk",
             tables::peers(
@@ -100,8 +107,8 @@ pub fn write(out: &Path) -> Result<()> {
             tables::peers(&measured, targets::PLAIN_REDB, &[Ours, Redb]),
         ),
         ("Memory during ingest", tables::ingest_memory(&measured)),
-        ("Against itself", tables::own(&measured, targets::OURSELVES)),
-        ("At ten times the keys, tenants and threads", tables::own(&measured, targets::GROWTH)),
+        ("Against itself", tables::own(&measured, own_targets::OURSELVES)),
+        ("At ten times the keys, tenants and threads", tables::own(&measured, own_targets::GROWTH)),
         ("Against the machine's limits", tables::limits(&measured)),
     ];
     for (title, table) in sections.iter().filter(|(_, table)| !table.is_empty()) {

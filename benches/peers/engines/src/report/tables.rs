@@ -2,14 +2,15 @@
 
 use super::{
     Measured, number,
-    targets::{BUFFERED_WRITES, Bound, OwnTarget, PeerTarget, SYNC_WRITES},
+    own_targets::OwnTarget,
+    targets::{BUFFERED_WRITES, Bound, PeerTarget, SYNC_WRITES},
 };
 use crate::{
     engines::EngineName::{self, *},
     results::Runs,
 };
 
-fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+pub fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let body: String = rows.map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
     if body.is_empty() {
         return body;
@@ -17,13 +18,13 @@ fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     format!("| {} |\n| --- |{}\n{body}", head.join(" | "), " ---: |".repeat(head.len() - 1))
 }
 
-fn cell(runs: Option<&Runs>) -> String {
+pub fn cell(runs: Option<&Runs>) -> String {
     let Some(runs) = runs else { return String::new() };
     let spread = runs.spread().map_or(String::new(), |spread| format!(" ±{:.0}%", spread * 100.0));
     number(runs.median()) + &spread
 }
 
-fn verdict(value: f64, bound: Bound) -> String {
+pub fn verdict(value: f64, bound: Bound) -> String {
     let (sign, limit, met) = match bound {
         Bound::AtLeast(limit) => ('≥', limit, value >= limit),
         Bound::AtMost(limit) => ('≤', limit, value <= limit),
@@ -36,17 +37,26 @@ fn verdict(value: f64, bound: Bound) -> String {
     )
 }
 
+/// Our ratio to the best peer that was measured. There is a verdict only if all of the target's peers were.
+pub fn ratio_cells(measured: &Measured, target: &PeerTarget) -> [String; 2] {
+    let Some((ratio, peer)) = measured.ratio(target) else { return Default::default() };
+    let judged = if measured.has_every_peer(target) {
+        verdict(ratio, Bound::AtLeast(target.2))
+    } else {
+        format!("≥ {}: peers missing", target.2)
+    };
+    [format!("{ratio:.2} × {}", peer.title()), judged]
+}
+
 pub fn peers(measured: &Measured, targets: &[PeerTarget], engines: &[EngineName]) -> String {
     let titles = engines.iter().map(|engine| engine.title());
     let head: Vec<_> = ["Workload"].into_iter().chain(titles).chain(["Ratio", "Target"]).collect();
     let rows =
         targets.iter().filter(|target| measured.cases.contains_key(target.0)).map(|target| {
-            let &(case, _, least) = target;
+            let case = target.0;
             let mut cells = vec![case.to_owned()];
             cells.extend(engines.iter().map(|&engine| cell(measured.runs(case, engine))));
-            cells.extend(measured.ratio(target).map_or_else(Default::default, |(ratio, peer)| {
-                [format!("{ratio:.2} × {}", peer.title()), verdict(ratio, Bound::AtLeast(least))]
-            }));
+            cells.extend(ratio_cells(measured, target));
             cells
         });
     table(&head, rows)

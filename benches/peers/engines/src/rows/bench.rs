@@ -78,6 +78,7 @@ impl Bench {
             mode: Mode::Buffered,
             budget_bytes: (self.scaled((budget_mib * MIB) as u64) as usize).max(4 * MIB),
             tenants,
+            value_bytes: None,
         }
     }
 

@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{
     engines::{Engine, Mode, Ours},
-    results::median,
     timed::{self, Tally},
 };
 
@@ -38,18 +37,6 @@ pub fn fairness(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-pub fn steadiness(bench: &mut Bench) -> Result<()> {
-    let seconds = (bench.seconds(60.0)).ceil();
-    let tally = run::<Ours>(bench, Mode::Buffered, 3, 10, seconds)?;
-    let in_second =
-        |second: usize| tally.counts.iter().map(|counts| counts[second]).sum::<u64>() as f64;
-    let totals: Vec<_> = (0..seconds as usize).map(in_second).collect();
-    bench.note("slowest second", totals.iter().copied().fold(f64::INFINITY, f64::min));
-    bench.note("median second", median(totals));
-    Ok(())
-}
-
-/// Worker `n` belongs to tenant `n % tenants`.
 fn run<E: Engine>(
     bench: &Bench,
     mode: Mode,
@@ -57,29 +44,42 @@ fn run<E: Engine>(
     workers: usize,
     seconds: f64,
 ) -> Result<Tally> {
-    let engine = bench.loaded::<E>(mode, tenants, SHAPE)?;
+    let shape = bench.shape(SHAPE);
+    drive(bench.loaded::<E>(mode, tenants, shape)?, shape, tenants, workers, seconds)
+}
+
+/// Runs the mix on a loaded store. Worker `n` belongs to tenant `n % tenants`.
+pub fn drive(
+    engine: &impl Engine,
+    shape: Shape,
+    tenants: usize,
+    workers: usize,
+    seconds: f64,
+) -> Result<Tally> {
+    let keys = u32::try_from(shape.keys)?;
     timed::run(tenants * workers, seconds, |worker| {
-        let mut client = Client::new(engine, worker % tenants, SHAPE, worker);
-        let lane = (worker / tenants) as u64;
-        let mut live: Vec<(u64, u64)> =
-            (lane..SHAPE.keys).step_by(workers).map(|id| (id, id)).collect();
-        let mut next_id = SHAPE.keys + lane;
+        let mut client = Client::new(engine, worker % tenants, shape, worker);
+        let lane = (worker / tenants) as u32;
+        // Ids and versions are narrow because this list counts towards the peak RSS.
+        let mut live: Vec<(u32, u32)> = (lane..keys).step_by(workers).map(|id| (id, 0)).collect();
+        let mut next_id = keys + lane;
+        let tag = |id: u32, version: u32| u64::from(version) << 32 | u64::from(id);
         move || {
             let choice = client.dice.below(10);
             if choice < 3 || live.is_empty() {
-                next_id += workers as u64;
-                live.push((next_id, next_id));
-                return client.set(next_id, next_id);
+                next_id += workers as u32;
+                live.push((next_id, 0));
+                return client.set(next_id.into(), tag(next_id, 0));
             }
             let place = client.dice.below(live.len() as u64) as usize;
-            let (id, tag) = &mut live[place];
+            let (id, version) = live[place];
             match choice {
-                3..7 => client.get(*id, *tag),
+                3..7 => client.get(id.into(), tag(id, version)),
                 7..9 => {
-                    *tag += 1 << 40;
-                    client.set(*id, *tag)
+                    live[place].1 += 1;
+                    client.set(id.into(), tag(id, version + 1))
                 }
-                _ => client.delete(live.swap_remove(place).0),
+                _ => client.delete(live.swap_remove(place).0.into()),
             }
         }
     })

@@ -1,13 +1,24 @@
-//! The machine's own limits, with no engine: syncs of a zero-filled file, and copies into memory.
+//! The machine's own limits, with no engine: sequential writes, syncs of a zero-filled file, and copies into memory.
 
-use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt};
+use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt, time::Instant};
 
 use anyhow::Result;
 
 use super::bench::Bench;
-use crate::{machine::MIB, timed};
+use crate::{data::Payload, machine::MIB, timed};
 
 const LOG_RECORD_BYTES: usize = 140;
+
+/// The bytes a second at which a new file of 1 GiB is written and synced.
+pub fn sequential_write(bench: &Bench) -> Result<f64> {
+    let mut file = tempfile::tempfile_in(&bench.dir)?;
+    let (mut payload, chunks) = (Payload::new(MIB), bench.scaled(1024));
+    let chunk = payload.tagged(0);
+    let start = Instant::now();
+    (0..chunks).try_for_each(|_| file.write_all(chunk))?;
+    file.sync_all()?;
+    Ok((chunks * MIB as u64) as f64 / start.elapsed().as_secs_f64())
+}
 
 pub fn machine(bench: &mut Bench) -> Result<()> {
     let mut file = File::create(bench.dir.join("log"))?;

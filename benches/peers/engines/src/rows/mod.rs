@@ -6,6 +6,7 @@ mod crud;
 mod limits;
 mod point;
 mod resources;
+mod steady;
 mod ycsb;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub struct Row {
 
 #[derive(Clone, Copy)]
 enum Work {
+    Steady(steady::Workload),
     HotGet,
     BufferedSet,
     SyncSet,
@@ -47,6 +49,7 @@ enum Work {
 
 const ON_DISK: &[EngineName] = &[Ours, Redb, Fjall, Rocksdb, Lmdb];
 const WITH_LAYOUTS: &[EngineName] = &[Ours, OursPerTenant, Redb, Fjall, Rocksdb, Lmdb];
+const STEADY: &[EngineName] = &[Ours, Fjall, FjallSeparated, Rocksdb, RocksdbSeparated];
 const LAYOUTS: &[EngineName] = &[Ours, OursPerTenant];
 
 const fn row(name: &'static str, engines: &'static [EngineName], work: Work) -> Row {
@@ -59,6 +62,9 @@ const fn long(name: &'static str, engines: &'static [EngineName], work: Work) ->
 
 pub const ALL: &[Row] = &[
     row("machine", &[Ours], Work::Own(limits::machine)),
+    row("steady-crud", STEADY, Work::Steady(steady::Workload::Crud)),
+    row("steady-a", STEADY, Work::Steady(steady::Workload::A)),
+    row("steady-large", STEADY, Work::Steady(steady::Workload::Large)),
     row("hot-get", &[Ours, Redb, Fjall, Rocksdb, Lmdb, Dashmap], Work::HotGet),
     row("buffered-set", ON_DISK, Work::BufferedSet),
     row("sync-set", ON_DISK, Work::SyncSet),
@@ -79,7 +85,7 @@ pub const ALL: &[Row] = &[
     row("one-file", LAYOUTS, Work::Own(point::sync_set_by_tenant)),
     long("fairness", &[Ours], Work::Own(crud::fairness)),
     long("quiet-tenant", &[OursPerTenant], Work::Own(resources::quiet_tenant)),
-    long("steadiness", &[Ours], Work::Own(crud::steadiness)),
+    long("steadiness", &[Ours], Work::Own(steady::steadiness)),
     long("rss-100", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 100))),
     long("rss-1024", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 1024))),
     long("disk-level", &[Ours], Work::Own(resources::disk_level)),
@@ -95,8 +101,8 @@ impl Row {
         match engine {
             Ours | OursPerTenant => self.work.run::<engines::Ours>(&mut bench),
             Redb => self.work.run::<engines::Redb>(&mut bench),
-            Fjall => self.work.run::<engines::Fjall>(&mut bench),
-            Rocksdb => self.work.run::<engines::Rocksdb>(&mut bench),
+            Fjall | FjallSeparated => self.work.run::<engines::Fjall>(&mut bench),
+            Rocksdb | RocksdbSeparated => self.work.run::<engines::Rocksdb>(&mut bench),
             Lmdb => self.work.run::<engines::Lmdb>(&mut bench),
             Dashmap => self.work.run::<engines::Dashmap>(&mut bench),
         }?;
@@ -107,6 +113,7 @@ impl Row {
 impl Work {
     fn run<E: Engine>(self, bench: &mut Bench) -> Result<()> {
         match self {
+            Self::Steady(workload) => steady::run::<E>(bench, workload),
             Self::HotGet => point::hot_get::<E>(bench),
             Self::BufferedSet => point::buffered_set::<E>(bench),
             Self::SyncSet => point::sync_set::<E>(bench),
