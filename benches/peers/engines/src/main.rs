@@ -2,6 +2,7 @@
 
 mod data;
 mod engines;
+mod latency;
 mod machine;
 mod report;
 mod results;
@@ -53,9 +54,9 @@ struct Args {
     /// Run this one row with the one engine given in this process, in an empty --dir (for a profiler).
     #[arg(long, value_name = "ROW", requires = "engines")]
     here: Option<String>,
-    /// Fill a store in --dir with this many keys, then wait to be killed.
+    /// Run steady CRUD in --dir, then wait to be killed.
     #[arg(long, hide = true)]
-    await_kill: Option<u64>,
+    await_kill: bool,
 }
 
 fn main() -> ExitCode {
@@ -67,8 +68,8 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<ExitCode> {
     args.settings.check()?;
-    if let Some(keys) = args.await_kill {
-        rows::await_kill(&args.dir, &args.settings, keys)?;
+    if args.await_kill {
+        rows::await_kill(&args.dir, &args.settings)?;
         return Ok(ExitCode::SUCCESS);
     }
     if args.list {

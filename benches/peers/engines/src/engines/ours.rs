@@ -7,7 +7,7 @@ use super::{Engine, EngineName, Key, Mode, Setup};
 
 pub struct Ours {
     pub store: Store,
-    families: Vec<Family>,
+    pub families: Vec<Family>,
 }
 
 impl Engine for Ours {

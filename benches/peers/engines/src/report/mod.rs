@@ -108,7 +108,7 @@ pub fn write(out: &Path) -> Result<()> {
         ),
         ("Memory during ingest", tables::ingest_memory(&measured)),
         ("Against itself", tables::own(&measured, own_targets::OURSELVES)),
-        ("At ten times the keys, tenants and threads", tables::own(&measured, own_targets::GROWTH)),
+        ("At ten times the data, tenants and threads", tables::own(&measured, own_targets::GROWTH)),
         ("Against the machine's limits", tables::limits(&measured)),
     ];
     for (title, table) in sections.iter().filter(|(_, table)| !table.is_empty()) {

@@ -29,17 +29,25 @@ const fn alone(
     OwnTarget { what, figure: (case, engine), against: None, bound }
 }
 
-const fn per_tenant(what: &'static str, case: &'static str, against: &'static str) -> OwnTarget {
+const fn per_tenant(
+    what: &'static str,
+    case: &'static str,
+    against: &'static str,
+    bound: Bound,
+) -> OwnTarget {
     OwnTarget {
         what,
         figure: (case, OursPerTenant),
         against: Some((against, OursPerTenant)),
-        bound: Open,
+        bound,
     }
 }
 
 /// 1.5 times the rows' budget of 32 MiB, and 48 MiB.
 const RSS_BOUND: Bound = AtMost(96.0);
+
+/// Two costs count as the same within a fifth, which allows for noise.
+const SAME_COST: Bound = AtMost(1.2);
 
 #[rustfmt::skip]
 pub const OURSELVES: &[OwnTarget] = &[
@@ -67,33 +75,56 @@ pub const OURSELVES: &[OwnTarget] = &[
     },
     ratio("Fairness, CRUD sync 3×10: operations of the slowest tenant against the fastest",
         "operations of the slowest tenant", "operations of the fastest tenant", AtLeast(0.98)),
-    alone("A quiet tenant's buffered write while another floods its own file: p99, ms",
-        "quiet tenant's p99, ms", OursPerTenant, AtMost(1.0)),
-    alone("The same: longest, ms", "quiet tenant's longest write, ms", OursPerTenant, Open),
+    ratio("A quiet tenant's cached get, p99 in µs: beside a writer against beside a busy loop",
+        "p99 of a get beside a writer, µs", "p99 of a get beside a busy loop, µs", AtMost(3.0)),
+    per_tenant("The same with a file per tenant",
+        "p99 of a get beside a writer, µs", "p99 of a get beside a busy loop, µs", AtMost(3.0)),
+    ratio("A quiet tenant's sync set, p99 in µs: beside a writer against beside a busy loop",
+        "p99 of a set beside a writer, µs", "p99 of a set beside a busy loop, µs", AtMost(3.0)),
+    per_tenant("The same with a file per tenant",
+        "p99 of a set beside a writer, µs", "p99 of a set beside a busy loop, µs", AtMost(3.0)),
     ratio("Steadiness, steady CRUD: the slowest second after the fifth against the median",
         "slowest second", "median second", AtLeast(0.5)),
-    alone("Peak RSS, MiB: 320 MiB of 100 B values written, read and scanned in a 32 MiB budget",
+    alone("Peak RSS, MiB: 320 MiB of 100 B values written, scanned and backed up in a 32 MiB budget",
         "peak RSS with 100 B values, MiB", Ours, RSS_BOUND),
-    alone("The same with 1 KiB values", "peak RSS with 1024 B values, MiB", Ours, RSS_BOUND),
-    alone("The first, followed by `compact`", "peak RSS after compacting 100 B values, MiB", Ours, RSS_BOUND),
-    alone("The second, followed by `compact`", "peak RSS after compacting 1024 B values, MiB", Ours, RSS_BOUND),
+    alone("Peak RSS, MiB: the same with 1 KiB values", "peak RSS with 1024 B values, MiB", Ours, RSS_BOUND),
+    alone("Peak RSS, MiB: 100 B values, followed by `compact`", "peak RSS after compacting 100 B values, MiB", Ours, RSS_BOUND),
+    alone("Peak RSS, MiB: 1 KiB values, followed by `compact`", "peak RSS after compacting 1024 B values, MiB", Ours, RSS_BOUND),
     alone("Disk after `compact` against the live keys and values, 100 B values",
         "compacted size with 100 B values", Ours, AtMost(1.6)),
-    alone("The same with 1 KiB values", "compacted size with 1024 B values", Ours, AtMost(1.6)),
+    alone("Disk after `compact`, 1 KiB values", "compacted size with 1024 B values", Ours, AtMost(1.6)),
     ratio("Peak disk use over 10M overwrites, MiB: the second half against the first",
         "peak disk in the second half, MiB", "peak disk in the first half, MiB", AtMost(1.1)),
-    ratio("Reopening after `kill -9` with 50,000 writes in the log, ms: 1M keys against 100,000",
-        "reopening 1000000 keys, ms", "reopening 100000 keys, ms", AtMost(1.5)),
+    alone("Peak disk beyond the log against the live keys and values, 100 B values",
+        "disk under load, 100 B values", Ours, AtMost(2.0)),
+    alone("Peak disk beyond the log against the live keys and values, 1 KiB values",
+        "disk under load, 1 KiB values", Ours, AtMost(2.0)),
+    alone("Peak disk beyond the log against the live keys and values, 10 KiB values",
+        "disk under load, 10 KiB values", Ours, AtMost(2.0)),
+    alone("Peak disk beyond the log against the live keys and values, 100 KiB values",
+        "disk under load, 100 KiB values", Ours, AtMost(2.0)),
+    alone("Peak disk beyond the log against the live keys and values, 1 MiB values",
+        "disk under load, 1 MiB values", Ours, AtMost(2.0)),
+    ratio("Disk a minute after 95% were deleted, MiB: against 2 × live + 32 MiB",
+        "disk after deleting, MiB", "disk allowed after deleting, MiB", AtMost(1.0)),
+    ratio("Disk a minute after 95% expired, MiB: against 2 × live + 32 MiB",
+        "disk after expiry, MiB", "disk allowed after expiry, MiB", AtMost(1.0)),
+    ratio("Real JSON, MiB: on disk against its own size", "JSON on disk, MiB", "JSON, MiB", AtMost(0.5)),
+    ratio("Taking the first row, median in µs: after a million deletions against before",
+        "median take after deletions, µs", "median take from a new queue, µs", SAME_COST),
+    ratio("The same, longest", "longest take after deletions, µs", "longest take from a new queue, µs", Open),
 ];
 
 #[rustfmt::skip]
 pub const GROWTH: &[OwnTarget] = &[
+    ratio("Steady CRUD: ten times the data and the budget", "steady CRUD at 10×", "steady CRUD at 1×", AtLeast(0.7)),
+    ratio("Reopening those stores after `kill -9`, ms", "reopening at 10×, ms", "reopening at 1×, ms", AtMost(1.5)),
     ratio("Hot get: 1M keys against 100,000", "hot get of 1M keys, 2 threads", "hot get, 2 threads", Open),
     ratio("Buffered set burst: 1M keys against 100,000", "buffered set of 1M keys burst, 2 threads", "buffered set burst, 2 threads", Open),
     ratio("CRUD sync: 30×10 against 3×10", "CRUD sync, 30×10", "CRUD sync, 3×10", Open),
-    per_tenant("The same with a file per tenant", "CRUD sync, 30×10", "CRUD sync, 3×10"),
+    per_tenant("The same with a file per tenant", "CRUD sync, 30×10", "CRUD sync, 3×10", Open),
     ratio("CRUD buffered burst: 30×10 against 3×10", "CRUD buffered burst, 30×10", "CRUD buffered burst, 3×10", Open),
-    per_tenant("The same with a file per tenant", "CRUD buffered burst, 30×10", "CRUD buffered burst, 3×10"),
+    per_tenant("The same with a file per tenant", "CRUD buffered burst, 30×10", "CRUD buffered burst, 3×10", Open),
     ratio("Hot get: 20 threads against 2", "hot get, 20 threads", "hot get, 2 threads", Open),
     ratio("Buffered set burst: 80 threads against 8", "buffered set burst, 80 threads", "buffered set burst, 8 threads", Open),
     ratio("Sync set burst: 640 threads against 64", "sync set burst, 640 threads", "sync set burst, 64 threads", Open),

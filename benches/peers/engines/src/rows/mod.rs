@@ -2,10 +2,15 @@
 
 mod bench;
 mod client;
+mod compression;
 mod crud;
+mod disk;
+mod growth;
 mod limits;
+mod memory;
+mod neighbours;
 mod point;
-mod resources;
+mod queue;
 mod steady;
 mod ycsb;
 
@@ -14,7 +19,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use self::bench::{Bench, Shape};
-pub use self::resources::await_kill;
+pub use self::growth::await_kill;
 use crate::{
     engines::{self, Engine, EngineName, EngineName::*, Mode},
     results::Outcome,
@@ -84,12 +89,17 @@ pub const ALL: &[Row] = &[
     row("workers-2x4", &[Ours], Work::Crud(Mode::Buffered, 2, 4)),
     row("one-file", LAYOUTS, Work::Own(point::sync_set_by_tenant)),
     long("fairness", &[Ours], Work::Own(crud::fairness)),
-    long("quiet-tenant", &[OursPerTenant], Work::Own(resources::quiet_tenant)),
+    long("neighbours", LAYOUTS, Work::Own(neighbours::run)),
     long("steadiness", &[Ours], Work::Own(steady::steadiness)),
-    long("rss-100", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 100))),
-    long("rss-1024", &[Ours], Work::Own(|bench| resources::peak_rss(bench, 1024))),
-    long("disk-level", &[Ours], Work::Own(resources::disk_level)),
-    long("reopen", &[Ours], Work::Own(resources::reopen)),
+    long("rss-100", &[Ours], Work::Own(|bench| memory::peak_rss(bench, 100))),
+    long("rss-1024", &[Ours], Work::Own(|bench| memory::peak_rss(bench, 1024))),
+    long("disk-level", &[Ours], Work::Own(disk::level)),
+    long("disk-load", &[Ours], Work::Own(disk::under_load)),
+    long("disk-rest-deleted", &[Ours], Work::Own(disk::after_deleting)),
+    long("disk-rest-expired", &[Ours], Work::Own(disk::after_expiry)),
+    long("compression", &[Ours], Work::Own(compression::run)),
+    row("queue", &[Ours], Work::Own(queue::run)),
+    long("growth-data", &[Ours], Work::Own(growth::run)),
     long("growth-keys", &[Ours], Work::Own(point::many_keys)),
     long("growth-tenants-sync", LAYOUTS, Work::Crud(Mode::Sync, 30, 10)),
     long("growth-tenants-buffered", LAYOUTS, Work::Crud(Mode::Buffered, 30, 10)),
