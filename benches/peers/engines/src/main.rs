@@ -76,7 +76,7 @@ fn run(args: &Args) -> Result<ExitCode> {
         for row in rows::ALL {
             let engines: Vec<_> = row.engines.iter().map(ToString::to_string).collect();
             println!(
-                "{:22}{:6}{}",
+                "{:25}{:6}{}",
                 row.name,
                 if row.long { "long" } else { "" },
                 engines.join(" ")

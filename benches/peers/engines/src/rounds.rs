@@ -11,7 +11,7 @@ use crate::{
     Args,
     engines::EngineName,
     machine,
-    report::number,
+    report::{self, number},
     results::{Outcome, RowResults},
     rows::{self, Row},
 };
@@ -28,21 +28,30 @@ pub fn run(args: &Args) -> Result<bool> {
     let hardware = machine::describe(&args.dir)?;
     let named =
         |prefixes: &[String], row: &Row| prefixes.iter().any(|prefix| row.name.starts_with(prefix));
+    let chosen: Vec<_> = rows::ALL
+        .iter()
+        .filter(|row| {
+            (args.rows.is_empty() || named(&args.rows, row))
+                && !named(&args.skip, row)
+                && !engines_of(args, row).is_empty()
+        })
+        .collect();
+    ensure!(!chosen.is_empty(), "none of these rows runs on these engines; see --list");
     let mut all_passed = true;
-    for row in rows::ALL {
-        if (args.rows.is_empty() || named(&args.rows, row)) && !named(&args.skip, row) {
-            all_passed &= run_row(args, row, &hardware)?;
-        }
+    for row in &chosen {
+        all_passed &= run_row(args, row, &hardware)?;
     }
+    report::print(&args.out, &chosen)?;
     Ok(all_passed)
 }
 
-fn run_row(args: &Args, row: &Row, hardware: &str) -> Result<bool> {
+fn engines_of(args: &Args, row: &Row) -> Vec<EngineName> {
     let chosen = |engine: &EngineName| args.engines.is_empty() || args.engines.contains(engine);
-    let mut engines: Vec<_> = row.engines.iter().copied().filter(chosen).collect();
-    if engines.is_empty() {
-        return Ok(true);
-    }
+    row.engines.iter().copied().filter(chosen).collect()
+}
+
+fn run_row(args: &Args, row: &Row, hardware: &str) -> Result<bool> {
+    let mut engines = engines_of(args, row);
     let started = Instant::now();
     let mut results = RowResults::new(hardware, &args.settings);
     for _ in 0..if row.long { args.long_rounds } else { args.rounds } {

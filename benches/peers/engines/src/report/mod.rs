@@ -5,6 +5,7 @@ mod own_targets;
 mod steady;
 mod tables;
 mod targets;
+mod terminal;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +19,7 @@ use self::targets::PeerTarget;
 use crate::{
     engines::EngineName::{self, *},
     results::{RowResults, Runs},
-    rows,
+    rows::{self, Row},
 };
 
 pub const TABLES: &str = "engines.md";
@@ -34,9 +35,9 @@ struct Measured {
 }
 
 impl Measured {
-    fn load(out: &Path) -> Result<Self> {
+    fn load<'a>(out: &Path, rows: impl IntoIterator<Item = &'a Row>) -> Result<Self> {
         let mut all = Self::default();
-        for row in rows::ALL {
+        for row in rows {
             let Some(results) = RowResults::load(out, row.name)? else { continue };
             let condition = format!(
                 "{}; `--seconds {} --scale {}`",
@@ -72,7 +73,7 @@ impl Measured {
 }
 
 pub fn write(out: &Path) -> Result<()> {
-    let measured = Measured::load(out)?;
+    let measured = Measured::load(out, rows::ALL)?;
     let mut page = String::from(
         "# The engine beside its peers\n\nWritten by `benches/peers/engines/run --out DIR`.\n\n",
     );
@@ -90,35 +91,44 @@ pub fn write(out: &Path) -> Result<()> {
     page += &format!("![Throughput as a ratio to the best peer]({CHART})\n\n");
     page += "Figures are operations a second: the median round, ± half the range of the rounds. A figure with no ± is \
              a single run.\n";
-    let sections = [
-        ("Steady rows", steady::figures(&measured)),
-        ("Steady rows against their targets", steady::verdicts(&measured)),
-        (
-            "On disk",
-            tables::peers(
-                &measured,
-                targets::ON_DISK,
-                &[Ours, OursPerTenant, Redb, Fjall, Rocksdb, Lmdb],
-            ),
-        ),
-        ("In memory", tables::peers(&measured, targets::IN_MEMORY, &[Ours, Dashmap])),
-        (
-            "Against plain redb, a transaction per call",
-            tables::peers(&measured, targets::PLAIN_REDB, &[Ours, Redb]),
-        ),
-        ("Memory during ingest", tables::ingest_memory(&measured)),
-        ("Against itself", tables::own(&measured, own_targets::OURSELVES)),
-        ("At ten times the data, tenants and threads", tables::own(&measured, own_targets::GROWTH)),
-        ("Against the machine's limits", tables::limits(&measured)),
-    ];
-    for (title, table) in sections.iter().filter(|(_, table)| !table.is_empty()) {
-        page += &format!("\n## {title}\n\n{table}");
-    }
+    page += &sections(&measured);
     page += "\n";
     page += include_str!("method.md");
     fs::create_dir_all(out)?;
     fs::write(out.join(CHART), chart::draw(&measured))?;
     Ok(fs::write(out.join(TABLES), page)?)
+}
+
+/// Prints the tables of the chosen rows. Engines that were not run again appear with their kept figures.
+pub fn print(out: &Path, rows: &[&Row]) -> Result<()> {
+    print!("{}", terminal::aligned(&sections(&Measured::load(out, rows.iter().copied())?)));
+    Ok(())
+}
+
+fn sections(measured: &Measured) -> String {
+    let sections = [
+        ("Steady rows", steady::figures(measured)),
+        ("Steady rows against their targets", steady::verdicts(measured)),
+        (
+            "On disk",
+            tables::peers(
+                measured,
+                targets::ON_DISK,
+                &[Ours, OursPerTenant, Redb, Fjall, Rocksdb, Lmdb],
+            ),
+        ),
+        ("In memory", tables::peers(measured, targets::IN_MEMORY, &[Ours, Dashmap])),
+        (
+            "Against plain redb, a transaction per call",
+            tables::peers(measured, targets::PLAIN_REDB, &[Ours, Redb]),
+        ),
+        ("Memory during ingest", tables::ingest_memory(measured)),
+        ("Against itself", tables::own(measured, own_targets::OURSELVES)),
+        ("At ten times the data, tenants and threads", tables::own(measured, own_targets::GROWTH)),
+        ("Against the machine's limits", tables::limits(measured)),
+    ];
+    let filled = sections.iter().filter(|(_, table)| !table.is_empty());
+    filled.map(|(title, table)| format!("\n## {title}\n\n{table}")).collect()
 }
 
 /// Three significant digits, with K, M or G.
