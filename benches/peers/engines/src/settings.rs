@@ -10,7 +10,7 @@ pub struct Settings {
     /// Length of the shortest timed case. The others keep their proportion: a steady row takes 20 times this.
     #[arg(long, default_value_t = 1.0)]
     pub seconds: f64,
-    /// Multiplies the budgets and the data of the large rows, for a quick trial.
+    /// Multiplies the budgets and the data, for a quick trial.
     #[arg(long, default_value_t = 1.0)]
     pub scale: f64,
 }

@@ -122,7 +122,7 @@ fn at_rest(bench: &mut Bench, engine: &Ours, shape: Shape, cause: &str) -> Resul
 
 pub fn level(bench: &mut Bench) -> Result<()> {
     let engine = Ours::open(&bench.buffered_within(64, 1))?;
-    let mut write = writer(&engine, 0, HOT, 0);
+    let mut write = writer(&engine, 0, bench.shape(HOT), 0);
     for half in ["first", "second"] {
         let mut peak_bytes = 0;
         for _ in 0..100 {

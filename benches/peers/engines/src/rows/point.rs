@@ -16,9 +16,10 @@ use crate::{
 pub const HOT: Shape = Shape { keys: 100_000, value_bytes: 100 };
 
 pub fn hot_get<E: Engine>(bench: &mut Bench) -> Result<()> {
-    let engine = bench.loaded::<E>(Mode::Buffered, 1, HOT)?;
+    let shape = bench.shape(HOT);
+    let engine = bench.loaded::<E>(Mode::Buffered, 1, shape)?;
     for threads in bench.threads(&[2], &[8, 20]) {
-        bench.time("hot get", threads, |worker| reader(engine, HOT, worker))?;
+        bench.time("hot get", threads, |worker| reader(engine, shape, worker))?;
     }
     Ok(())
 }
@@ -37,11 +38,12 @@ fn overwrite<E: Engine>(
     mode: Mode,
     thread_counts: Vec<usize>,
 ) -> Result<()> {
-    let engine = bench.loaded::<E>(mode, 1, HOT)?;
+    let shape = bench.shape(HOT);
+    let engine = bench.loaded::<E>(mode, 1, shape)?;
     for threads in thread_counts {
-        bench.time(name, threads, |worker| writer(engine, 0, HOT, worker))?;
+        bench.time(name, threads, |worker| writer(engine, 0, shape, worker))?;
     }
-    read_back(engine, HOT)
+    read_back(engine, shape)
 }
 
 fn read_back(engine: &impl Engine, shape: Shape) -> Result<()> {
@@ -50,7 +52,7 @@ fn read_back(engine: &impl Engine, shape: Shape) -> Result<()> {
 }
 
 pub fn sync_set_by_tenant(bench: &mut Bench) -> Result<()> {
-    let shape = Shape { keys: HOT.keys / 8, ..HOT };
+    let shape = bench.shape(Shape { keys: HOT.keys / 8, ..HOT });
     let engine = bench.loaded::<Ours>(Mode::Sync, 8, shape)?;
     bench.time("sync set to 8 tenants burst", 8, |worker| writer(engine, worker, shape, worker))
 }
