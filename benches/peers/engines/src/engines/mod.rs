@@ -25,6 +25,8 @@ pub enum EngineName {
     Ours,
     /// data-bridge-kv with a file per tenant.
     OursPerTenant,
+    /// data-bridge-kv with compression switched off.
+    OursUncompressed,
     Redb,
     Fjall,
     /// fjall with key-value separation.
@@ -38,13 +40,14 @@ pub enum EngineName {
 
 impl EngineName {
     pub fn is_ours(self) -> bool {
-        matches!(self, Self::Ours | Self::OursPerTenant)
+        matches!(self, Self::Ours | Self::OursPerTenant | Self::OursUncompressed)
     }
 
     pub fn title(self) -> &'static str {
         match self {
             Self::Ours => "data-bridge-kv",
             Self::OursPerTenant => "with a file per tenant",
+            Self::OursUncompressed => "without compression",
             Self::Redb => "redb",
             Self::Fjall => "fjall",
             Self::Rocksdb => "RocksDB",

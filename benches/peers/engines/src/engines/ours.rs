@@ -1,7 +1,7 @@
-//! data-bridge-kv, through its public API with default options.
+//! data-bridge-kv, through its public API with default options unless its name says otherwise.
 
 use anyhow::Result;
-use data_bridge_kv::{Durability, Family, Layout, Options, Store};
+use data_bridge_kv::{Compression, Durability, Family, Layout, Options, Store};
 
 use super::{Engine, EngineName, Key, Mode, Setup};
 
@@ -17,7 +17,10 @@ impl Engine for Ours {
         } else {
             Layout::SingleFile
         };
-        let options = Options::new().layout(layout).memory_budget(setup.budget_bytes);
+        let mut options = Options::new().layout(layout).memory_budget(setup.budget_bytes);
+        if setup.engine == EngineName::OursUncompressed {
+            options = options.compression(Compression::None);
+        }
         let store = match setup.mode {
             Mode::Sync => options.durability(Durability::Sync).open(&setup.dir)?,
             Mode::Buffered => options.durability(Durability::Buffered).open(&setup.dir)?,

@@ -125,6 +125,10 @@ fn sections(measured: &Measured) -> String {
         ("Memory during ingest", tables::ingest_memory(measured)),
         ("Against itself", tables::own(measured, own_targets::OURSELVES)),
         ("At ten times the data, tenants and threads", tables::own(measured, own_targets::GROWTH)),
+        (
+            "Values that do not compress: the default against no compression",
+            tables::own(measured, own_targets::INCOMPRESSIBLE),
+        ),
         ("Against the machine's limits", tables::limits(measured)),
     ];
     let filled = sections.iter().filter(|(_, table)| !table.is_empty());

@@ -43,6 +43,25 @@ const fn per_tenant(
     }
 }
 
+const fn against_uncompressed(case: &'static str) -> OwnTarget {
+    OwnTarget {
+        what: case,
+        figure: (case, Ours),
+        against: Some((case, OursUncompressed)),
+        bound: AtLeast(0.95),
+    }
+}
+
+pub const INCOMPRESSIBLE: &[OwnTarget] = &[
+    against_uncompressed("steady CRUD"),
+    against_uncompressed("steady A"),
+    against_uncompressed("steady large"),
+    against_uncompressed("YCSB E burst, 2 threads"),
+    against_uncompressed("small scans burst, 2 threads"),
+    against_uncompressed("ingest"),
+    against_uncompressed("cold get, 2 threads"),
+];
+
 /// 1.5 times the rows' budget of 32 MiB, and 48 MiB.
 const RSS_BOUND: Bound = AtMost(96.0);
 

@@ -54,7 +54,9 @@ enum Work {
 
 const ON_DISK: &[EngineName] = &[Ours, Redb, Fjall, Rocksdb, Lmdb];
 const WITH_LAYOUTS: &[EngineName] = &[Ours, OursPerTenant, Redb, Fjall, Rocksdb, Lmdb];
-const STEADY: &[EngineName] = &[Ours, Fjall, FjallSeparated, Rocksdb, RocksdbSeparated];
+const STEADY: &[EngineName] =
+    &[Ours, OursUncompressed, Fjall, FjallSeparated, Rocksdb, RocksdbSeparated];
+const SCANS: &[EngineName] = &[Ours, OursUncompressed, Redb, Fjall, Rocksdb, Lmdb];
 const LAYOUTS: &[EngineName] = &[Ours, OursPerTenant];
 
 const fn row(name: &'static str, engines: &'static [EngineName], work: Work) -> Row {
@@ -81,10 +83,10 @@ pub const ALL: &[Row] = &[
     row("crud-buffered-6x1", WITH_LAYOUTS, Work::Crud(Mode::Buffered, 6, 1)),
     row("ycsb-a", ON_DISK, Work::YcsbA),
     row("ycsb-c", ON_DISK, Work::YcsbC),
-    row("ycsb-e", ON_DISK, Work::YcsbE("YCSB E burst", ycsb::SHAPE)),
-    row("small-scans", ON_DISK, Work::YcsbE("small scans burst", ycsb::SMALL)),
+    row("ycsb-e", SCANS, Work::YcsbE("YCSB E burst", ycsb::SHAPE)),
+    row("small-scans", SCANS, Work::YcsbE("small scans burst", ycsb::SMALL)),
     row("in-memory", &[Ours, Dashmap], Work::InMemory),
-    row("ingest", &[Ours, Fjall, Rocksdb], Work::Ingest),
+    row("ingest", &[Ours, OursUncompressed, Fjall, Rocksdb], Work::Ingest),
     row("workers-2x1", &[Ours], Work::Crud(Mode::Buffered, 2, 1)),
     row("workers-2x4", &[Ours], Work::Crud(Mode::Buffered, 2, 4)),
     row("one-file", LAYOUTS, Work::Own(point::sync_set_by_tenant)),
@@ -109,7 +111,7 @@ impl Row {
     pub fn measure(&self, engine: EngineName, dir: &Path, settings: &Settings) -> Result<Outcome> {
         let mut bench = Bench::new(engine, dir, settings);
         match engine {
-            Ours | OursPerTenant => self.work.run::<engines::Ours>(&mut bench),
+            Ours | OursPerTenant | OursUncompressed => self.work.run::<engines::Ours>(&mut bench),
             Redb => self.work.run::<engines::Redb>(&mut bench),
             Fjall | FjallSeparated => self.work.run::<engines::Fjall>(&mut bench),
             Rocksdb | RocksdbSeparated => self.work.run::<engines::Rocksdb>(&mut bench),
