@@ -3,12 +3,15 @@
 use crate::model::{CacheId, Entry, Expiry, Row, Seq, Value};
 use hashbrown::HashTable;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
 /// The clock's hand passes over a block of buckets, which share cache lines, and then jumps. An odd
 /// stride visits every block, and spreads the holes that eviction leaves.
 const HAND_STRIDE: usize = 0x9E37_79B1;
 const HAND_BLOCK: usize = 8;
+const MOST_USES: u8 = 3;
+const MOST_SPARE_BYTES: usize = 16 << 10;
+const MISSES: usize = 256;
 
 /// The heap that an entry of `bytes` takes, with its reference counts and the allocator's share.
 #[inline]
@@ -67,7 +70,8 @@ pub(crate) struct Slot {
     hash: u32,
     key_bytes: u16,
     state: State,
-    referenced: AtomicBool,
+    /// How many more passes of the clock it outlives.
+    uses: AtomicU8,
 }
 
 impl Slot {
@@ -106,11 +110,12 @@ impl Slot {
         footprint(self.bytes.len())
     }
 
-    /// Spares it from the next eviction. It writes only once, so that hits share the cache line.
+    /// Spares it from the next eviction. It soon stops writing, so that hits share the cache line.
     #[inline]
     pub fn touch(&self) {
-        if !self.referenced.load(Relaxed) {
-            self.referenced.store(true, Relaxed);
+        let uses = self.uses.load(Relaxed);
+        if uses < MOST_USES {
+            self.uses.store(uses + 1, Relaxed);
         }
     }
 
@@ -146,12 +151,20 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// The slots come first, where they share the lock's cache line.
 #[derive(Debug, Default)]
+#[repr(C)]
 pub(crate) struct Shard {
     slots: HashTable<Slot>,
     entry_bytes: usize,
     clean_count: usize,
     hand: usize,
+    /// The memory of the last entry that was evicted. Reusing it is cheaper than the allocator, and
+    /// keeps one thread's heap from growing while another's empties.
+    spare: Option<Arc<[u8]>>,
+    /// Parts of the hashes of some keys that were read from the disk and not cached. It is empty
+    /// until the shard has been full.
+    misses: Box<[AtomicU16]>,
 }
 
 impl Shard {
@@ -170,7 +183,8 @@ impl Shard {
     pub fn put(&mut self, address: &Address<'_>, bytes: &[u8], stamp: Stamp) {
         let (Stamp { expiry, seq, .. }, state) = (stamp, stamp.state());
         let Some(slot) = self.get_mut(address) else {
-            return self.insert(address, bytes.into(), expiry, seq, state);
+            let bytes = self.copy_of(bytes);
+            return self.insert(address, bytes, expiry, seq, state);
         };
         let (was_clean, old_bytes) = (!slot.is_dirty(), slot.footprint());
         match Arc::get_mut(&mut slot.bytes) {
@@ -180,6 +194,23 @@ impl Shard {
         (slot.seq, slot.expiry, slot.state) = (seq, expiry, state);
         self.clean_count -= usize::from(was_clean);
         self.entry_bytes = self.entry_bytes - old_bytes + footprint(bytes.len());
+    }
+
+    #[inline]
+    fn copy_of(&mut self, bytes: &[u8]) -> Arc<[u8]> {
+        let spare = self.spare.take_if(|spare| spare.len() == bytes.len());
+        let reused = spare.and_then(|mut spare| {
+            Arc::get_mut(&mut spare).map(|it| it.copy_from_slice(bytes)).map(|()| spare)
+        });
+        reused.unwrap_or_else(|| bytes.into())
+    }
+
+    /// Whether a key that was just read from the disk is worth an entry of `bytes`. In a full shard
+    /// it is only if it has been missed lately, so keys that are read once push nothing out.
+    pub fn admits(&self, address: &Address<'_>, bytes: usize, share_bytes: usize) -> bool {
+        let (mark, place) = ((address.hash >> 48) as u16, address.hash as usize % MISSES);
+        self.used_bytes() + bytes < share_bytes - share_bytes / 16
+            || self.misses.get(place).is_none_or(|last| last.swap(mark, Relaxed) == mark)
     }
 
     /// As [`Shard::put`], with bytes that are already copied. Gives those that they replace.
@@ -255,9 +286,8 @@ impl Shard {
     fn insert(&mut self, at: &Address, bytes: Arc<[u8]>, expiry: Expiry, seq: Seq, state: State) {
         self.entry_bytes += footprint(bytes.len());
         self.clean_count += usize::from(state == State::Clean);
-        let (hash, key_bytes, referenced) = (at.hash as u32, at.key.len() as u16, false.into());
-        let slot =
-            Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, state, referenced };
+        let (hash, key_bytes, uses) = (at.hash as u32, at.key.len() as u16, 0.into());
+        let slot = Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, state, uses };
         self.slots.insert_unique(spread(hash), slot, |slot| spread(slot.hash));
     }
 
@@ -338,6 +368,9 @@ impl Shard {
     }
 
     fn evict_one(&mut self) {
+        if self.misses.is_empty() {
+            self.misses = (0..MISSES).map(|_| AtomicU16::new(0)).collect();
+        }
         loop {
             self.hand = self.hand.wrapping_add(1);
             if self.hand.is_multiple_of(HAND_BLOCK) {
@@ -346,10 +379,16 @@ impl Shard {
             let bucket = self.hand & (self.slots.num_buckets() - 1);
             let Ok(mut found) = self.slots.get_bucket_entry(bucket) else { continue };
             let slot = found.get_mut();
-            if !slot.is_dirty() && !std::mem::take(slot.referenced.get_mut()) {
-                self.entry_bytes -= found.remove().0.footprint();
-                self.clean_count -= 1;
-                break;
+            match (slot.state, slot.uses.get_mut()) {
+                (State::Clean, 0) => {
+                    let slot = found.remove().0;
+                    self.entry_bytes -= slot.footprint();
+                    self.clean_count -= 1;
+                    self.spare = Some(slot.bytes).filter(|bytes| bytes.len() <= MOST_SPARE_BYTES);
+                    break;
+                }
+                (State::Clean, uses) => *uses -= 1,
+                _ => {}
             }
         }
         self.shrink();

@@ -1,7 +1,7 @@
 //! A block is a few values end to end, compressed with LZ4 if that pays.
 
 use crate::model::{Block, Compression, mend};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// A read of one value reads its whole block, so blocks are small.
 const PLAIN_BLOCK_BYTES: usize = 4 << 10;
@@ -61,7 +61,7 @@ impl Packer {
 
 /// Ends the block that starts at `out[start]` with its hash, and returns its checksum.
 pub(super) fn seal(out: &mut Vec<u8>, start: usize) -> u32 {
-    out.extend(xxh3_64(&out[start..]).to_le_bytes());
+    out.extend(XxHash3_64::oneshot(&out[start..]).to_le_bytes());
     crc32fast::hash(&out[start..])
 }
 
@@ -70,7 +70,7 @@ pub(super) fn try_to_mend(block: &Block, sealed: &mut [u8]) {
     let matches_hash = |sealed: &[u8]| {
         sealed
             .split_last_chunk()
-            .filter(|(stored, hash)| xxh3_64(stored).to_le_bytes() == **hash)
+            .filter(|(stored, hash)| XxHash3_64::oneshot(stored).to_le_bytes() == **hash)
             .map(drop)
     };
     let difference = crc32fast::hash(sealed) ^ block.checksum;

@@ -13,6 +13,9 @@ use std::sync::Arc;
 const LEAST_VALUE_BYTES: usize = 256;
 const FILE_BYTES: u32 = 64 << 20;
 const WRITE_BYTES: usize = 256 << 10;
+/// The disk gets this much at a time, so it works while the next is prepared, and a sync of the
+/// log never queues behind a whole file.
+const WRITEBACK_BYTES: u32 = 1 << 20;
 
 /// Whether the row's value belongs in a value file, and is not in one.
 #[inline]
@@ -25,6 +28,8 @@ struct Output {
     held: Arc<ValueFile>,
     file: Arc<dyn File>,
     written_bytes: u32,
+    /// How much of that the disk has been asked to write.
+    started_bytes: u32,
 }
 
 #[derive(Debug)]
@@ -74,7 +79,7 @@ impl ValueWriter {
             Some(output) => output,
             None => {
                 let (held, file) = self.files.create()?;
-                self.output.insert(Output { held, file, written_bytes: 0 })
+                self.output.insert(Output { held, file, written_bytes: 0, started_bytes: 0 })
             }
         };
         let at = self.buffer.len();
@@ -110,12 +115,20 @@ impl ValueWriter {
         written.map_err(|cause| Error::io("write", &self.files.path(output.held.id))(cause))?;
         output.written_bytes += self.buffer.len() as u32;
         self.buffer.clear();
+        // The last page is not full yet, and would be written twice.
+        let full_bytes = output.written_bytes & !0xFFFF;
+        if full_bytes - output.started_bytes >= WRITEBACK_BYTES {
+            output.file.start_writeback(output.started_bytes.into()..full_bytes.into());
+            output.started_bytes = full_bytes;
+        }
         Ok(())
     }
 
     fn finish_file(&mut self) -> Result<()> {
         self.flush()?;
-        let Some(Output { held, file, written_bytes }) = self.output.take() else { return Ok(()) };
+        let Some(Output { held, file, written_bytes, .. }) = self.output.take() else {
+            return Ok(());
+        };
         let _ = held.bytes.set(written_bytes.into());
         let synced = file.sync().map_err(Error::io("sync", &self.files.path(held.id)));
         self.finished.push(held);

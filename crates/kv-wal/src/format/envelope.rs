@@ -6,7 +6,7 @@
 use crate::fs::Fs;
 use crate::{Error, Result};
 use std::path::Path;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -20,7 +20,7 @@ pub struct Envelope {
 impl Envelope {
     pub fn seal(self, body: &[u8]) -> Vec<u8> {
         let mut bytes = [self.magic, &self.version.to_le_bytes()[..], body].concat();
-        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        bytes.extend(XxHash3_64::oneshot(&bytes).to_le_bytes());
         bytes
     }
 
@@ -28,7 +28,7 @@ impl Envelope {
     pub fn unseal<'a>(self, path: &Path, bytes: &'a [u8]) -> Result<&'a [u8]> {
         let damaged = || Error::corrupt(path, "its checksum does not match");
         let (covered, sum) = bytes.split_last_chunk().ok_or_else(damaged)?;
-        if xxh3_64(covered) != u64::from_le_bytes(*sum) {
+        if XxHash3_64::oneshot(covered) != u64::from_le_bytes(*sum) {
             return Err(damaged());
         }
         let mut fields = Fields(covered);

@@ -6,7 +6,7 @@
 //! recycled segment's old records never verify, and a header can be recognised without its payload.
 
 use crate::{Error, Result};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 /// The longest payload of a record.
 pub const MAX_RECORD_BYTES: usize = 1 << 30;
@@ -45,7 +45,7 @@ impl<'a> Payload<'a> {
         if bytes.len() > MAX_RECORD_BYTES {
             return Err(Error::TooLarge(bytes.len()));
         }
-        Ok(Payload { bytes, sum: xxh3_64(bytes) as u32 })
+        Ok(Payload { bytes, sum: XxHash3_64::oneshot(bytes) as u32 })
     }
 
     /// The room that the record takes in a segment.
@@ -90,7 +90,7 @@ impl Header {
         covered[24..].copy_from_slice(&salt.to_le_bytes());
         let mut bytes = [0; HEADER_BYTES];
         bytes[..16].copy_from_slice(&covered[..16]);
-        bytes[16..].copy_from_slice(&(xxh3_64(&covered) as u32).to_le_bytes());
+        bytes[16..].copy_from_slice(&(XxHash3_64::oneshot(&covered) as u32).to_le_bytes());
         bytes
     }
 
@@ -134,7 +134,7 @@ impl Header {
     }
 
     pub fn matches(self, payload: &[u8]) -> bool {
-        xxh3_64(payload) as u32 == self.payload_sum
+        XxHash3_64::oneshot(payload) as u32 == self.payload_sum
     }
 
     /// The payload, if it is intact. `bytes` start with this header.

@@ -101,6 +101,11 @@ pub trait File: Debug + Send + Sync + 'static {
     fn resize(&self, bytes: u64) -> io::Result<()>;
     /// Makes the contents and the length durable.
     fn sync(&self) -> io::Result<()>;
+    /// Starts writing `bytes` to the disk and returns, so that a later sync has less to wait for.
+    ///
+    /// Internal: it may change in any release.
+    #[doc(hidden)]
+    fn start_writeback(&self, _bytes: Range<u64>) {}
     /// Claims disk space for `bytes` zeros without writing them. `false` if that is not possible.
     fn reserve(&self, _bytes: u64) -> io::Result<bool> {
         Ok(false)

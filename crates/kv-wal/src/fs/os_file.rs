@@ -121,6 +121,11 @@ impl File for OsFile {
     }
 
     #[cfg(target_os = "linux")]
+    fn start_writeback(&self, bytes: std::ops::Range<u64>) {
+        mapping::start_writeback(&self.0, bytes);
+    }
+
+    #[cfg(target_os = "linux")]
     fn reserve(&self, bytes: u64) -> io::Result<bool> {
         if !mapping::overwrites_in_place(&self.0) {
             return Ok(false);

@@ -13,6 +13,8 @@ const MAX_BYTES: usize = 256 << 10;
 /// A stretch is dense if it has at least this many new entries and few stored bytes for each.
 const MIN_NEW_ROWS: usize = 32;
 const STORED_BYTES_PER_NEW_ROW: usize = 2048;
+/// Copying a row costs at least as much as copying this many bytes.
+const LEAST_ROW_BYTES: usize = 300;
 /// A stretch may lack this many new entries for its stored bytes before it counts as sparse.
 const SLACK_ROWS: usize = 6;
 
@@ -53,7 +55,8 @@ impl Stretch {
             }
             let Some((key, value)) = row else { break };
             let stored_bytes = self.stored.len() + key.len() + value.len();
-            let sparse = stored_bytes > (self.new.len() + SLACK_ROWS) * STORED_BYTES_PER_NEW_ROW;
+            let cost_bytes = stored_bytes.max(self.lengths.len() * LEAST_ROW_BYTES);
+            let sparse = cost_bytes > (self.new.len() + SLACK_ROWS) * STORED_BYTES_PER_NEW_ROW;
             if self.new.last().is_some_and(|last| last.key() == key) {
                 if sparse {
                     return Ok(false);

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 /// No tree that fits a file is deeper.
 pub(super) const MAX_DEPTH: usize = 64;
@@ -92,7 +92,7 @@ impl PageReader {
             Ok(())
         })?;
         let used = Page::used(if link.pages == 1 { &one } else { &many });
-        let Some(used) = used.filter(|used| xxh3_128(used) == link.checksum) else {
+        let Some(used) = used.filter(|used| XxHash3_128::oneshot(used) == link.checksum) else {
             let at = file_offset(link.first_page);
             let reason = format!("the page at byte {at} fails its checksum");
             return Err(Error::corrupt(&self.path, reason));

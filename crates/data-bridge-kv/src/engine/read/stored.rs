@@ -88,8 +88,10 @@ pub fn cache(open: &OpenVolume, address: &Address<'_>, entry: Option<Entry>, pos
     let entry = entry.unwrap_or_else(|| Entry::new(Row::deleted(address.key)));
     let shards = &open.env.memory.shards;
     let share_bytes = shards.share_bytes();
-    if footprint(entry.bytes.len()) <= share_bytes && !entry.is_pointer {
-        let mut shard = shards.get(address.shard()).write();
+    let (lock, bytes) = (shards.get(address.shard()), footprint(entry.bytes.len()));
+    if bytes <= share_bytes && !entry.is_pointer && lock.read().admits(address, bytes, share_bytes)
+    {
+        let mut shard = lock.write();
         if open.position() == position {
             shard.fill(address, entry, position);
             shard.trim(share_bytes);

@@ -98,7 +98,13 @@ fn perform(open: &Arc<OpenVolume>, task: Task) {
         }),
         // Writers wait for this checkpoint, unless a setback has sent them away.
         Task::Checkpoint if open.setback().is_some() => {}
-        Task::Checkpoint => drop(checkpoint(open, Scope::Writes, Effort::Steady)),
+        Task::Checkpoint => {
+            // The log is synced while the values are being written.
+            if open.env.directory.is_some() {
+                schedule(open, Task::Sync);
+            }
+            drop(checkpoint(open, Scope::Writes, Effort::Steady));
+        }
         Task::FullCheckpoint => drop(checkpoint(open, Scope::Writes, Effort::Full)),
         Task::Sweep => drop(checkpoint(open, Scope::Expired, Effort::Steady)),
         Task::Collect | Task::CollectEagerly => {

@@ -1,9 +1,9 @@
 //! The steps of an ordinary checkpoint.
 //!
-//! 1. Cut the log, under its mutex, and sync it. A writer from before the cut holds its shard lock
+//! 1. Cut the log, under its mutex. A writer from before the cut holds its shard lock
 //!    until it has installed its rows, so looking a key up waits for that writer.
 //! 2. Take each dirty key's newest version at or before the cut, in key order. Write the large values
-//!    into value files, sync those, and commit the rows.
+//!    into value files, sync those and the log, and commit the rows.
 //! 3. Publish the new header. Only then mark those versions clean, and truncate the log.
 //! 4. If the value files hold too much garbage, collect in proportion to what was written.
 
@@ -103,9 +103,10 @@ fn write_frozen(
         return Ok(None);
     };
     let frozen = Frozen { delta, range_deletions, cut: cut.seq() };
-    if open.env.directory.is_some() {
-        open.log.wait_durable(cut.seq()).map_err(Error::log)?;
-    }
+    let sync_log = || match open.env.directory {
+        Some(_) => open.log.wait_durable(cut.seq()).map_err(Error::log),
+        None => Ok(()),
+    };
     // A commit that reported an error may have happened all the same.
     if base.position() < cut.seq() {
         dropped.extend(&removed.tables);
@@ -116,6 +117,7 @@ fn write_frozen(
         let mut changes = frozen.changes(open, &dropped, removed)?;
         open_for_writing(open, base)?;
         let _held = base.separate(&mut changes)?;
+        sync_log()?;
         commit(
             open,
             base,
@@ -123,6 +125,7 @@ fn write_frozen(
             effort,
         )?;
     } else {
+        sync_log()?;
         open.publish(base.header()?);
     }
     frozen.mark_clean(open);
