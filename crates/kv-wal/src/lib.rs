@@ -25,6 +25,8 @@ mod config;
 mod error;
 mod format;
 pub mod fs;
+#[doc(hidden)]
+pub mod hints;
 mod log;
 mod recovery;
 #[doc(hidden)]

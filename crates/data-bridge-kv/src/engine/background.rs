@@ -42,6 +42,7 @@ impl Background {
         pool.schedule_trim();
         self.schedule_chores();
         env.threads.run_stranded();
+        env.memory.trim_heap();
     }
 
     /// The chores are to save the clock, and to remove the files that a failure has left behind.

@@ -159,6 +159,7 @@ pub(crate) struct Shard {
     entry_bytes: usize,
     clean_count: usize,
     hand: usize,
+    pub(super) evicted_bytes: u64,
     /// The memory of the last entry that was evicted. Reusing it is cheaper than the allocator, and
     /// keeps one thread's heap from growing while another's empties.
     spare: Option<Arc<[u8]>>,
@@ -384,6 +385,7 @@ impl Shard {
                     let slot = found.remove().0;
                     self.entry_bytes -= slot.footprint();
                     self.clean_count -= 1;
+                    self.evicted_bytes += slot.footprint() as u64;
                     self.spare = Some(slot.bytes).filter(|bytes| bytes.len() <= MOST_SPARE_BYTES);
                     break;
                 }

@@ -78,6 +78,11 @@ impl Shards {
         self.shared.shards.iter().map(|shard| shard.read().used_bytes()).sum()
     }
 
+    /// All that has been evicted, in the shards that are not locked now.
+    pub fn evicted_bytes(&self) -> u64 {
+        self.shared.shards.iter().filter_map(|shard| Some(shard.try_read()?.evicted_bytes)).sum()
+    }
+
     /// Frees everything, once the store has closed.
     pub fn clear(&self) {
         self.shared.shards.iter().for_each(|shard| *shard.write() = Shard::default());

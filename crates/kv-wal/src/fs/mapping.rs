@@ -1,4 +1,4 @@
-//! The crate's only `unsafe`: mapping a segment, and a hint for which no crate has a safe call.
+//! Maps a segment.
 #![allow(unsafe_code)]
 
 use super::{Mapping, Pager};
@@ -79,13 +79,4 @@ pub(super) fn overwrites_in_place(file: &std::fs::File) -> bool {
 #[cfg(not(target_os = "linux"))]
 pub(super) fn overwrites_in_place(_: &std::fs::File) -> bool {
     false
-}
-
-/// It waits for nothing, and so leaves any error for the next sync to report.
-#[cfg(target_os = "linux")]
-pub(super) fn start_writeback(file: &std::fs::File, bytes: Range<u64>) {
-    use std::os::fd::AsRawFd;
-    let (offset, length) = (bytes.start as _, (bytes.end - bytes.start) as _);
-    // SAFETY: the call touches no memory of ours, and the descriptor is open while `file` lives.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, length, libc::SYNC_FILE_RANGE_WRITE) };
 }

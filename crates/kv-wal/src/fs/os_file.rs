@@ -122,7 +122,7 @@ impl File for OsFile {
 
     #[cfg(target_os = "linux")]
     fn start_writeback(&self, bytes: std::ops::Range<u64>) {
-        mapping::start_writeback(&self.0, bytes);
+        crate::hints::start_writeback(&self.0, bytes);
     }
 
     #[cfg(target_os = "linux")]

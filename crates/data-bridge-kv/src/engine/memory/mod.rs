@@ -7,6 +7,7 @@ pub mod budget;
 pub mod delta;
 pub mod dirty_keys;
 pub mod gaps;
+mod heap;
 pub mod range_deletions;
 pub mod shares;
 
@@ -22,6 +23,7 @@ pub struct Memory {
     pub budget: Budget,
     pub shares: Shares,
     pub retained: Arc<RetainedDeltas>,
+    heap: heap::HeapTrimmer,
 }
 
 impl Memory {
@@ -33,6 +35,7 @@ impl Memory {
             budget: Budget::new(shares.dirty_limit(), seed.is_none()),
             shares,
             retained: Arc::default(),
+            heap: Default::default(),
         }
     }
 
@@ -49,6 +52,10 @@ impl Memory {
     /// Gives the cache whatever snapshots do not hold now.
     pub fn resize_cache(&self) {
         self.shards.leave_room(self.retained.bytes());
+    }
+
+    pub fn trim_heap(&self) {
+        self.heap.trim_if_due(self.shards.evicted_bytes(), self.shares.shard_bytes());
     }
 
     /// Frees a delta that will never be checkpointed, together with its dirty entries.
