@@ -1,4 +1,4 @@
-//! Internal: hints to the system for which no crate has a safe call. Elsewhere they do nothing.
+//! Internal: hints to the system and the processor, for which no crate has a safe call. Elsewhere they do nothing.
 #![allow(unsafe_code)]
 
 /// It waits for nothing, and so leaves any error for the next sync to report.
@@ -17,4 +17,21 @@ pub fn release_free_memory() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// Starts loading the processor's cache line at `at` in `bytes`. It need not lie within them.
+#[inline]
+pub fn prefetch(bytes: &[u8], at: isize) {
+    let _line = bytes.as_ptr().wrapping_offset(at);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, and it faults on no address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+    }
+}
+
+/// As [`prefetch`], for all of `bytes` and for the counts that an `Arc` keeps before them.
+#[inline]
+pub fn prefetch_all(bytes: &[u8]) {
+    (-16..bytes.len() as isize + 48).step_by(64).for_each(|at| prefetch(bytes, at));
 }

@@ -1,7 +1,7 @@
 //! The iterator over a range.
 
 use super::family::Family;
-use crate::engine::read::scan::{OwnView, ScanRow};
+use crate::engine::read::scan::OwnView;
 use crate::engine::{Cursor, View};
 use crate::model::{Bounds, Direction, Error, Result, Value};
 use std::iter::FusedIterator;
@@ -59,38 +59,50 @@ impl Scan {
         Keys(self)
     }
 
+    /// A row is large, so it is built once, in the place where the caller takes it.
     #[inline]
-    fn step<T>(
-        &mut self,
-        direction: Direction,
-        take: impl FnOnce(ScanRow<'_>) -> Result<T>,
-    ) -> Option<Result<T>> {
-        let item = match &mut self.0 {
-            State::Open(cursor) => cursor.step(direction, take).transpose(),
-            State::Failed(error) => Some(Err(error.clone())),
-            State::Done => None,
+    pub(crate) fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
+        let State::Open(cursor) = &mut self.0 else { return self.end(None).map(Err) };
+        let error = match cursor.next_row(direction) {
+            Ok(Some(row)) => {
+                return Some(Ok((Value::copy_of(row.key), Value::part_of(row.bytes, row.value))));
+            }
+            ended => ended.err(),
         };
-        if !matches!(item, Some(Ok(_))) {
-            self.0 = State::Done;
-        }
-        item
+        self.end(error).map(Err)
     }
 
     #[inline]
-    pub(crate) fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
-        self.step(direction, |mut row| Ok((Value::copy_of(row.key()), row.value()?)))
+    fn key(&mut self, direction: Direction) -> Option<Result<Value>> {
+        let State::Open(cursor) = &mut self.0 else { return self.end(None).map(Err) };
+        let error = match cursor.next_key(direction) {
+            Ok(Some(key)) => return Some(Ok(Value::copy_of(key))),
+            ended => ended.err(),
+        };
+        self.end(error).map(Err)
+    }
+
+    /// Lets its view go, and returns the error that is its last item, if any.
+    #[cold]
+    fn end(&mut self, error: Option<Error>) -> Option<Error> {
+        match std::mem::replace(&mut self.0, State::Done) {
+            State::Failed(error) => Some(error),
+            _ => error,
+        }
     }
 }
 
 impl Iterator for Scan {
     type Item = Result<(Value, Value)>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.row(Direction::Ascending)
     }
 }
 
 impl DoubleEndedIterator for Scan {
+    #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         self.row(Direction::Descending)
     }
@@ -107,13 +119,13 @@ impl Iterator for Keys {
     type Item = Result<Value>;
 
     fn next(&mut self) -> Option<Result<Value>> {
-        self.0.step(Direction::Ascending, |row| Ok(Value::copy_of(row.key())))
+        self.0.key(Direction::Ascending)
     }
 }
 
 impl DoubleEndedIterator for Keys {
     fn next_back(&mut self) -> Option<Result<Value>> {
-        self.0.step(Direction::Descending, |row| Ok(Value::copy_of(row.key())))
+        self.0.key(Direction::Descending)
     }
 }
 

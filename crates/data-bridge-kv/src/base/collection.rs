@@ -103,8 +103,8 @@ impl Collection {
                 entries.push(Entry::new(Row::deleted(rows.key())));
                 continue;
             }
-            match rows.value() {
-                Ok(value) => entries.push(Entry::new(Row::new(rows.key(), &value, rows.expiry()))),
+            match rows.lend() {
+                Ok(lent) => entries.push(Entry::new(lent.row())),
                 // The file stays as it is, for a repair to find.
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
                     tracing::error!(%error, "a value file cannot be collected");

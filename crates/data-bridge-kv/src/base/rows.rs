@@ -4,7 +4,7 @@ use super::handle::Handle;
 use super::table::rows;
 use super::tree::TreeCursor;
 use super::tree::node::Link;
-use crate::model::{Bounds, Direction, Entry, Expiry, Key, Pointer, Result, Row, Value};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Lent, Pointer, Result, Row};
 use crate::shard::OnMiss;
 use crate::values::BlockReader;
 use smallvec::SmallVec;
@@ -145,18 +145,22 @@ impl Rows {
         Row { key: &leaf[key], value, expiry: self.expiry, is_pointer: self.is_pointer }
     }
 
-    /// The row's value, which shares its page or its block.
+    /// The row with its value, which it reads now if that is in a value file.
     #[inline]
-    pub fn value(&mut self) -> Result<Value> {
-        let cursor = &self.layers[self.at].cursor;
-        let Some(pointer) = Pointer::of(self.row()) else {
-            let (leaf, _, stored) = cursor.row();
-            return Ok(Value::part_of(leaf, stored.start..stored.start + self.value_bytes));
+    pub fn lend(&mut self) -> Result<Lent<'_>> {
+        let (cursor, expiry) = (&self.layers[self.at].cursor, self.expiry);
+        let (leaf, key, stored) = cursor.row();
+        let (key, value) = (&leaf[key], stored.start..stored.start + self.value_bytes);
+        let Some(pointer) =
+            self.is_pointer.then(|| Pointer::decode(&leaf[value.clone()])).flatten()
+        else {
+            return Ok(Lent { key, expiry, bytes: leaf, value });
         };
-        let upcoming =
-            || cursor.upcoming().filter_map(|stored| Pointer::of(rows::decode(b"", stored)?));
-        let value = self.blocks.value(&self.handle.values, (pointer, self.on_miss), upcoming);
-        value.map_err(|error| self.handle.explain(error))
+        let upcoming = || cursor.upcoming().filter_map(rows::pointer);
+        match self.blocks.block(&self.handle.values, (pointer, self.on_miss), upcoming) {
+            Ok(bytes) => Ok(Lent { key, expiry, bytes, value: pointer.range() }),
+            Err(error) => Err(self.handle.explain(error)),
+        }
     }
 
     /// The rest of its rows as their trees have them.

@@ -9,7 +9,7 @@ use crate::engine::catalog::saved_clock;
 use crate::engine::disk::directory::{self, StoreLock, UNFINISHED};
 use crate::engine::{Call, Cursor, Directory, Purpose, TenantState, Tenants, View, unless_dropped};
 use crate::model::catalog::Listing;
-use crate::model::{Bounds, Direction, Error, ErrorKind, Layout, Result, TableId};
+use crate::model::{Bounds, Direction, Entry, Error, ErrorKind, Layout, Result, TableId};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -181,7 +181,12 @@ impl Backup<'_> {
             let table = TableId(self.new_id());
             let mut cursor = Cursor::new(view.clone(), family.clone(), Bounds::ALL, None)?;
             let rows = std::iter::from_fn(|| {
-                cursor.step(Direction::Ascending, |mut row| row.entry()).transpose()
+                Some(
+                    cursor
+                        .next_row(Direction::Ascending)
+                        .transpose()?
+                        .map(|lent| Entry::new(lent.row())),
+                )
             });
             builder.loader.copy(table, rows, view.now_us)?;
             let (name, kind) = (&*family.name, family.kind);

@@ -27,7 +27,7 @@ pub(super) fn check(base: &Salvage, table: &Table, values: &ValueFiles) -> Resul
     {
         let entry = entry?;
         let Some(pointer) = Pointer::of(entry.row()) else { continue };
-        match blocks.value(values, (pointer, OnMiss::Bypass), std::iter::empty) {
+        match blocks.block(values, (pointer, OnMiss::Bypass), std::iter::empty) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let key = Key::from_slice(entry.key());
                 let new = || Fault {
@@ -39,7 +39,7 @@ pub(super) fn check(base: &Salvage, table: &Table, values: &ValueFiles) -> Resul
                 let fault = faults.entry(pointer.block.file).or_insert_with(new);
                 (fault.rows, fault.last) = (fault.rows + 1, key);
             }
-            outcome => drop(outcome?),
+            outcome => _ = outcome?,
         }
     }
     Ok(faults)

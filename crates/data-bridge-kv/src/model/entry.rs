@@ -3,6 +3,7 @@
 
 use super::{Ttl, Value};
 use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,6 +74,21 @@ impl<'a> Row<'a> {
     }
 }
 
+/// A row that a scan lends. Its value is a part of a page, a block or an entry.
+pub(crate) struct Lent<'a> {
+    pub key: &'a [u8],
+    pub expiry: Expiry,
+    pub bytes: &'a Arc<[u8]>,
+    pub value: Range<usize>,
+}
+
+impl Lent<'_> {
+    #[inline]
+    pub fn row(&self) -> Row<'_> {
+        Row::new(self.key, &self.bytes[self.value.clone()], self.expiry)
+    }
+}
+
 /// An owned version: the key and the value in one allocation.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -106,6 +122,12 @@ impl Entry {
     pub fn row(&self) -> Row<'_> {
         let (key, value) = self.bytes.split_at(self.key_bytes.into());
         Row { key, value, expiry: self.expiry, is_pointer: self.is_pointer }
+    }
+
+    #[inline]
+    pub fn lend(&self) -> Lent<'_> {
+        let value = self.key_bytes.into()..self.bytes.len();
+        Lent { key: self.key(), expiry: self.expiry, bytes: &self.bytes, value }
     }
 
     #[inline]

@@ -15,7 +15,7 @@ mod tombstones;
 mod value;
 
 pub(crate) use catalog::Kind;
-pub(crate) use entry::{Entry, Expiry, INLINE_KEY_BYTES, Key, Row};
+pub(crate) use entry::{Entry, Expiry, INLINE_KEY_BYTES, Key, Lent, Row};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use kv_wal::Seq;
 pub(crate) use mend::mend;

@@ -2,8 +2,9 @@
 
 use super::block::{try_to_mend, unpack};
 use super::files::ValueFiles;
-use crate::model::{Block, Entry, Error, FileId, Pointer, Result, Row, Value};
+use crate::model::{Block, Entry, Error, FileId, Pointer, Result, Row};
 use crate::shard::OnMiss;
+use kv_wal::hints::prefetch;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::ops::Range;
@@ -13,6 +14,9 @@ const KEPT_SCRATCH_BYTES: usize = 256 << 10;
 /// A scan keeps a block of at most this many files, and none that is larger than a read ahead.
 const MOST_LANES: usize = 64;
 const MOST_AHEAD_BYTES: u32 = 128 << 10;
+const MOST_PREFETCHED: usize = 12;
+/// It prefetches again this many values before it has used up the last lot.
+const PREFETCH_LEAD: usize = 2;
 
 // Each thread reuses its memory for stored and for decompressed bytes.
 thread_local!(static SCRATCH: Cell<[Vec<u8>; 2]> = const { Cell::new([Vec::new(), Vec::new()]) });
@@ -76,27 +80,36 @@ struct Lane {
     ahead: Vec<(Block, Arc<[u8]>)>,
 }
 
-/// Reads values in key order, or its reverse. Each is a reference into its block.
+/// Reads values in key order, or its reverse.
 #[derive(Default)]
 pub(crate) struct BlockReader {
     lanes: SmallVec<[Lane; 2]>,
+    /// The last block that was too large for a lane.
+    large: Option<Arc<[u8]>>,
     /// What it has read from the disk. It reads ahead by no more than that.
     pub read_bytes: usize,
+    /// How many values it has been asked for, and up to which of them it has prefetched.
+    asked: usize,
+    prefetched: usize,
 }
 
 impl BlockReader {
-    /// `upcoming` are the pointers that are likely to be asked for next.
+    /// The block that `pointer` is in. `upcoming` are the pointers that are likely to come next.
     #[inline]
-    pub fn value<I: Iterator<Item = Pointer>>(
+    pub fn block<I: Iterator<Item = Pointer>>(
         &mut self,
         files: &ValueFiles,
         (pointer, on_miss): (Pointer, OnMiss),
-        upcoming: impl FnOnce() -> I,
-    ) -> Result<Value> {
+        upcoming: impl Fn() -> I,
+    ) -> Result<&Arc<[u8]>> {
+        self.asked += 1;
+        if self.asked + PREFETCH_LEAD > self.prefetched && on_miss != OnMiss::Bypass {
+            self.prefetch(files, upcoming());
+        }
         let block = pointer.block;
         let place = self.lanes.iter().position(|lane| lane.block.file == block.file);
-        if let Some(lane) = place.map(|at| &self.lanes[at]).filter(|lane| lane.block == block) {
-            return Ok(Value::part_of(&lane.raw, pointer.range()));
+        if let Some(at) = place.filter(|at| self.lanes[*at].block == block) {
+            return Ok(&self.lanes[at].raw);
         }
         let mut ahead =
             place.map(|at| std::mem::take(&mut self.lanes[at].ahead)).unwrap_or_default();
@@ -109,15 +122,37 @@ impl BlockReader {
                 }
             }
         };
-        let value = Value::part_of(&raw, pointer.range());
-        let lane = Lane { block, raw, ahead };
-        match place {
-            _ if block.raw_bytes > MOST_AHEAD_BYTES => {}
-            Some(at) => self.lanes[at] = lane,
-            None if self.lanes.len() < MOST_LANES => self.lanes.push(lane),
-            None => self.lanes[block.file.0 as usize % MOST_LANES] = lane,
+        if block.raw_bytes > MOST_AHEAD_BYTES {
+            return Ok(self.large.insert(raw));
         }
-        Ok(value)
+        let lane = Lane { block, raw, ahead };
+        let at = place
+            .or((self.lanes.len() == MOST_LANES).then_some(block.file.0 as usize % MOST_LANES));
+        match at {
+            Some(at) => self.lanes[at] = lane,
+            None => self.lanes.push(lane),
+        }
+        Ok(&self.lanes[at.unwrap_or(self.lanes.len() - 1)].raw)
+    }
+
+    /// Asks the processor for the ends of the next values that are cached. Taking a reference waits
+    /// for all earlier loads, so without this a scan would wait for memory once for each row.
+    #[inline(never)]
+    fn prefetch(&mut self, files: &ValueFiles, upcoming: impl Iterator<Item = Pointer>) {
+        let (done, count) =
+            (self.prefetched.saturating_sub(self.asked), (2 * self.asked).min(MOST_PREFETCHED));
+        let mut next = SmallVec::<[_; MOST_PREFETCHED]>::from_iter(upcoming.skip(done).take(count));
+        self.prefetched = self.asked + done + next.len();
+        while let Some(block) = next.first().map(|first| first.block) {
+            let _ = files.setup.cache.with_block(files.cached_as(&block), OnMiss::Bypass, |raw| {
+                prefetch(raw, -16);
+                for range in next.iter().filter(|it| it.block == block).map(Pointer::range) {
+                    prefetch(raw, range.start as isize);
+                    prefetch(raw, range.end as isize - 1);
+                }
+            });
+            next.retain(|it| it.block != block);
+        }
     }
 
     /// Reads `first` together with the upcoming blocks that adjoin it. Those go into `ahead`, the

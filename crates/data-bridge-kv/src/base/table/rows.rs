@@ -4,7 +4,9 @@
 //! then a byte of flags.
 
 use crate::base::error::{At, Raw, malformed};
-use crate::model::{Direction, Entry, Expiry, Merge, Pointer, Row, Source, TableId, limits};
+use crate::model::{
+    Direction, Entry, Expiry, Merge, POINTER_BYTES, Pointer, Row, Source, TableId, limits,
+};
 use redb::{ReadableTable, TableDefinition};
 use std::ops::Bound;
 use std::path::Path;
@@ -62,6 +64,14 @@ pub(crate) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Option<Row<'a>> {
     let is_sound =
         key.len() <= limits::MAX_KEY_BYTES && (!is_pointer || Pointer::decode(value).is_some());
     is_sound.then_some(Row { key, value, expiry, is_pointer })
+}
+
+/// The pointer in a stored row that has one.
+#[inline]
+pub(crate) fn pointer(stored: &[u8]) -> Option<Pointer> {
+    Pointer::decode(
+        stored.get(..POINTER_BYTES).filter(|_| stored[stored.len() - 1] & IS_POINTER != 0)?,
+    )
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use super::node::Link;
 use super::page::Page;
-use super::reader::{MAX_DEPTH, PageReader};
+use super::reader::{MAX_DEPTH, PageReader, WARM_DEPTH};
 use crate::model::{Direction, Result};
 use crate::shard::OnMiss;
 use smallvec::SmallVec;
@@ -52,7 +52,7 @@ impl TreeCursor {
     ) -> Result<()> {
         let ascending = self.direction == Direction::Ascending;
         while let Some(next) = link.filter(|_| self.path.len() < MAX_DEPTH) {
-            let (node, was_read) = pages.node(next, on_miss)?;
+            let (node, was_read) = pages.node(next, on_miss, self.path.len() >= WARM_DEPTH)?;
             self.read_bytes += if was_read { node.len() } else { 0 };
             let page = Page::new(&node);
             // A branch has one child more than keys, and a child's last key is at most its own.

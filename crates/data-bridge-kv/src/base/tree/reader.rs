@@ -7,6 +7,7 @@ use crate::base::file::pages::{self, HEADER_BYTES, file_offset};
 use crate::model::{CacheId, Error, Result};
 use crate::shard::{BlockId, OnMiss, Shards};
 use kv_wal::fs::File;
+use kv_wal::hints::prefetch_all;
 use parking_lot::RwLock;
 use std::io;
 use std::path::PathBuf;
@@ -15,6 +16,8 @@ use twox_hash::XxHash3_128;
 
 /// No tree that fits a file is deeper.
 pub(super) const MAX_DEPTH: usize = 64;
+/// The nodes above this depth are few, and stay in the processor's cache.
+pub(super) const WARM_DEPTH: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct PageReader {
@@ -65,10 +68,22 @@ impl PageReader {
         BlockId { owner: self.cache_id, place: link.first_page, checksum: link.checksum as u64 }
     }
 
-    /// A node, and whether it came from the file.
+    /// A node, and whether it came from the file. One that `is_cold` is not likely to be in the
+    /// processor's cache, so all of it is asked for at once.
     #[inline]
-    pub(super) fn node(&self, link: Link, on_miss: OnMiss) -> Result<(Arc<[u8]>, bool)> {
-        match self.cache.with_block(self.cached_as(link), on_miss, Arc::clone)? {
+    pub(super) fn node(
+        &self,
+        link: Link,
+        on_miss: OnMiss,
+        is_cold: bool,
+    ) -> Result<(Arc<[u8]>, bool)> {
+        let take = |node: &Arc<[u8]>| {
+            if is_cold {
+                prefetch_all(&node[..node.len().min(PAGE_BYTES)]);
+            }
+            node.clone()
+        };
+        match self.cache.with_block(self.cached_as(link), on_miss, take)? {
             Some(node) => Ok((node, false)),
             None => Ok((self.load(link, on_miss)?, true)),
         }
@@ -121,8 +136,14 @@ impl PageReader {
             }
         };
         let mut link = root;
-        for _ in 0..MAX_DEPTH {
-            let cached = self.cache.with_block(self.cached_as(link), on_miss, look)?;
+        for depth in 0..MAX_DEPTH {
+            // A search would otherwise wait for one cache line after another. The keys come first.
+            let cached = self.cache.with_block(self.cached_as(link), on_miss, |node| {
+                if depth >= WARM_DEPTH {
+                    prefetch_all(&node[..node.len().min(PAGE_BYTES / 2)]);
+                }
+                look(node)
+            })?;
             match cached.map_or_else(|| self.load(link, on_miss).map(|node| look(&node)), Ok)? {
                 Step::Found(found) => return Ok(found),
                 Step::Down(Some(child)) => link = child,

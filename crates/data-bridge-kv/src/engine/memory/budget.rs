@@ -9,7 +9,8 @@
 //!   reservation is spent or returned without waiting here again, and a checkpoint frees the rest.
 //! - While a volume is checkpointing, its requests are spaced so that the free part of the budget
 //!   lasts until the checkpoint is expected to end. Writers slow down instead of stopping.
-//! - A volume that holds very little never waits, so a busy tenant does not stall a quiet one.
+//! - A volume that holds very little never waits. Nor does a tenant that writes very little, up to
+//!   a small bound between two checkpoints. So a busy tenant does not stall a quiet one.
 //! - A volume that cannot checkpoint is stuck. Nobody waits for its bytes, and the others share
 //!   what is left.
 
@@ -76,6 +77,16 @@ impl SubAssign for Amount {
     }
 }
 
+/// Who asks for a reservation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Asker {
+    Ordinary,
+    /// A tenant that has written little lately.
+    Quiet,
+    /// A write that drops a table, which a stuck account always admits.
+    Removal,
+}
+
 /// A volume, as far as the budget needs to know it.
 pub trait AccountHolder: Send + Sync {
     /// Queues a checkpoint, and returns at once.
@@ -103,6 +114,8 @@ struct Account {
     active: Amount,
     /// Being written by a checkpoint.
     frozen: Amount,
+    /// What quiet tenants have been granted out of turn since its last cut.
+    out_of_turn: Amount,
     /// If its checkpoints are failing: what it held when they began to.
     stuck: Option<Amount>,
     /// A checkpoint has been asked for, or is running.
@@ -149,6 +162,7 @@ impl Budget {
             reserved: Amount::default(),
             active: Amount::default(),
             frozen: Amount::default(),
+            out_of_turn: Amount::default(),
             stuck: None,
             due: false,
             started: None,
@@ -187,13 +201,12 @@ impl Budget {
     /// Waits for `need`, and grants that with a chunk for the next writes.
     ///
     /// `will_wait` is asked before each wait, without the budget's mutex. The result is `None` if it
-    /// declines, if the account is closed, or if the account is stuck and holds too much. A write
-    /// that `drops_table` is always admitted to a stuck account.
+    /// declines, if the account is closed, or if the account is stuck and holds too much.
     pub fn reserve(
         &self,
         id: AccountId,
         need: Amount,
-        drops_table: bool,
+        asker: Asker,
         mut will_wait: impl FnMut() -> bool,
     ) -> Option<Amount> {
         let mut state = self.state.lock();
@@ -201,6 +214,16 @@ impl Budget {
         let Amount { memory_bytes, log_bytes } = state.allowance;
         let want =
             need.max(Amount { memory_bytes: chunk(memory_bytes), log_bytes: chunk(log_bytes) });
+        let most_out_of_turn = state.limit().part(16 * state.accounts.len().max(1) as u64);
+        if let Some(account) =
+            state.accounts.get_mut(&id).filter(|it| asker == Asker::Quiet && it.stuck.is_none())
+            && most_out_of_turn.covers(account.out_of_turn + need.max(want.part(32)))
+        {
+            let granted = need.max(want.part(32));
+            account.out_of_turn += granted;
+            account.reserved += granted;
+            return Some(granted);
+        }
         state.last_id += 1;
         let (request, mut not_before) = (state.last_id, None);
         state.queue.push_back(request);
@@ -209,7 +232,7 @@ impl Budget {
             if account.stuck.is_some() {
                 // A stuck volume takes only deletions, which may be what lets it recover. Twice the
                 // limit is enough to delete every row that the limit let in.
-                break drops_table
+                break asker == Asker::Removal
                     || (self.limit + self.limit).covers(state.taken_while_stuck() + want);
             }
             let small = state.limit().part(8 * state.accounts.len() as u64);
@@ -291,6 +314,7 @@ impl Budget {
         if let Some(account) = self.state.lock().accounts.get_mut(&id) {
             account.active -= amount;
             account.frozen += amount;
+            account.out_of_turn = Amount::default();
             let now = Instant::now();
             (account.due, account.started, account.next_grant) = (true, Some(now), now);
         }

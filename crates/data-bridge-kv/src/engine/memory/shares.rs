@@ -57,6 +57,11 @@ impl Shares {
         }
     }
 
+    /// A tenant that writes no more than this for each checkpoint is not what the others wait for.
+    pub fn quiet_bytes(&self) -> u64 {
+        self.budget_bytes as u64 / 256
+    }
+
     /// The keys that a tenant writes while one of its transactions is open.
     #[inline]
     pub fn recent_write_bytes(&self) -> usize {

@@ -12,8 +12,8 @@ use crate::engine::volume::attach::ListedTables;
 use crate::engine::volume::pool::Pinned;
 use crate::engine::{Call, Env, LogState, OpenVolume, PendingSync, Unsynced, Volume, VolumePool};
 use crate::model::catalog::Listing;
-use crate::model::{Error, ErrorKind, Kind, Result, Seq, TableId};
-use crate::observe::{Counters, Place, Stage};
+use crate::model::{Error, ErrorKind, Kind, Layout, Result, Seq, TableId};
+use crate::observe::{Counter, Counters, Place, Stage};
 use crate::shard::Address;
 use kv_wal::Tail;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -40,6 +40,8 @@ pub struct TenantState {
     dropped: AtomicBool,
     /// For each moment that open snapshots are at: how many, and when the first was made.
     snapshots: Mutex<BTreeMap<Moment, (usize, Instant)>>,
+    /// Its volume's count of checkpoints, and its own bytes in the log, as of a recent checkpoint.
+    written_mark: Mutex<(u64, u64)>,
     pub long_write: LongWriteLock,
     pub recent_writes: RecentWrites,
     pub priority: Priority,
@@ -66,6 +68,7 @@ impl TenantState {
             families: Default::default(),
             dropped: AtomicBool::new(false),
             snapshots: Mutex::default(),
+            written_mark: Mutex::default(),
             long_write: LongWriteLock::default(),
             recent_writes: RecentWrites::default(),
             priority: Priority::default(),
@@ -162,6 +165,24 @@ impl TenantState {
     #[inline]
     pub fn lock_log<'a>(&self, open: &'a OpenVolume) -> Tail<'a, LogState> {
         open.log.try_lock().unwrap_or_else(|| self.time(Stage::LogLock, || open.log.lock()))
+    }
+
+    /// Whether it shares its volume, and has lately written little for each checkpoint.
+    pub fn is_quiet(&self, open: &OpenVolume) -> bool {
+        if self.env.layout != Layout::SingleFile || self.env.directory.is_none() {
+            return false;
+        }
+        let (checkpoints, bytes) =
+            (open.totals.lock().checkpoints, self.counters.total(Counter::LogBytes));
+        let mut mark = self.written_mark.lock();
+        let (passed, written_bytes) =
+            (checkpoints.saturating_sub(mark.0), bytes.saturating_sub(mark.1));
+        let is_quiet = written_bytes / passed.max(1) <= self.env.memory.shares.quiet_bytes();
+        // A busy tenant keeps its mark for longer, or each checkpoint would make it quiet for a while.
+        if passed >= if is_quiet { 1 } else { 16 } {
+            *mark = (checkpoints, bytes);
+        }
+        is_quiet
     }
 
     /// Makes all of its writes so far durable, whatever the store's durability.

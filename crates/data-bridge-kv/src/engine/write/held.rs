@@ -5,7 +5,7 @@
 //! for, until it must wait for an earlier one. So no two writers wait for each other, and the
 //! number of attempts has a bound. Health cannot be held, so a writer asks for it only three times.
 
-use crate::engine::memory::budget::DueCheckpoint;
+use crate::engine::memory::budget::{Asker, DueCheckpoint};
 use crate::engine::volume::checkpoint::no_space;
 use crate::engine::volume::health;
 use crate::engine::{Amount, Call, LogState, OpenVolume, TenantState};
@@ -184,7 +184,12 @@ impl<'a> Held<'a> {
         // last reservation bounds how often that can happen.
         let before = self.release_after_catalog();
         let need = need.max(before + before);
-        let reserved = env.memory.budget.reserve(open.account, need, self.is_removal, will_wait);
+        let asker = match self.is_removal {
+            true => Asker::Removal,
+            false if tenant.is_quiet(open) => Asker::Quiet,
+            false => Asker::Ordinary,
+        };
+        let reserved = env.memory.budget.reserve(open.account, need, asker, will_wait);
         if let Some(stalled) = since.map(|since| since.elapsed()) {
             let mut totals = open.totals.lock();
             totals.stalls += 1;

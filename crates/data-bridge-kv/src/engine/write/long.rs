@@ -7,8 +7,8 @@ use super::held::Missing;
 use super::request::{Write, WriteCallback};
 use super::staged::{Histories, Staged};
 use super::writer::Writer;
-use crate::engine::Delta;
 use crate::engine::tenant::long_write_lock::Exclusive;
+use crate::engine::{Call, Delta};
 use crate::model::{Expiry, Result, Seq};
 use crate::observe::Counter;
 use std::collections::BTreeMap;
@@ -17,11 +17,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The most that any write installs, or copies, while it holds a shard lock.
 const SHORT_ROWS: usize = 256;
+/// A write of more rows holds so many shards that other tenants' reads would often wait for it. It
+/// is long unless that would cost an async call a change of thread.
+const FEW_ROWS: usize = 16;
 pub const SHORT_BYTES: usize = 256 << 10;
 
 #[inline]
-pub fn is_long(writes: &[Write<'_>]) -> bool {
-    writes.len() > SHORT_ROWS
+pub fn is_long(call: Call<'_>, writes: &[Write<'_>]) -> bool {
+    writes.len() > if call.may_block { FEW_ROWS } else { SHORT_ROWS }
         || writes.iter().map(|write| write.row.bytes()).sum::<usize>() > SHORT_BYTES
 }
 

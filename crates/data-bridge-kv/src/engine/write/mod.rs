@@ -45,7 +45,7 @@ pub fn write_with(
     let mut writer = Writer::new(call, tenant, &open, callback.is_removal());
     loop {
         let attempt = match writes {
-            _ if long::is_long(writes) => long::write(&mut writer, writes, callback)?,
+            _ if long::is_long(call, writes) => long::write(&mut writer, writes, callback)?,
             [write] => writer.write_one(*write, callback)?,
             _ => writer.write_many(writes, callback)?,
         };

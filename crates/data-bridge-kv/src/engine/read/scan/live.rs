@@ -3,7 +3,7 @@
 
 use crate::engine::Call;
 use crate::engine::memory::gaps::successor;
-use crate::model::{Bounds, Direction, Expiry, Key, Result, Value};
+use crate::model::{Bounds, Direction, Expiry, Key, Lent, Result};
 use std::ops::{Bound, Range};
 
 /// It looks for a gap after this many dead rows in a row, and then after every `ASK_EVERY`.
@@ -28,8 +28,8 @@ pub(super) trait Layer {
     fn step(&mut self) -> Result<Option<Seen>>;
     fn key(&self) -> &[u8];
     fn expiry(&self) -> Expiry;
-    /// It is only now that a value file is read.
-    fn value(&mut self) -> Result<Value>;
+    /// The row, if it is live. It is only now that a value file is read.
+    fn lend(&mut self) -> Result<Lent<'_>>;
     /// The far edge of the gap that holds `key`, as `GapSet::cross` gives it.
     fn cross(&self, key: &[u8]) -> Result<Option<Key>>;
     /// Notes that all of `keys` are dead.

@@ -6,7 +6,7 @@ mod table;
 
 use super::view::View;
 use crate::engine::FamilyState;
-use crate::model::{Bounds, Direction, Entry, Result, Row, Value};
+use crate::model::{Bounds, Direction, Lent, Result};
 use crate::observe::{Operation, Use};
 use live::{Layer, Live};
 use own::Overlaid;
@@ -23,32 +23,13 @@ enum Rows {
 }
 
 impl Rows {
+    #[inline]
     fn key(&self) -> Option<&[u8]> {
         match self {
             Rows::Unused => None,
             Rows::Stored(rows) => Some(rows.layer.key()),
             Rows::Overlaid(rows) => Some(rows.layer.key()),
         }
-    }
-}
-
-/// The row that a scan is at.
-pub struct ScanRow<'a>(&'a mut dyn Layer);
-
-impl ScanRow<'_> {
-    #[inline]
-    pub fn key(&self) -> &[u8] {
-        self.0.key()
-    }
-
-    #[inline]
-    pub fn value(&mut self) -> Result<Value> {
-        self.0.value()
-    }
-
-    pub fn entry(&mut self) -> Result<Entry> {
-        let value = self.0.value()?;
-        Ok(Entry::new(Row::new(self.0.key(), &value, self.0.expiry())))
     }
 }
 
@@ -98,37 +79,43 @@ impl Cursor {
         }
     }
 
-    /// What `take` makes of the next live row from one end. After `None` or an error, it must not
-    /// be called again.
+    /// The next live row from one end. After `None` or an error, nothing more may be asked for.
     #[inline]
-    pub fn step<T>(
-        &mut self,
-        direction: Direction,
-        take: impl FnOnce(ScanRow<'_>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let found = self.advance(direction).and_then(|row| row.map(take).transpose());
+    pub fn next_row(&mut self, direction: Direction) -> Result<Option<Lent<'_>>> {
+        let found = match (self.advance(direction), &mut self.ends[direction as usize]) {
+            (Ok(true), Rows::Stored(rows)) => rows.layer.lend().map(Some),
+            (Ok(true), Rows::Overlaid(rows)) => rows.layer.lend().map(Some),
+            (moved, _) => moved.map(|_| None),
+        };
         // A base that was closed under the scan gives a less useful error than this.
+        self.view.check().and(found)
+    }
+
+    /// As [`Cursor::next_row`], without reading a value.
+    #[inline]
+    pub fn next_key(&mut self, direction: Direction) -> Result<Option<&[u8]>> {
+        let moved = self.advance(direction);
         self.view.check()?;
-        self.yielded += usize::from(matches!(found, Ok(Some(_))));
-        found
+        Ok(if moved? { self.ends[direction as usize].key() } else { None })
     }
 
     #[inline]
-    fn advance(&mut self, direction: Direction) -> Result<Option<ScanRow<'_>>> {
+    fn advance(&mut self, direction: Direction) -> Result<bool> {
         if matches!(self.ends[direction as usize], Rows::Unused) {
             self.start(direction)?;
         }
         let [front, back] = &mut self.ends;
         let (this, other) =
             if direction == Direction::Ascending { (front, back) } else { (back, front) };
-        let layer: Option<&mut dyn Layer> = match this {
-            Rows::Stored(rows) => rows.step()?.then_some(&mut rows.layer as _),
-            Rows::Overlaid(rows) => rows.step()?.then_some(&mut rows.layer as _),
-            Rows::Unused => None,
+        let has_moved = match this {
+            Rows::Stored(rows) => rows.step()?,
+            Rows::Overlaid(rows) => rows.step()?,
+            Rows::Unused => false,
         };
-        let Some(layer) = layer else { return Ok(None) };
-        let is_new = other.key().is_none_or(|met| direction.order(layer.key(), met).is_lt());
-        Ok(is_new.then_some(ScanRow(layer)))
+        let is_before = |met| this.key().is_some_and(|key| direction.order(key, met).is_lt());
+        let is_new = has_moved && other.key().is_none_or(is_before);
+        self.yielded += usize::from(is_new);
+        Ok(is_new)
     }
 }
 

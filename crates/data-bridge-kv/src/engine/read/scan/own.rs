@@ -8,7 +8,7 @@ use super::table::TableRows;
 use crate::engine::Call;
 use crate::engine::memory::gaps::{GapSet, Moment};
 use crate::engine::read::view::View;
-use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Seq, Value};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Lent, Result, Row, Seq};
 use crate::observe::Counter;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -175,10 +175,10 @@ impl Layer for Overlaid {
         }
     }
 
-    fn value(&mut self) -> Result<Value> {
-        match (&self.at_own, &mut self.stored) {
-            (None, Some(stored)) => stored.layer.value(),
-            (own, _) => Ok(own.as_ref().map_or_else(|| Value::copy_of(&[]), Entry::to_value)),
+    fn lend(&mut self) -> Result<Lent<'_>> {
+        match (&mut self.at_own, &mut self.stored) {
+            (None, Some(stored)) => stored.layer.lend(),
+            (own, _) => Ok(own.get_or_insert_with(|| Entry::new(Row::deleted(&[]))).lend()),
         }
     }
 

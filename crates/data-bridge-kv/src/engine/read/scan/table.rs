@@ -5,7 +5,7 @@ use crate::base::Rows;
 use crate::engine::memory::dirty_keys::KeyIter;
 use crate::engine::read::view::View;
 use crate::engine::{Call, Generation};
-use crate::model::{Bounds, Direction, Entry, Expiry, Key, Result, Tombstones, Value};
+use crate::model::{Bounds, Direction, Entry, Expiry, Key, Lent, Result, Row, Tombstones};
 use crate::observe::{Counter, Stage};
 use smallvec::SmallVec;
 use std::iter::Peekable;
@@ -25,7 +25,6 @@ enum Base {
 enum At {
     Base,
     Memory(Entry),
-    Dead(Key),
 }
 
 pub(super) struct TableRows {
@@ -75,7 +74,7 @@ impl TableRows {
         let address = self.view.tenant.env.memory.shards.address(self.table.cache_id, &key);
         match self.view.in_memory(self.call(), &address)? {
             None if is_stored => return self.step_to_stored(),
-            None => self.at = At::Dead(key),
+            None => self.at = At::Memory(Entry::new(Row::deleted(&key))),
             Some(entry) => self.at = At::Memory(entry),
         }
         if is_stored {
@@ -105,7 +104,7 @@ impl TableRows {
             return Ok(());
         };
         view.depend_on(view.own_call(), *deleter)?;
-        self.at = At::Dead(self.rows.key().into());
+        self.at = At::Memory(Entry::new(Row::deleted(self.rows.key())));
         let rest = match (self.direction, span.end.clone()) {
             (Direction::Ascending, Some(end)) => {
                 Bounds { start: Bound::Included(end), ..bounds.clone() }
@@ -156,7 +155,7 @@ impl Layer for TableRows {
         if self.base == Base::Passed {
             self.base = if self.rows.step()? { Base::Ahead } else { Base::Ended };
         }
-        match self.take_dirty() {
+        match (!self.dirty.is_empty()).then(|| self.take_dirty()).flatten() {
             Some(key) => self.step_to_dirty(key).map(Some),
             None if self.base == Base::Ahead => self.step_to_stored().map(Some),
             None => Ok(None),
@@ -168,7 +167,6 @@ impl Layer for TableRows {
         match &self.at {
             At::Base => self.rows.key(),
             At::Memory(entry) => entry.key(),
-            At::Dead(key) => key,
         }
     }
 
@@ -177,19 +175,19 @@ impl Layer for TableRows {
         match &self.at {
             At::Base => self.rows.expiry(),
             At::Memory(entry) => entry.expiry,
-            At::Dead(_) => Expiry::DELETED,
         }
     }
 
     #[inline]
-    fn value(&mut self) -> Result<Value> {
-        match &self.at {
-            At::Base => self.rows.value(),
-            At::Memory(entry) if entry.is_pointer => {
-                Ok(self.view.open.values.resolve(entry.clone(), self.view.on_miss())?.to_value())
+    fn lend(&mut self) -> Result<Lent<'_>> {
+        match &mut self.at {
+            At::Base => self.rows.lend(),
+            At::Memory(entry) => {
+                if entry.is_pointer {
+                    *entry = self.view.open.values.resolve(entry.clone(), self.view.on_miss())?;
+                }
+                Ok(entry.lend())
             }
-            At::Memory(entry) => Ok(entry.to_value()),
-            At::Dead(_) => Ok(Value::copy_of(&[])),
         }
     }
 
