@@ -74,8 +74,16 @@ impl Collection {
                 let start =
                     if table == first { Bound::Included(key.clone()) } else { Bound::Unbounded };
                 let rest = (table, Bounds { start, ..Bounds::ALL });
-                let entries = self.walk(header, rest, writer, &mut quota_bytes, now_us)?;
-                changes.extend((!entries.is_empty()).then(|| Change::of(table, entries)));
+                match self.walk(header, rest, writer, &mut quota_bytes, now_us) {
+                    Ok(entries) if entries.is_empty() => {}
+                    Ok(entries) => changes.push(Change::of(table, entries)),
+                    // A damaged page may point into any of the table's files.
+                    Err(error) if error.kind() == ErrorKind::Corrupt => {
+                        tracing::error!(%error, "the values of a table cannot be collected");
+                        state.usage.0.keys().for_each(|id| self.leave_alone(*id));
+                    }
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(changes)
@@ -105,11 +113,9 @@ impl Collection {
             }
             match rows.lend() {
                 Ok(lent) => entries.push(Entry::new(lent.row())),
-                // The file stays as it is, for a repair to find.
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
                     tracing::error!(%error, "a value file cannot be collected");
-                    victim.file.upgrade().inspect(|file| file.is_damaged.store(true, Relaxed));
-                    self.victims.remove(&pointer.block.file);
+                    self.leave_alone(pointer.block.file);
                     continue;
                 }
                 Err(error) => return Err(error),
@@ -124,6 +130,12 @@ impl Collection {
         }
         writer.separate(table, &mut entries[batch_start..])?;
         Ok(entries)
+    }
+
+    /// Keeps a victim as it is from now on, for a repair to find.
+    fn leave_alone(&mut self, id: FileId) {
+        let file = self.victims.remove(&id).and_then(|victim| victim.file.upgrade());
+        file.inspect(|file| file.is_damaged.store(true, Relaxed));
     }
 
     /// Gives back the space that it has emptied so far. No earlier commit may still be read.
