@@ -4,7 +4,7 @@ use crate::Store;
 use crate::base::{Effort, Zeal};
 use crate::engine::read::stored::refresh_header;
 use crate::engine::volume::checkpoint::{Scope, checkpoint};
-use crate::engine::volume::upkeep::{STEP_BYTES, collect_step, compact_step};
+use crate::engine::volume::upkeep::{STEP_BYTES, collect_step, compact};
 use crate::engine::{Call, TenantState, unless_dropped};
 use crate::model::Result;
 
@@ -43,8 +43,6 @@ fn compact_volume(owner: &TenantState) -> Result<()> {
             break;
         }
     }
-    // Callers that overlap share one copy, and all are done when any has switched to it.
-    let before = open.log.note();
-    while !compact_step(&open, STEP_BYTES)? && open.log.note() == before {}
+    compact(&open)?;
     checkpoint(&open, Scope::Writes, Effort::Full)
 }

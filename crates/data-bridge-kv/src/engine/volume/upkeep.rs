@@ -3,11 +3,14 @@
 //! Each step holds the base's mutex, and checkpoints take their turn between steps. While a base is
 //! copied, the manifest names the old one or the new and the log covers both, so a crash at any
 //! point loses nothing. Snapshots go on reading old files, which go when the last of them ends.
+//!
+//! While there is a copy, no value is collected and no file deleted. Whoever began it may have given
+//! up after an error, so the work that a copy holds up takes that copy's next step.
 
 use super::checkpoint::{Urgency, resume_base};
 use super::health;
 use super::open::OpenVolume;
-use crate::base::{Header, Zeal};
+use crate::base::{Base, Header, Zeal};
 use crate::engine::Note;
 use crate::model::{Error, Result};
 use parking_lot::MutexGuard;
@@ -22,25 +25,38 @@ const FREE_BYTES: u64 = 2 << 20;
 pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bool> {
     let zeal = if open.env.free_bytes() / 4 < STEP_BYTES { Zeal::ForSpace } else { zeal };
     let mut slot = open.base.lock();
-    let Some(base) = slot.as_mut().filter(|base| base.can_collect(zeal)) else { return Ok(false) };
-    // On a full disk it is the checkpoint that collects, in steps that fit.
-    if open.check_writable().is_err() || health::is_suspended(open) || health::is_low_on_space(open)
-    {
+    let has_work = |base: &Base| base.is_compacting() || base.can_collect(zeal);
+    let Some(base) = slot.as_mut().filter(|base| has_work(base) && is_untroubled(open)) else {
         return Ok(false);
+    };
+    if base.is_compacting() {
+        copy(open, base, step_bytes)?;
+    } else {
+        health::guarded(open, || open.collect(base, zeal, (step_bytes, 0)))?;
     }
-    health::guarded(open, || open.collect(base, zeal, (step_bytes, 0)))?;
-    let has_more = base.can_collect(zeal);
+    let has_more = has_work(base);
     MutexGuard::unlock_fair(slot);
     Ok(has_more)
+}
+
+/// On a full disk it is the checkpoint that gives space back, in steps that fit.
+fn is_untroubled(open: &OpenVolume) -> bool {
+    open.check_writable().is_ok() && !health::is_suspended(open) && !health::is_low_on_space(open)
 }
 
 /// Closes the bases and deletes the value files that only snapshots had kept.
 pub fn release_files(open: &OpenVolume) {
     open.close_retired(|base| !base.is_read());
     // During a setback the manifest may name a compaction's copy, which needs its files.
-    if let Some(base) = open.base.lock().as_ref().filter(|_| open.setback().is_none())
+    if let Some(base) = open.base.lock().as_mut().filter(|_| open.setback().is_none())
         && open.check_writable().is_ok()
     {
+        if base.is_compacting()
+            && is_untroubled(open)
+            && let Err(error) = copy(open, base, STEP_BYTES)
+        {
+            tracing::warn!(tenant = open.identity.name, %error, "could not copy a base");
+        }
         base.remove_unheld_files();
     }
 }
@@ -61,9 +77,29 @@ pub fn is_mostly_free(open: &OpenVolume, header: &Header, copied: Option<(u64, u
 
 /// Copies about `step_bytes` more of the base. `true` if the volume has now switched to the copy.
 pub fn compact_step(open: &OpenVolume, step_bytes: u64) -> Result<bool> {
-    let Some((directory, dir)) = open.dirs() else { return Ok(true) };
     let mut slot = open.base.lock();
-    let base = slot.as_mut().ok_or_else(Error::closed)?;
+    let has_switched = copy(open, slot.as_mut().ok_or_else(Error::closed)?, step_bytes)?;
+    MutexGuard::unlock_fair(slot);
+    Ok(has_switched)
+}
+
+/// Copies the whole base. Callers that overlap share one copy, and all are done when any has
+/// switched to it.
+pub fn compact(open: &OpenVolume) -> Result<()> {
+    let before = open.log.note();
+    loop {
+        let mut slot = open.base.lock();
+        let base = slot.as_mut().ok_or_else(Error::closed)?;
+        if open.log.note() != before || copy(open, base, STEP_BYTES)? {
+            return Ok(());
+        }
+        MutexGuard::unlock_fair(slot);
+    }
+}
+
+/// As [`compact_step`], with the base's mutex held.
+fn copy(open: &OpenVolume, base: &mut Base, step_bytes: u64) -> Result<bool> {
+    let Some((directory, dir)) = open.dirs() else { return Ok(true) };
     open.check_writable()?;
     resume_base(open, base, Urgency::Now)?;
     let old = open.note(dir)?;
@@ -72,7 +108,6 @@ pub fn compact_step(open: &OpenVolume, step_bytes: u64) -> Result<bool> {
     let new = Note { base_number, salt, ..old.clone() };
     let file = new.base_file(directory, dir);
     let Some(next) = base.compact_step(file, step_bytes, open.env.clock.now_us())? else {
-        MutexGuard::unlock_fair(slot);
         return Ok(false);
     };
     let header = next.header().and_then(|header| directory.sync(dir).map(|()| header));
