@@ -19,7 +19,11 @@ pub fn delete_range(
     tenant.priority.give_way(call)?;
     let open = tenant.pin(call)?;
     open.check_writable()?;
-    tenant.env.upgrade_format()?;
+    tenant.env.upgrade_format().or_else(|error| {
+        // A full disk must take deletions, and giving up the reserve makes the space.
+        tenant.env.note_if_full(&error);
+        if error.is_disk_full() { tenant.env.upgrade_format() } else { Err(error) }
+    })?;
     let mut writer = Writer::new(call, tenant, &open, false);
     loop {
         match attempt(&mut writer, family, span)? {
