@@ -66,6 +66,8 @@ struct Fate {
 struct Values {
     lost: BTreeSet<Key>,
     mended_rows: u64,
+    /// The base's rows of the keys for which the log has a pointer that cannot be read.
+    stand_ins: BTreeMap<Key, Entry>,
 }
 
 impl Repair<'_> {
@@ -87,11 +89,17 @@ impl Repair<'_> {
             let Fate { withheld_rows, values, .. } = fates.entry(id).or_default();
             let withheld = || _ = withheld_rows.fetch_add(1, Relaxed);
             let entries = remains.base.entries(tables[&id], &withheld).into_iter().flatten();
-            builder.loader.copy(
-                id,
-                entries.map(|it| self.whole(remains, it?, values)),
-                self.now_us,
-            )?;
+            let dangling = remains.dangling.get(&id);
+            let whole = |entry: Result<Entry>| {
+                let entry = entry?;
+                if entry.expiry != Expiry::DELETED
+                    && dangling.is_some_and(|it| it.contains(entry.key()))
+                {
+                    values.stand_ins.insert(entry.key().into(), entry.clone());
+                }
+                self.whole(remains, entry, values)
+            };
+            builder.loader.copy(id, entries.map(whole), self.now_us)?;
         }
         self.replay(remains, &tables, &mut fates, &mut builder.loader)?;
 
@@ -159,7 +167,15 @@ impl Repair<'_> {
                 false => fate.unsure.insert(row.key.into()),
             };
             let was_valueless = fate.values.lost.remove(row.key);
-            let entry = self.whole(remains, Entry::new(row), &mut fate.values)?;
+            let mut entry = Entry::new(row);
+            // A pointer only changes an expiry. The base has the same value, wherever collection has
+            // moved it, or else a newer one that a later record sets anyway.
+            if let Some(stored) = fate.values.stand_ins.get(row.key).filter(|_| row.is_pointer)
+                && remains.resolve(entry.clone())?.is_none()
+            {
+                entry = Entry::new(Row { expiry: row.expiry, ..stored.row() });
+            }
+            let entry = self.whole(remains, entry, &mut fate.values)?;
             fate.replayed_rows += u64::from(was_valueless && entry.expiry != Expiry::DELETED);
             batch.bytes += row.key.len() + entry.bytes.len() + 4 * size_of::<Entry>();
             batch.tables.entry(id).or_default().insert(row.key.into(), entry);

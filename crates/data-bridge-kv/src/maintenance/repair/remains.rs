@@ -8,13 +8,13 @@ use crate::maintenance::report::Damage;
 use crate::maintenance::values::{self, Faults};
 use crate::model::op::Op;
 use crate::model::{
-    Block, Compression, Entry, Error, ErrorKind, FileId, Pointer, Result, Row, Seq, TableId,
+    Block, Compression, Entry, Error, ErrorKind, FileId, Key, Pointer, Result, Row, Seq, TableId,
 };
 use crate::shard::OnMiss;
 use crate::values::ValueFiles;
 use kv_wal::salvage::{self, Found, Outline};
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
@@ -32,6 +32,8 @@ pub(super) struct Remains {
     last_mended: RefCell<BTreeMap<FileId, Mended>>,
     /// For each table that has damaged values.
     pub value_faults: BTreeMap<TableId, Faults>,
+    /// For each table, the keys for which the log has a pointer that cannot be read.
+    pub dangling: BTreeMap<TableId, BTreeSet<Key>>,
     log: salvage::Salvage,
     pub outline: Outline,
     /// All that belongs to no table.
@@ -98,14 +100,37 @@ impl Remains {
             resources,
             last_mended,
             value_faults,
+            dangling: BTreeMap::new(),
             log,
             outline,
             damage,
         };
+        remains.check_logged_pointers()?;
         if remains.is_sound() {
             remains.try_opening(directory, dir)?;
         }
         Ok(remains)
+    }
+
+    /// A pointer in a record that the base covers may have outlived its file, which is no damage.
+    /// A later one will be replayed, even if collection has moved the base's row to another file.
+    fn check_logged_pointers(&mut self) -> Result<()> {
+        let (mut dangling, mut files) = (BTreeMap::<_, BTreeSet<Key>>::new(), BTreeSet::new());
+        self.replay_numbered(|seq, op, _| {
+            if let Op::Put(id, row) = op
+                && let Some(pointer) = Pointer::of(row)
+                && unless_corrupt(self.values().resolve(Entry::new(row), OnMiss::Bypass))?.is_none()
+            {
+                dangling.entry(id).or_default().insert(row.key.into());
+                files.extend((Some(seq) > self.base.position()).then_some(pointer.block.file));
+            }
+            Ok(())
+        })?;
+        let damage = Damage::new("the log points to a value in it that cannot be read");
+        let paths = files.into_iter().map(|file| self.resources.values.path(file));
+        self.damage.extend(paths.map(|path| damage.clone().in_file(&path)));
+        self.dangling = dangling;
+        Ok(())
     }
 
     /// redb also minds what no row depends on, such as the length of the file.
@@ -165,15 +190,22 @@ impl Remains {
     /// Of a damaged record nothing is sure, but the keys that it seems to name were most likely
     /// written, so what they held before is out of date. Those come as deletions.
     pub fn replay(&self, mut visit: impl FnMut(Op<'_>, bool) -> Result<()>) -> Result<()> {
+        self.replay_numbered(|_, op, sure| visit(op, sure))
+    }
+
+    fn replay_numbered(
+        &self,
+        mut visit: impl FnMut(Seq, Op<'_>, bool) -> Result<()>,
+    ) -> Result<()> {
         let mut outcome = Ok(());
-        let record = |Found { mut payload, intact, .. }: Found<'_>| {
+        let record = |Found { seq, mut payload, intact, .. }: Found<'_>| {
             while outcome.is_ok()
                 && let Some(op) = Op::decode(&mut payload)
             {
                 outcome = match op {
-                    op if intact => visit(op, true),
+                    op if intact => visit(seq, op, true),
                     Op::Put(id, row) if id != TableId::CATALOG => {
-                        visit(Op::Put(id, Row::deleted(row.key)), false)
+                        visit(seq, Op::Put(id, Row::deleted(row.key)), false)
                     }
                     // A damaged range could name any keys, so all of them stay as they were.
                     _ => Ok(()),
