@@ -1,7 +1,8 @@
 //! Runs simulations. `SIM_CRASHES` says for how many crash points, and `SIM_FIRST_SEED` from which
 //! seed on. `SIM_SEED` replays one simulation, and prints its steps.
 
-use crate::world::{Tally, World};
+use crate::tally::{Event, Tally};
+use crate::world::World;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -62,6 +63,7 @@ fn every_crash_leaves_what_was_promised() {
             "background",
             "close",
             "compaction",
+            "collection",
             "backup",
             "repair",
             "resuming",
@@ -72,6 +74,7 @@ fn every_crash_leaves_what_was_promised() {
             "catalog",
             "write",
             "batch",
+            "range deletion",
             "transaction",
             "document",
             "index",
@@ -81,6 +84,9 @@ fn every_crash_leaves_what_was_promised() {
         }
         assert!(tally.faults > 0 && tally.recycled_segments > 0);
         assert!(tally.resumed > 0 && tally.repairs > 0);
+        for event in Event::ALL {
+            assert!(tally.events.get(&event).is_some_and(|count| *count > 0), "no {event:?}");
+        }
     }
 }
 

@@ -1,11 +1,14 @@
 //! The real engine on a simulated disk: crashes, failing calls and damage.
 #![cfg(feature = "documents")]
 
+#[path = "../operations/archive.rs"]
+mod archive;
 mod crashes;
 mod damage;
 mod decoders;
 mod faults;
 mod full_disk;
+mod heritage;
 mod history;
 mod model;
 mod perform;
@@ -13,6 +16,7 @@ mod repairs;
 mod resuming;
 mod step;
 mod support;
+mod tally;
 mod watcher;
 mod world;
 

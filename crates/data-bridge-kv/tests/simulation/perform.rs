@@ -183,6 +183,7 @@ fn read_documents(collection: &Collection) -> Result<Documents> {
 fn read_rows(family: &Family, now_s: u64) -> Result<Rows> {
     let found = scanned(family.iter())?;
     for (key, value) in found.iter().step_by(found.len() / POINT_READS + 1) {
+        assert_eq!(family.value_len(key.to_be_bytes())?, Some(value.0.len()));
         let read = family.get(key.to_be_bytes())?;
         assert!(read.as_deref() == Some(&value.0), "a scan and a read disagree on key {key}");
     }

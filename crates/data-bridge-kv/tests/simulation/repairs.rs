@@ -1,10 +1,10 @@
 //! Repair inside the simulation: of whatever a crash has left, with one byte damaged, and crashed
 //! in turn at any of its calls.
 
-use crate::DIR;
 use crate::history::Crash;
 use crate::watcher::{Watcher, Wreck};
 use crate::world::{Doomed, World};
+use crate::{DIR, heritage};
 use data_bridge_kv::ErrorKind;
 use kv_wal::sim::SimDisk;
 
@@ -14,7 +14,8 @@ impl World {
         let mut files = disk.files();
         files.retain(|(path, _)| {
             path.starts_with(DIR)
-                && (path.ends_with("STORE") || path.extension().is_some_and(|it| it == "base"))
+                && (path.ends_with("STORE")
+                    || path.extension().is_some_and(|it| it == "base" || it == "values"))
         });
         if !files.iter().any(|(path, _)| path.ends_with("STORE")) {
             return false;
@@ -36,6 +37,7 @@ impl World {
         let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 25, 0);
         let report = self.options(&wreck.disk).repair(DIR).expect("a repair failed");
         wreck.disk.clear_hook();
+        heritage::is_of_format_1(&wreck.disk);
         assert_eq!(report.lost, [], "a repair lost what it could have mended");
         self.tally.repairs += u64::from(report.originals.is_some());
         for inner in watcher.take_wrecks() {

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 pub const TENANTS: [&str; 3] = ["a", "b", "c"];
 pub const FIELD_VALUES: u8 = 3;
+/// The least value that goes into a value file.
+pub const LARGE_BYTES: usize = 256;
 const FAMILIES: [&str; 3] = ["x", "y", "z"];
 
 /// Stored big-endian.
@@ -58,7 +60,8 @@ impl Action {
             Action::CreateFamily(_) | Action::DropFamily(_) | Action::Clear(_) => "catalog",
             Action::Edit(_, _, Edit::Get) | Action::Scan(..) => "read",
             Action::Edit(..) => "write",
-            Action::SetMany(..) | Action::DeleteRange(..) | Action::Batch(_) => "batch",
+            Action::SetMany(..) | Action::Batch(_) => "batch",
+            Action::DeleteRange(..) => "range deletion",
             Action::Transaction(_) => "transaction",
             Action::AcquireLease | Action::ReleaseLease(_) => "lease",
             Action::CreateCollection | Action::DropCollection => "catalog",
@@ -88,17 +91,28 @@ impl Load {
         let torn = Load { max_value_bytes: 3000, ruin_odds: 20, ..small };
         let heavy = Load { max_value_bytes: 70_000, ruin_odds: 60, ..small };
         let wide = Load { keys: 1000, max_value_bytes: 150, max_rows: 700, ruin_odds: 100 };
-        pick(rng, &[small, small, small, torn, torn, torn, heavy, heavy, wide])
+        // Value files whose blocks hold several rows; then such files under sorted runs.
+        let filed = Load { keys: 60, max_value_bytes: 3000, max_rows: 50, ruin_odds: 100 };
+        let layered = Load { max_value_bytes: 600, ..wide };
+        let loads = [small, small, torn, torn, heavy, heavy, wide, filed, filed, filed, layered];
+        pick(rng, &loads)
     }
 
-    /// Never a number, and all but never one that was drawn before.
+    /// Never a number, and all but never one that was drawn before. One in three does not compress.
     fn value(&self, rng: &mut Rng) -> Bytes {
         let pattern = format!("v{:06x}", rng.u32(..1 << 24));
         let bytes = if rng.u8(..20) == 0 { 0 } else { rng.usize(..=self.max_value_bytes) };
-        Bytes::from(&pattern.repeat(bytes.div_ceil(pattern.len())).as_bytes()[..bytes])
+        let mut value = pattern.repeat(bytes.div_ceil(pattern.len())).into_bytes();
+        if rng.u8(..3) == 0 {
+            rng.fill(value.get_mut(pattern.len()..).unwrap_or_default());
+        }
+        Bytes::from(&value[..bytes])
     }
 
     fn range(&self, rng: &mut Rng) -> Range<Key> {
+        if rng.u8(..8) == 0 {
+            return 0..self.keys;
+        }
         let start = rng.u16(..self.keys);
         start..start + rng.u16(..self.keys / 2)
     }
@@ -136,7 +150,7 @@ impl Load {
         let edits = |rng: &mut Rng, kinds| {
             (0..rng.u8(1..5)).map(|_| self.edit(rng, kinds, contents)).collect()
         };
-        match rng.u8(..24) {
+        match rng.u8(..27) {
             0..=2 => {
                 let count = rng.usize(..=self.max_rows);
                 let rows = (0..count).map(|_| (rng.u16(..self.keys), self.value(rng)));
@@ -157,12 +171,23 @@ impl Load {
                 let number = rng.u8(..=FIELD_VALUES);
                 Action::PutDocument(rng.u16(..6), (number < FIELD_VALUES).then_some(number))
             }
+            // If the value is in a file and not cached, the log gets a pointer to it.
+            14..=16 if let Some(key) = large_row(rng, contents, family) => {
+                let expire = Edit::Expire(rng.u64(1..20));
+                Action::Edit(family, key, if rng.u8(..4) == 0 { Edit::Persist } else { expire })
+            }
             _ => {
                 let (family, key, edit) = self.edit(rng, 14, contents);
                 Action::Edit(family, key, edit)
             }
         }
     }
+}
+
+fn large_row(rng: &mut Rng, contents: &Contents, family: Name) -> Option<Key> {
+    let large =
+        contents.families[family].iter().filter(|(_, row)| row.value.0.len() >= LARGE_BYTES);
+    rng.choice(Vec::from_iter(large.map(|(key, _)| *key)))
 }
 
 fn existing(rng: &mut Rng, contents: &Contents) -> Name {

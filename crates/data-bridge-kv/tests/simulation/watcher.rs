@@ -2,6 +2,7 @@
 
 use crate::history::Crash;
 use crate::pick;
+use crate::support::is;
 use fastrand::Rng;
 use kv_wal::sim::{Call, Fault, Op, SimDisk};
 use std::collections::BTreeMap;
@@ -38,6 +39,8 @@ pub struct Watch {
     segments: BTreeMap<PathBuf, (bool, bool)>,
     /// How often a segment that held records was opened to take more.
     pub recycled: u64,
+    pub value_files_made: u64,
+    pub value_files_removed: u64,
     /// Of every call.
     pub trace: DefaultHasher,
 }
@@ -52,6 +55,8 @@ impl Watch {
         if call.path.extension().is_some_and(|extension| extension == "log") {
             self.follow_segment(call);
         }
+        self.value_files_made += u64::from(is(call, Op::Create, "values"));
+        self.value_files_removed += u64::from(is(call, Op::Remove, "values"));
         // Writes are most of the calls, and a crash before the sync that follows them covers them.
         let rarity = if matches!(call.op, Op::Write | Op::Store | Op::Read) { 4 } else { 1 };
         if call.op.changes_disk() && self.happens(self.crash_odds * rarity) {

@@ -5,55 +5,27 @@
 //! next process starts on one of those copies, or on what closing the store left, and sometimes on
 //! what a repair has made of that.
 
+use crate::heritage::{self, Heritage};
 use crate::history::{Crash, History};
 use crate::model::{self, Answer, State, live, look_alike};
 use crate::perform::{perform, read_back, scanned};
-use crate::step::{Action, Load, TENANTS};
+use crate::step::{Action, Edit, LARGE_BYTES, Load, TENANTS};
 use crate::support::{contents, tick};
+use crate::tally::{Event, Tally};
 use crate::watcher::{Watcher, Wreck};
 use crate::{DIR, DURABILITIES, LAYOUTS, options, pick};
 use data_bridge_kv::{
-    Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, VolumeState, internal,
+    Compression, Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, VolumeState,
+    internal,
 };
 use fastrand::Rng;
 use kv_wal::sim::{Fault, SimDisk};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 const PROCESSES: usize = 5;
-
-/// What simulations have covered.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Crash points, by what the store was doing.
-    pub crashes: BTreeMap<&'static str, u64>,
-    pub faults: u64,
-    pub recycled_segments: u64,
-    /// Volumes that took writes again after a fault, and repairs that rebuilt something.
-    pub resumed: u64,
-    pub repairs: u64,
-    /// Of every call on the disk.
-    pub digest: u64,
-}
-
-impl Tally {
-    pub fn crash_points(&self) -> u64 {
-        self.crashes.values().sum()
-    }
-
-    pub fn add(&mut self, more: Tally) {
-        for (label, count) in more.crashes {
-            *self.crashes.entry(label).or_default() += count;
-        }
-        self.faults += more.faults;
-        self.recycled_segments += more.recycled_segments;
-        self.resumed += more.resumed;
-        self.repairs += more.repairs;
-        self.digest ^= more.digest;
-    }
-}
+const COMPRESSIONS: [Compression; 2] = [Compression::Lz4, Compression::None];
 
 pub struct World {
     pub rng: Rng,
@@ -61,6 +33,7 @@ pub struct World {
     load: Load,
     clock_s: Arc<AtomicU64>,
     histories: [History; TENANTS.len()],
+    heritage: Heritage,
     pub tally: Tally,
     verbose: bool,
 }
@@ -69,6 +42,7 @@ struct Process {
     disk: SimDisk,
     watcher: Watcher,
     durability: Durability,
+    compression: Compression,
     /// A snapshot, its tenant, and the rows that it must go on showing.
     snapshot: Option<(Snapshot, usize, Family, Answer)>,
 }
@@ -84,8 +58,12 @@ impl World {
         disk.set_mappable(rng.u8(..3) > 0);
         let (layout, load) = (pick(&mut rng, &LAYOUTS), Load::draw(&mut rng));
         let (clock_s, histories) = (Arc::new(AtomicU64::new(1000)), Default::default());
-        let mut world = World { rng, layout, load, clock_s, histories, tally, verbose };
-        world.note(format_args!("{layout:?}, {load:?}"));
+        let heritage = Heritage::default();
+        let mut world = World { rng, layout, load, clock_s, histories, heritage, tally, verbose };
+        if seed % 6 == 1 {
+            world.inherit(&disk);
+        }
+        world.note(format_args!("{:?}, {load:?}", world.layout));
         for _ in 0..PROCESSES {
             let wreck = world.run_process(disk);
             world.note(format_args!("carrying on after {:?} at {}", wreck.crash, wreck.place));
@@ -102,6 +80,14 @@ impl World {
         world.tally
     }
 
+    /// Starts on a store of format 1.
+    fn inherit(&mut self, disk: &SimDisk) {
+        self.layout = Heritage::install(disk, &mut self.rng);
+        self.clock_s.store(heritage::START_S, Relaxed);
+        self.heritage = Heritage::of(&self.options(disk).read_only(true).open(DIR).unwrap());
+        self.note(format_args!("{} tenants of format 1", self.heritage.tenants()));
+    }
+
     pub fn note(&self, line: std::fmt::Arguments<'_>) {
         if self.verbose {
             eprintln!("{:.400}", line.to_string());
@@ -115,15 +101,25 @@ impl World {
     pub fn options(&mut self, disk: &SimDisk) -> data_bridge_kv::Options {
         let clock_s = self.clock_s.clone();
         let clock = move || Duration::from_secs(clock_s.load(Relaxed));
-        internal::simulated(internal::with_clock(options(disk), clock), self.rng.u64(..))
+        let options = options(disk).compression(pick(&mut self.rng, &COMPRESSIONS));
+        internal::simulated(internal::with_clock(options, clock), self.rng.u64(..))
+    }
+
+    /// A store moves to the new format in a few calls, so it crashes more often until it has.
+    fn crash_odds(&self, disk: &SimDisk) -> u32 {
+        if heritage::is_of_format_1(disk) { 2 } else { 12 }
     }
 
     fn run_process(&mut self, disk: SimDisk) -> Wreck {
-        let (crash_odds, fault_odds) = (12, pick(&mut self.rng, &[0, 0, 0, 40, 200]));
+        let (crash_odds, fault_odds) =
+            (self.crash_odds(&disk), pick(&mut self.rng, &[0, 0, 0, 40, 200]));
         let watcher = Watcher::install(&disk, self.rng.fork(), crash_odds, fault_odds);
         let durability = pick(&mut self.rng, &DURABILITIES);
-        self.note(format_args!("a new process: {durability:?}, fault odds {fault_odds}"));
-        let mut process = Process { disk, watcher, durability, snapshot: None };
+        let compression = pick(&mut self.rng, &COMPRESSIONS);
+        self.note(format_args!(
+            "a new process: {durability:?}, {compression:?}, fault odds {fault_odds}"
+        ));
+        let mut process = Process { disk, watcher, durability, compression, snapshot: None };
         let wreck = self.live(&mut process).err().unwrap_or_else(|| {
             let place = "the end of the process".to_owned();
             Wreck::of(&process.disk, &mut self.rng, place)
@@ -131,16 +127,23 @@ impl World {
         self.tally.digest = self.tally.digest.rotate_left(1) ^ process.watcher.digest();
         self.tally.faults += process.watcher.lock().faults;
         self.tally.recycled_segments += process.watcher.lock().recycled;
+        let made = match compression {
+            Compression::None => Event::PlainValueFile,
+            _ => Event::CompressedValueFile,
+        };
+        self.tally.count(made, process.watcher.lock().value_files_made);
         wreck
     }
 
     fn live(&mut self, process: &mut Process) -> Alive {
         let options =
             self.options(&process.disk).layout(self.layout).durability(process.durability);
+        let options = options.compression(process.compression);
         let opened = options.max_open_tenants(self.rng.usize(1..=4)).open(DIR);
         let Some(store) = self.conclude(process, "open", opened)? else { return Ok(()) };
         let store = Doomed(store, process.disk.clone());
         for _ in 0..self.rng.u8(..100) {
+            process.watcher.lock().crash_odds = self.crash_odds(&process.disk);
             match self.rng.u8(..5) {
                 0 => self.upkeep(process, &store.0)?,
                 _ => self.act(process, &store.0)?,
@@ -165,7 +168,8 @@ impl World {
 
     fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
         let run_jobs = || while internal::run_job(store) {};
-        let (label, outcome) = match self.rng.u8(..18) {
+        let (label, outcome) = match self.rng.u8(..22) {
+            18..=20 => return self.collect(process, store),
             8 => return self.resume(process, store),
             // Another program fills the disk.
             9 if self.rng.bool() => {
@@ -176,7 +180,7 @@ impl World {
                 return Ok(());
             }
             0 => ("sync", store.sync()),
-            1 | 2 => ("checkpoint", store.checkpoint()),
+            1 | 2 | 21 => ("checkpoint", store.checkpoint()),
             3 | 4 => {
                 self.clock_s.fetch_add(self.rng.u64(..3), Relaxed);
                 internal::tick(store);
@@ -207,6 +211,25 @@ impl World {
         };
         if self.conclude(process, label, outcome)?.is_some() {
             self.mark_synced();
+        }
+        Ok(())
+    }
+
+    /// Takes a few steps of collection. A round is often left unfinished, so that writes and
+    /// checkpoints overlap it.
+    fn collect(&mut self, process: &mut Process, store: &Store) -> Alive {
+        let files = || {
+            let watch = process.watcher.lock();
+            (watch.value_files_made, watch.value_files_removed)
+        };
+        let name = pick(&mut self.rng, &[TENANTS[0], TENANTS[0], TENANTS[1]]);
+        for _ in 0..self.rng.u8(1..4) {
+            let (before, bytes) = (files(), pick(&mut self.rng, &[1, 2000, 20_000, 1 << 20]));
+            let step = |tenant| internal::collect_step(&tenant, bytes);
+            let stepped = store.existing_tenant(name).and_then(|it| it.map(step).transpose());
+            self.tally.count(Event::ValuesMoved, files().0 - before.0);
+            self.tally.count(Event::FileCollected, files().1 - before.1);
+            self.conclude(process, "collection", stepped)?;
         }
         Ok(())
     }
@@ -287,7 +310,8 @@ impl World {
         }
         let mut next = history.current.clone();
         let mut expected = model::apply(&mut next, &action, now_s);
-        let outcome = perform(store, name, &action);
+        let (outcome, event) = perform_and_observe(store, name, &action, &history.current, now_s);
+        event.into_iter().for_each(|event| self.tally.count(event, 1));
         // A token is only promised to be higher than those that were given out.
         if let (Ok(Answer::Token(Some(token))), Answer::Token(Some(least)), Some(contents)) =
             (&outcome, &mut expected, &mut next)
@@ -361,6 +385,13 @@ impl World {
     fn examine(&mut self, label: &'static str, wreck: Wreck) {
         self.note(format_args!("  {:?} before {}", wreck.crash, wreck.place));
         *self.tally.crashes.entry(label).or_default() += 1;
+        if self.heritage.tenants() > 0 {
+            let is_old = heritage::is_of_format_1(&wreck.disk);
+            self.tally.count(
+                if is_old { Event::CrashBeforeUpgrade } else { Event::CrashAfterUpgrade },
+                1,
+            );
+        }
         let deeper = self.rng.u8(..12) == 0;
         let seen = (self.rng.u8(..8) == 0).then(|| self.read_only(&wreck)).flatten();
         let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 10 * u32::from(deeper), 0);
@@ -420,8 +451,38 @@ impl World {
             let found = read_back(store, name, now_s).expect("a crashed store did not read");
             self.histories[index].identify(name, &found, crash, now_s)
         });
-        assert_eq!(store.tenants().unwrap().len(), found.iter().flatten().count());
+        let tenants = found.iter().flatten().count() + self.heritage.tenants();
+        assert_eq!(store.tenants().unwrap().len(), tenants);
+        assert!(Heritage::of(store) == self.heritage, "rows of format 1 have changed");
         found
+    }
+}
+
+/// Performs an action on a tenant that holds `state`, and tells if it did something rare.
+fn perform_and_observe(
+    store: &Store,
+    name: &str,
+    action: &Action,
+    state: &State,
+    now_s: u64,
+) -> (Result<Answer>, Option<Event>) {
+    let rows = |family: &str| live(&state.as_ref().unwrap().families[family], now_s);
+    let logged = || Some(store.existing_tenant(name).ok()??.stats().ok()?.log_bytes);
+    match action {
+        Action::Edit(family, key, Edit::Expire(_) | Edit::Persist)
+            if rows(family).any(|(at, row)| at == key && row.value.0.len() >= LARGE_BYTES) =>
+        {
+            let (before, outcome, after) = (logged(), perform(store, name, action), logged());
+            let is_short = |(before, after)| (1..LARGE_BYTES as u64).contains(&(after - before));
+            (outcome, before.zip(after).is_some_and(is_short).then_some(Event::PointerLogged))
+        }
+        Action::DeleteRange(family, keys) => {
+            let outcome = perform(store, name, action);
+            let has_several = rows(family).filter(|(key, _)| keys.contains(key)).count() > 1;
+            let event = (has_several && outcome.is_ok()).then_some(Event::RangeDeleted);
+            (outcome, event)
+        }
+        _ => (perform(store, name, action), None),
     }
 }
 

@@ -24,11 +24,20 @@ fn open(disk: &SimDisk) -> Result<Store> {
     options(disk).open("/store")
 }
 
-/// A killed store with a row of every kind, all of them still in its log.
+/// A killed store with a row of every kind in its log, and a value file for one to point into.
 static SPECIMEN: LazyLock<SimDisk> = LazyLock::new(|| {
     let disk = SimDisk::new(0);
     let store = open(&disk).unwrap();
     let (tenant, long) = (store.tenant("t").unwrap(), Duration::MAX);
+    let large = tenant.family("large").unwrap();
+    large.set_many((b'a'..b'g').map(|key| ([key], [key; 3000]))).unwrap();
+    store.close().unwrap();
+    let store = open(&disk).unwrap();
+    let tenant = store.tenant("t").unwrap();
+    let large = tenant.family("large").unwrap();
+    assert!(large.expire("a", long).unwrap());
+    large.delete_range("b".."d").unwrap();
+    large.delete_range("f"..).unwrap();
     tenant.family("f").unwrap().set_with_ttl("k", "1", long).unwrap();
     tenant.family("f").unwrap().clear().unwrap();
     tenant.acquire_lease("l", "owner", long).unwrap();
@@ -60,8 +69,12 @@ fn exercise(disk: &SimDisk) {
         let Ok(tenant) = store.tenant(&name) else { continue };
         let _ = (tenant.lease("l"), tenant.acquire_lease("m", "owner", Duration::MAX));
         for name in tenant.families().unwrap_or_default() {
-            let _ = tenant.family(&name).map(|family| (family.iter().count(), family.incr("k", 1)));
+            let _ = tenant.family(&name).map(|family| {
+                let _ = (family.value_len("a"), family.get("a"), family.persist("a"));
+                (family.iter().count(), family.incr("k", 1))
+            });
         }
+        let _ = internal::collect_step(&tenant, 1 << 20);
         for name in tenant.collections().unwrap_or_default() {
             let Ok(collection) = tenant.collection(&name) else { continue };
             for filter in ["{}", r#"{"a": {"$gt": 0}}"#, r#"{"b.c": null}"#] {
@@ -93,7 +106,9 @@ pub fn manifest(bytes: &[u8]) {
 pub fn segment(bytes: &[u8]) {
     let Some((offset, bytes)) = bytes.split_first_chunk() else { return };
     let disk = SPECIMEN.after_kill();
-    let file = disk.open(format!("{VOLUME}/00000001.log").as_ref()).unwrap();
+    let mut paths = disk.files().into_iter().map(|(path, _)| path);
+    let first = paths.find(|path| path.extension().is_some_and(|it| it == "log")).unwrap();
+    let file = disk.open(&first).unwrap();
     file.write_at(FIRST_RECORD_OFFSET + u64::from(u16::from_le_bytes(*offset) % 1024), bytes)
         .unwrap();
     if let Ok(replayed) = records(&disk) {
@@ -112,7 +127,7 @@ pub fn store_file(bytes: &[u8]) {
     exercise(&disk);
 }
 
-/// The rows, expiries and table states of a base.
+/// The rows, pointers, expiries and table states of a base.
 pub fn base_row(bytes: &[u8]) {
     assert!(internal::recode_base_rows(bytes).iter().all(|recoded| recoded == bytes));
 }
@@ -158,12 +173,22 @@ pub fn all() -> [Target; 7] {
         br#"{"$or": [{"a": {"$in": [1.5, "x"]}}, {"b.c": {"$not": {"$lte": 10}}}]}"#,
         br#"[{"op": "move", "from": "/a/0", "path": "/b/~0"}, {"op": "remove", "path": "/a"}]"#,
     ];
+    // Pointers to a value that shares its block and to one that does not, and a state that has some.
+    let rows: [&[u8]; 6] = [
+        b"value\0",
+        b"value12345678\x01",
+        &[7; 40],
+        b"\x01\0\0\0csum\0\x10\0\0\0\x02\0\x08\0\x01\0\x01\x02",
+        b"\x01\0\0\0csum\0\x10\0\x80\0\x02\0\0\0\x08\0\x0012345678\x03",
+        b"\xff\xff\xff\xff\xff\xff\xff\xff\x09\x01\x02\x40\x07\0\x01\x01\x02\x20\x01\x01\x30",
+    ];
+    assert!(rows[3..].iter().all(|row| internal::recode_base_rows(row).len() > 1));
     [
         ("log_record", log_record, records(&SPECIMEN).unwrap()),
         ("manifest", manifest, vec![listed]),
         ("segment", segment, list(&[b"\0\0\xff\xff\xff\x7f", b"\x40\x01\0\0\0\0\0\0\0\0"])),
         ("store_file", store_file, list(&[b"\0", b"\x01"])),
-        ("base_row", base_row, list(&[b"value\0", b"value12345678\x01", &[7; 40]])),
+        ("base_row", base_row, list(&rows)),
         ("typed", typed, list(&[b"a\0\x01\0\0\x80\x01b\0\0", b"\x01\x02ab\x01\xfb\0\x01"])),
         ("json", json, list(&documents)),
     ]
