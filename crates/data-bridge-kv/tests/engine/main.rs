@@ -4,6 +4,7 @@ mod bounds;
 mod child;
 mod clock;
 mod closures;
+mod collection;
 mod expiry;
 mod group_commit;
 mod killed;
@@ -16,6 +17,7 @@ mod observe;
 mod opening;
 mod progress;
 mod queues;
+mod range_deletions;
 mod read_only;
 mod releasing;
 #[cfg(target_os = "linux")]

@@ -5,7 +5,7 @@ use data_bridge_kv::{ErrorKind, Family, Layout, Options, Result, Scan, Store, in
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 pub const MIB: usize = 1 << 20;
@@ -120,4 +120,27 @@ pub fn stores(adjust: impl Fn(Options) -> Options) -> impl Iterator<Item = (Stor
         Some(at) => (at.open_with(&adjust), site),
         None => (internal::in_memory(adjust(Options::new())).unwrap(), site),
     })
+}
+
+/// Runs `round` on this thread so many times, while each of `others` is run again and again on its own.
+pub fn race(rounds: u64, round: impl Fn(u64), others: &[&(dyn Fn() + Sync)]) {
+    struct Ending<'a>(&'a AtomicBool);
+    impl Drop for Ending<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::SeqCst);
+        }
+    }
+    let is_over = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let _ending = Ending(is_over);
+        for other in others {
+            scope.spawn(move || {
+                while !is_over.load(Ordering::SeqCst) {
+                    other();
+                    std::thread::yield_now();
+                }
+            });
+        }
+        (1..=rounds).for_each(round);
+    });
 }

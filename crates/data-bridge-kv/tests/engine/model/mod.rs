@@ -1,11 +1,12 @@
 //! Seeded random operations give the answers of a `BTreeMap`, in both layouts and in memory, while
-//! a tiny budget and pool force checkpoints, eviction and the closing of tenants.
+//! a tiny budget and pool force checkpoints, eviction and the closing of tenants, and collection
+//! moves the large values about.
 
 mod oracle;
 mod rows;
 
 use crate::support::*;
-use data_bridge_kv::{ErrorKind, Family, Options, Scan, Snapshot, Store, internal};
+use data_bridge_kv::{Compression, ErrorKind, Family, Options, Scan, Snapshot, Store, internal};
 use fastrand::Rng;
 use oracle::{Oracle, Pair};
 use std::collections::BTreeMap;
@@ -29,10 +30,16 @@ struct Run<'a> {
     random: Rng,
     tenants: BTreeMap<&'static str, BTreeMap<&'static str, Oracle>>,
     held: Vec<Held>,
+    /// How often the log got a pointer, and how often a step of collection left more to do.
+    pointers: u64,
+    unfinished_collections: u64,
 }
 
-fn open(site: Option<&Site>, clock: &Clock) -> Store {
-    let small = |options: Options| clock.drive(options).memory_budget(MIB).max_open_tenants(2);
+fn open(site: Option<&Site>, clock: &Clock, random: &mut Rng) -> Store {
+    let compression = if random.bool() { Compression::Lz4 } else { Compression::None };
+    let small = |options: Options| {
+        clock.drive(options).compression(compression).memory_budget(MIB).max_open_tenants(2)
+    };
     match site {
         Some(site) => site.open_with(small),
         None => internal::in_memory(small(Options::new())).unwrap(),
@@ -50,7 +57,15 @@ impl Run<'_> {
         let (name, mut random) = (NAMES[self.random.usize(..2)], self.random.fork());
         let (family, oracle) = self.family(tenant, name);
         match random.u32(..1000) {
-            0..850 => rows::operate(&family, oracle, &mut random),
+            0..810 => rows::operate(&family, oracle, &mut random),
+            810..825 => self.pointers += rows::expire_large(&family, oracle, &mut random),
+            825..848 => {
+                let has_more = internal::collect_step(&family.tenant(), random.u64(1..8000));
+                self.unfinished_collections += u64::from(has_more.unwrap());
+            }
+            848..850 => {
+                internal::compact_step(&family.tenant(), random.u64(1..20_000)).unwrap();
+            }
             850..920 => {
                 let (other, other_oracle) = self.family(tenant, "c");
                 let mut oracles = [other_oracle.clone(), self.tenants[tenant][name].clone()];
@@ -88,7 +103,7 @@ impl Run<'_> {
             995..998 if self.site.is_some() => {
                 self.release_down_to(0);
                 self.store.clone().close().unwrap();
-                self.store = open(self.site, &self.clock);
+                self.store = open(self.site, &self.clock, &mut random);
             }
             _ => self.store.sync().unwrap(),
         }
@@ -123,9 +138,10 @@ impl Run<'_> {
 
 fn run(site: Option<&Site>, seed: u64) {
     println!("seed {seed}");
-    let (clock, random) = (Clock::new(), Rng::with_seed(seed));
-    let store = open(site, &clock);
-    let mut run = Run { site, store, clock, random, tenants: BTreeMap::new(), held: Vec::new() };
+    let (clock, mut random) = (Clock::new(), Rng::with_seed(seed));
+    let (store, tenants, held) = (open(site, &clock, &mut random), BTreeMap::new(), Vec::new());
+    let mut run =
+        Run { site, store, clock, random, tenants, held, pointers: 0, unfinished_collections: 0 };
     let mut tenant = NAMES[0];
     for _ in 0..STEPS {
         if run.random.u8(..30) == 0 {
@@ -135,6 +151,7 @@ fn run(site: Option<&Site>, seed: u64) {
     }
     run.release_down_to(0);
     run.check_catalog();
+    assert!(site.is_none() || (run.pointers > 0 && run.unfinished_collections > 0));
 }
 
 /// `MODEL_SEEDS=1000` runs for longer.

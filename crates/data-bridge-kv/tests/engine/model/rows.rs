@@ -4,6 +4,7 @@ use super::oracle::{Oracle, Pair};
 use data_bridge_kv::{Error, Family, Scan, Transaction};
 use fastrand::Rng;
 use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ fn value(random: &mut Rng) -> Vec<u8> {
         0 => Vec::new(),
         1..6 => random.i8(..).to_string().into_bytes(),
         6..9 => vec![random.u8(128..); random.usize(..9000)],
+        // It does not compress.
+        9 => (0..random.usize(..3000)).map(|_| random.u8(128..)).collect(),
         _ => vec![random.u8(128..); random.usize(..300)],
     }
 }
@@ -34,15 +37,28 @@ fn bounds(random: &mut Rng) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
     (bound(), bound())
 }
 
-/// Reads the scan to its end, from the front, the back or both.
-pub fn check_scan(mut scan: Scan, expected: Vec<Pair>, random: &mut Rng) {
+/// Reads the scan to its end, and sometimes only its keys.
+pub fn check_scan(scan: Scan, expected: Vec<Pair>, random: &mut Rng) {
+    if random.u8(..4) == 0 {
+        let keys = expected.into_iter().map(|(key, _)| key).collect();
+        return check_items(scan.keys().map(|key| key.unwrap().to_vec()), keys, random);
+    }
+    let rows = scan.map(Result::unwrap).map(|(key, value)| (key.to_vec(), value.to_vec()));
+    check_items(rows, expected, random);
+}
+
+/// Takes them from the front, the back or both.
+fn check_items<T: Debug + PartialEq>(
+    mut scan: impl DoubleEndedIterator<Item = T>,
+    expected: Vec<T>,
+    random: &mut Rng,
+) {
     let (mut expected, backwards) = (VecDeque::from(expected), random.u8(..3));
     loop {
         let (found, wanted) = match random.u8(..2) < backwards {
             true => (scan.next_back(), expected.pop_back()),
             false => (scan.next(), expected.pop_front()),
         };
-        let found = found.map(Result::unwrap).map(|(key, value)| (key.to_vec(), value.to_vec()));
         assert_eq!(found, wanted);
         if found.is_none() {
             return;
@@ -54,7 +70,7 @@ pub fn operate(family: &Family, oracle: &mut Oracle, random: &mut Rng) {
     let (one, new, ttl) = (key(random), value(random), ttl(random));
     let several = Vec::from_iter((0..random.usize(..12)).map(|_| (key(random), value(random))));
     let keys = several.iter().map(|(key, _)| key);
-    match random.u8(..100) {
+    match random.u8(..106) {
         0..20 => family.set(&one, &new).map(|()| oracle.set(&one, &new, None)),
         20..28 => family.set_with_ttl(&one, &new, ttl).map(|()| oracle.set(&one, &new, Some(ttl))),
         28..34 => family.delete(&one).map(|()| oracle.replace(&one, None)),
@@ -104,6 +120,16 @@ pub fn operate(family: &Family, oracle: &mut Oracle, random: &mut Rng) {
             let expected = oracle.matching(|key| bounds.contains(key));
             return check_scan(family.range(bounds), expected, random);
         }
+        99..103 => family
+            .value_len(&one)
+            .map(|found| assert_eq!(found, oracle.get(&one).map(|it| it.len()))),
+        // A narrow range, so that tombstones pile up between rows that stay.
+        103..105 => {
+            let bounds = one.clone()..[&one[..], b"b"].concat();
+            let doomed = oracle.matching(|key| bounds.contains(key));
+            doomed.iter().for_each(|(key, _)| oracle.replace(key, None));
+            family.delete_range(bounds)
+        }
         _ => {
             let bounds = bounds(random);
             let doomed = oracle.matching(|key| bounds.contains(key));
@@ -112,6 +138,22 @@ pub fn operate(family: &Family, oracle: &mut Oracle, random: &mut Rng) {
         }
     }
     .unwrap()
+}
+
+/// Changes the expiry of a few large values. Returns how many of them the log got a pointer to.
+pub fn expire_large(family: &Family, oracle: &mut Oracle, random: &mut Rng) -> u64 {
+    let logged = || family.tenant().stats().unwrap().log_bytes;
+    let large = oracle.all().into_iter().filter(|(_, value)| value.len() >= 256);
+    let mut pointers = 0;
+    for (key, _) in random.choose_multiple(large, 3) {
+        let (ttl, before) = (ttl(random), logged());
+        assert_eq!(family.expire(&key, ttl).unwrap(), oracle.expire(&key, Some(ttl)));
+        pointers += u64::from((1..256).contains(&(logged() - before)));
+        if random.bool() {
+            assert_eq!(family.persist(&key).unwrap(), oracle.persist(&key));
+        }
+    }
+    pointers
 }
 
 /// A batch or a transaction over two families.
