@@ -1,28 +1,18 @@
-//! Stores that earlier releases wrote must keep opening. Each file in `fixtures/` is one store: for
-//! each of its files a path and the contents, each after its length (`u32`), all deflated.
+//! Stores that earlier releases wrote must keep opening.
 //!
 //! A new format adds stores, and never replaces those of a released one. Set `FORMAT`, then run
 //! `cargo test -p data-bridge-kv --test operations write_the_fixtures -- --ignored`.
 
+use crate::archive::*;
 use crate::disk::*;
 use crate::support::*;
-use data_bridge_kv::{Layout, Query, Store, Ttl};
-use kv_wal::envelope::Fields;
+use data_bridge_kv::{Family, Options, Query, Store, Ttl, internal};
 use kv_wal::sim::SimDisk;
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const TENANTS: [&str; 2] = ["acme", "zo\u{eb}/.."];
-
-fn stores(format: u32) -> impl Iterator<Item = (PathBuf, Layout, bool)> {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/operations/fixtures");
-    let layouts = ["single-file", "file-per-tenant"].into_iter().zip(LAYOUTS);
-    let both = |layout| [(layout, ("closed", false)), (layout, ("crashed", true))];
-    layouts.flat_map(both).map(move |((name, layout), (state, crashed))| {
-        (dir.join(format!("{format}-{name}-{state}.deflate")), layout, crashed)
-    })
-}
 
 fn row(number: usize) -> String {
     format!("row {number:03}")
@@ -46,6 +36,20 @@ fn values() -> [Value; 9] {
 
 fn person(number: usize) -> Value {
     json!({"email": format!("{number}@example.com"), "any": values()[number]})
+}
+
+/// Text that compresses, then bytes that do not, and one value that has a block to itself.
+fn large(number: usize) -> Vec<u8> {
+    let mut state = number as u64;
+    let noise = std::iter::repeat_with(|| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 56) as u8
+    });
+    match number {
+        0 => row(number).repeat(2000).into_bytes(),
+        1..40 => row(number).repeat(100).into_bytes(),
+        _ => noise.take(700).collect(),
+    }
 }
 
 /// Rows of each kind, under names that say whether a crashed store has them in its base or its log.
@@ -108,7 +112,7 @@ fn check_each_kind(store: &Store, place: &str, token: u64) -> Outcome {
 }
 
 /// The families, an hour after they were written.
-fn expected() -> Contents {
+fn expected(format: u32) -> Contents {
     let mut all = Contents::default();
     let mut add = |tenant: &str, family: &str, key: &[u8], value: &[u8], ttl| {
         all.rows.insert((tenant.into(), family.into(), key.into()), (value.into(), ttl));
@@ -134,6 +138,14 @@ fn expected() -> Contents {
     all.families.extend(TENANTS.map(|tenant| (tenant.into(), names.map(String::from).into())));
     all.families.extend(["base empty", "log empty"].map(|tenant| (tenant.into(), Vec::new())));
     all.families.insert("default".into(), vec!["layers".into()]);
+    if format >= 2 {
+        all.families.insert("files".into(), vec!["large".into()]);
+        for number in (0..60).filter(|number| !(10..20).contains(number) && *number < 55) {
+            let ttl = if [1, 41].contains(&number) { Ttl::In(HOUR) } else { Ttl::Never };
+            let place = ("files".into(), "large".into(), row(number).into_bytes());
+            all.rows.insert(place, (large(number), ttl));
+        }
+    }
     all
 }
 
@@ -146,6 +158,9 @@ fn write_the_fixtures() -> Outcome {
         write_each_kind(&store, "base")?;
         let layers = store.family("layers")?;
         layers.set_many((0..600).map(|number| (row(number), "in the main table")))?;
+        let files = store.tenant("files")?.family("large")?;
+        files.set_many((0..60).map(|number| (row(number), large(number))))?;
+        files.expire(row(2), HOUR)?;
         store.compact()?;
         layers.set_many((0..600).step_by(2).map(|number| (row(number), "in a run")))?;
         layers.delete(row(0))?;
@@ -155,6 +170,13 @@ fn write_the_fixtures() -> Outcome {
         let store = open(&disk)?;
         store.family("layers")?;
         write_each_kind(&store, "log")?;
+        // These values are not cached, so the log gets pointers to them.
+        let files = store.tenant("files")?.family("large")?;
+        assert!(files.expire(row(1), 2 * HOUR)? && files.expire(row(41), 2 * HOUR)?);
+        assert!(files.persist(row(2))?);
+        files.delete_range(row(10)..row(20))?;
+        files.delete_range(row(55)..)?;
+        assert!(files.tenant().stats()?.log_bytes < 700);
         store.sync()?;
         if !crashed {
             store.clone().close()?;
@@ -171,33 +193,101 @@ fn write_the_fixtures() -> Outcome {
     Ok(())
 }
 
-fn unpack(fixture: &Path, dir: &Path) -> Outcome {
-    let archive = miniz_oxide::inflate::decompress_to_vec(&std::fs::read(fixture)?);
-    let archive = archive.map_err(|error| error.to_string())?;
-    let mut fields = Fields(&archive);
-    let mut field = || fields.u32().and_then(|length| fields.bytes(length as usize));
-    while let Some((name, bytes)) = field().zip(field()) {
-        let path = dir.join(str::from_utf8(name)?);
-        std::fs::create_dir_all(path.parent().unwrap_or(dir))?;
-        std::fs::write(path, bytes)?;
+/// Checks all that a store of `format` was given, and changes nothing.
+fn check_whole(store: &Store, format: u32) -> Outcome {
+    assert_eq!(store.verify()?.damage, []);
+    assert_eq!(contents(store)?, expected(format));
+    check_each_kind(store, "base", 1)?;
+    check_each_kind(store, "log", 2)
+}
+
+fn an_hour_later(options: Options) -> Options {
+    internal::with_clock(options, || NOW + HOUR).create(false)
+}
+
+fn installed(fixture: &Path) -> SimDisk {
+    let disk = SimDisk::new(1);
+    install(fixture, &disk, DIR);
+    disk
+}
+
+#[test]
+fn the_stores_of_every_format_open_with_every_row() -> Outcome {
+    for format in 1..=FORMAT {
+        for (fixture, layout, crashed) in stores(format) {
+            let dir = tempfile::tempdir()?;
+            for (path, bytes) in unpack(&fixture, dir.path()) {
+                std::fs::create_dir_all(path.parent().unwrap_or(dir.path()))?;
+                std::fs::write(path, bytes)?;
+            }
+            assert_eq!(files_ending(dir.path(), ".log")?.is_empty(), !crashed);
+            assert_eq!(files_ending(dir.path(), ".values")?.is_empty(), format == 1);
+            let store = an_hour_later(options()).layout(layout).open(&dir)?;
+            check_whole(&store, format)?;
+            let lease = store.tenant("acme")?.acquire_lease("new", "me", HOUR)?;
+            assert_eq!(lease.map(|lease| lease.token), Some(3));
+        }
     }
     Ok(())
 }
 
 #[test]
-fn the_stores_of_every_format_open_with_every_row() -> Outcome {
-    for (fixture, layout, crashed) in (1..=FORMAT).flat_map(stores) {
-        let dir = tempfile::tempdir()?;
-        unpack(&fixture, dir.path())?;
-        assert_eq!(files_ending(dir.path(), ".log")?.is_empty(), !crashed);
-        let later = data_bridge_kv::internal::with_clock(options(), || NOW + HOUR);
-        let store = later.layout(layout).create(false).open(&dir)?;
-        assert_eq!(store.verify()?.damage, [], "{fixture:?}");
-        assert_eq!(contents(&store)?, expected(), "{fixture:?}");
-        check_each_kind(&store, "base", 1)?;
-        check_each_kind(&store, "log", 2)?;
-        let lease = store.tenant("acme")?.acquire_lease("new", "me", HOUR)?;
-        assert_eq!(lease.map(|lease| lease.token), Some(3));
+fn opening_for_reading_changes_no_byte_of_any_format() -> Outcome {
+    for format in 1..=FORMAT {
+        for (fixture, ..) in stores(format) {
+            let disk = installed(&fixture);
+            let before = image(&disk)?;
+            let store = an_hour_later(on(&disk)).read_only(true).open(DIR)?;
+            check_whole(&store, format)?;
+            store.family("layers")?.delete_range(row(0)..).unwrap_err();
+            store.compact().unwrap_err();
+            store.close()?;
+            assert!(image(&disk)? == before, "{fixture:?}");
+            assert_eq!(format_of(&disk, DIR), Some(format));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_store_of_format_1_moves_over_when_it_is_written_or_compacted() -> Outcome {
+    let changes: [fn(&Store) -> data_bridge_kv::Result<()>; 3] = [
+        |store| store.family("layers")?.set(row(1), "in the main table"),
+        |store| store.family("layers")?.delete_range("x"..),
+        Store::compact,
+    ];
+    for (fixture, _, crashed) in stores(1) {
+        for (number, change) in changes.into_iter().enumerate() {
+            let disk = installed(&fixture);
+            let store = an_hour_later(on(&disk)).open(DIR)?;
+            if !crashed {
+                assert_eq!(contents(&store)?, expected(1));
+                assert_eq!(format_of(&disk, DIR), Some(1), "reading has moved it over");
+            }
+            change(&store)?;
+            assert_eq!(format_of(&disk.after_power_loss(1), DIR), Some(2), "{fixture:?}");
+            store.close()?;
+            // Compacting takes the large values out of the trees.
+            assert!(number < 2 || !paths(&disk, ".values").is_empty());
+            check_whole(&an_hour_later(on(&disk)).open(DIR)?, 1)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_store_of_format_1_takes_deletions_on_a_full_disk() -> Outcome {
+    let deletions: [fn(&Family) -> data_bridge_kv::Result<()>; 2] =
+        [|rows| rows.delete(row(1)), |rows| rows.delete_range(..row(2))];
+    for ((fixture, ..), delete) in
+        stores(1).flat_map(|it| deletions.map(|delete| (it.clone(), delete)))
+    {
+        let disk = installed(&fixture);
+        let store = an_hour_later(on(&disk)).open(DIR)?;
+        let rows = store.family("layers")?;
+        disk.set_capacity(Some(disk.used_bytes()));
+        delete(&rows)?;
+        assert_eq!(rows.iter().map(Result::unwrap).count(), 598);
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Backup, compaction, verification and repair, as an operator meets them.
 
+#[cfg(all(feature = "bincode", feature = "documents"))]
+mod archive;
 mod backup;
 mod compact;
 mod disk;
@@ -11,4 +13,5 @@ mod support;
 mod sweep;
 #[cfg(feature = "tokio")]
 mod tasks;
+mod values;
 mod verify;

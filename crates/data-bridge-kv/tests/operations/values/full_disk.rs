@@ -1,0 +1,97 @@
+//! Collection needs space to free space.
+
+use super::*;
+use data_bridge_kv::{ErrorKind, VolumeState};
+use kv_wal::sim::Fault;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+
+#[test]
+fn a_disk_that_fills_at_any_call_of_a_collection_loses_nothing_and_it_goes_on() -> Outcome {
+    let (start, store, _) = new_store()?;
+    store_rows(&store, 0..300)?;
+    delete_rows(&store, (0..300).filter(|n| n % 3 > 0))?;
+    store.close()?;
+    for nth in 0.. {
+        let disk = start.after_kill();
+        let store = open(&disk)?;
+        let (rows, calls) = (store.family("rows")?, Arc::new(AtomicUsize::new(0)));
+        let counted = calls.clone();
+        disk.set_hook(move |_, call| {
+            let needs_space = matches!(call.op, Op::Create | Op::Write | Op::Resize | Op::Sync);
+            (needs_space && counted.fetch_add(1, SeqCst) >= nth).then_some(Fault::Full)
+        });
+        let outcome = collect(&rows);
+        if calls.load(SeqCst) <= nth {
+            assert!(nth > 4);
+            return outcome;
+        }
+        outcome.unwrap_err();
+        idle(&store);
+        assert_holds_only(&rows, (0..300).step_by(3));
+        assert_holds_only(
+            &open(&disk.after_power_loss(nth as u64))?.family("rows")?,
+            (0..300).step_by(3),
+        );
+
+        disk.clear_hook();
+        idle(&store);
+        assert_eq!(volume(&rows)?.state, VolumeState::Writable);
+        assert!(bytes_of(&disk, ".values") < 105 * VALUE_BYTES, "{nth}: {:?}", disk.files());
+        assert_holds_only(&reopen(&disk, store)?.1, (0..300).step_by(3));
+    }
+    Ok(())
+}
+
+#[test]
+fn deleting_scattered_values_on_a_full_disk_makes_room() -> Outcome {
+    let mut punches = 0;
+    // With the larger budget, one file holds more than the disk has left for moving it.
+    for budget_bytes in [1 << 20, 256 << 20] {
+        let disk = SimDisk::new(1);
+        disk.set_capacity(Some(16 << 20));
+        let store = on(&disk).memory_budget(budget_bytes).open(DIR)?;
+        let rows = store.family("rows")?;
+        let fill_up = |first: usize| {
+            let failure = |n: usize| Some((n, rows.set(key(n), noise(n)).err()?));
+            let (end, error) = (first..).find_map(failure).unwrap();
+            assert!(error.kind() == ErrorKind::Io && error.to_string().contains("no space"));
+            end
+        };
+        let full = fill_up(0);
+        // The power fails just after each time that part of a value file is given back.
+        let (crashes, follows_punch) = (Arc::new(Mutex::new(Vec::new())), AtomicBool::new(false));
+        let seen = crashes.clone();
+        disk.set_hook(move |disk, call| {
+            let is_punch = call.op == Op::Punch && call.path.to_string_lossy().ends_with(".values");
+            if follows_punch.swap(is_punch, SeqCst) {
+                let mut seen = seen.lock().unwrap();
+                let seed = seen.len() as u64;
+                seen.push(disk.after_power_loss(seed));
+            }
+            None
+        });
+        store.sync()?;
+        (0..full).filter(|n| n % 2 > 0).try_for_each(|n| rows.delete(key(n)))?;
+        idle(&store);
+        disk.clear_hook();
+        let crashes = std::mem::take(&mut *crashes.lock().unwrap());
+        punches += crashes.len();
+        for disk in crashes.iter().step_by(crashes.len() / 4 + 1) {
+            let store = open(disk)?;
+            let kept =
+                store.family("rows")?.iter().map(Result::unwrap).filter(|(key, _)| key[7] % 2 == 0);
+            assert!(kept.map(|(_, value)| value.to_vec()).eq((0..full).step_by(2).map(noise)));
+        }
+        let end = fill_up(full);
+        assert!(end - full > full / 3, "{} rows fitted where {} had gone", end - full, full / 2);
+        store.sync()?;
+        let crashed = open(&disk.after_power_loss(1))?;
+        for rows in [rows, crashed.family("rows")?] {
+            assert_holds_only(&rows, (0..full).step_by(2).chain(full..end));
+        }
+        assert_eq!(crashed.verify()?.damage, []);
+    }
+    assert!(punches > 0);
+    Ok(())
+}
