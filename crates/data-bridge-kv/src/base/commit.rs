@@ -144,7 +144,7 @@ fn write_change(
         };
     }
     table.merge_all()?;
-    table.update_main(|main| main.apply(entries.iter().cloned().map(Ok)))
+    table.update_main(|main| main.apply(Entry::prefetching(entries).cloned().map(Ok)))
 }
 
 /// Whether the new rows all come after the table's last.

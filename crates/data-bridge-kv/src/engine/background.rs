@@ -3,7 +3,7 @@
 
 use super::catalog::saved_clock;
 use super::env::threads::Lane;
-use super::volume::tasks::{Task, schedule, schedule_then};
+use super::volume::tasks::{self, Task, schedule, schedule_then};
 use super::volume::{health, upkeep};
 use crate::base::Zeal;
 use crate::engine::{Call, OpenVolume, Tenants, VolumePool};
@@ -25,11 +25,12 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 pub struct Background {
     tenants: Arc<Tenants>,
     are_chores_queued: AtomicBool,
+    is_tidying: AtomicBool,
 }
 
 impl Background {
     pub fn new(tenants: Arc<Tenants>) -> Arc<Background> {
-        Arc::new(Background { tenants, are_chores_queued: AtomicBool::new(false) })
+        Arc::new(Background { tenants, are_chores_queued: false.into(), is_tidying: false.into() })
     }
 
     pub fn tick(self: &Arc<Self>) {
@@ -41,8 +42,31 @@ impl Background {
         env.fit_to_disk();
         pool.schedule_trim();
         self.schedule_chores();
+        self.schedule_tidying();
         env.threads.run_stranded();
         env.memory.trim_heap();
+    }
+
+    /// Opens one closed volume at a time to give its space back.
+    fn schedule_tidying(self: &Arc<Self>) {
+        let root = &self.tenants.root;
+        let Some(name) = (!self.is_tidying.load(SeqCst)).then(|| root.pool.take_untidy()).flatten()
+        else {
+            return;
+        };
+        self.is_tidying.store(true, SeqCst);
+        let this = self.clone();
+        let job = move || {
+            // One that is open again is looked after by the ticks, and one that fails by its next user.
+            if let Ok(Some(tenant)) = this.tenants.find(&name)
+                && tenant.volume.open.load().is_none()
+                && let Ok(open) = tenant.pin(Call::BLOCKING)
+            {
+                tasks::tidy(&open);
+            }
+            this.is_tidying.store(false, SeqCst);
+        };
+        root.env.threads.submit(Lane::Checkpoint, Box::new(job));
     }
 
     /// The chores are to save the clock, and to remove the files that a failure has left behind.
@@ -117,7 +141,9 @@ fn schedule_due_tasks(pool: &Arc<VolumePool>, open: &Arc<OpenVolume>, now_us: u6
         Task::CollectEagerly
     } else if header.inventory.has_work(Zeal::Lazy) {
         Task::Collect
-    } else if !header.has_runs && upkeep::is_mostly_free(open, &header, seen.copied) {
+    } else if !header.has_runs
+        && upkeep::is_mostly_free(open, (&header, header.file_bytes().unwrap_or(0)), seen.copied)
+    {
         Task::Shrink
     } else {
         return;

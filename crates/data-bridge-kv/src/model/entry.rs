@@ -2,6 +2,7 @@
 //! versions, or treats a key as absent, handles deletion and expiry as one case.
 
 use super::{Ttl, Value};
+use kv_wal::hints::prefetch_all;
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
@@ -122,6 +123,16 @@ impl Entry {
     pub fn row(&self) -> Row<'_> {
         let (key, value) = self.bytes.split_at(self.key_bytes.into());
         Row { key, value, expiry: self.expiry, is_pointer: self.is_pointer }
+    }
+
+    /// Yields the entries, and asks the processor for each a little before its turn.
+    pub fn prefetching(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
+        entries.iter().enumerate().map(|(nth, entry)| {
+            entries
+                .get(nth + 8)
+                .inspect(|later| prefetch_all(&later.bytes[..later.bytes.len().min(256)]));
+            entry
+        })
     }
 
     #[inline]

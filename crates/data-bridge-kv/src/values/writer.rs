@@ -7,6 +7,7 @@ use super::block::{Packer, seal};
 use super::files::{ValueFile, ValueFiles};
 use crate::model::{Block, Entry, Error, Key, Pointer, Result, Row, TableId};
 use kv_wal::fs::File;
+use kv_wal::hints::prefetch_all;
 use std::sync::Arc;
 
 /// A smaller value costs less in its tree than a pointer and a second read would.
@@ -69,6 +70,9 @@ impl ValueWriter {
                 bytes <= most_bytes
             });
             let count = fitting.count().max(1);
+            // The values lie all over memory, so the next block's are fetched while this is written.
+            let next = rest.iter().skip(count).take(count);
+            next.for_each(|entry| prefetch_all(&entry.bytes[..entry.bytes.len().min(most_bytes)]));
             self.write_block(rest.split_off_mut(..count).unwrap_or_default())?;
         }
         Ok(())

@@ -66,12 +66,15 @@ pub(crate) fn decode<'a>(key: &'a [u8], stored: &'a [u8]) -> Option<Row<'a>> {
     is_sound.then_some(Row { key, value, expiry, is_pointer })
 }
 
+#[inline]
+pub(crate) fn is_pointer(stored: &[u8]) -> bool {
+    stored.last().is_some_and(|flags| flags & IS_POINTER != 0)
+}
+
 /// The pointer in a stored row that has one.
 #[inline]
 pub(crate) fn pointer(stored: &[u8]) -> Option<Pointer> {
-    Pointer::decode(
-        stored.get(..POINTER_BYTES).filter(|_| stored[stored.len() - 1] & IS_POINTER != 0)?,
-    )
+    Pointer::decode(stored.get(..POINTER_BYTES).filter(|_| is_pointer(stored))?)
 }
 
 #[inline]

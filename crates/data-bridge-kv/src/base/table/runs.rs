@@ -113,7 +113,7 @@ impl<'a> TableEdit<'a> {
         let mut cursor = table.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
         let (mut filter, mut buffer) = (BloomFilter::new(entries.len()), Vec::new());
         let (rows, mut usage) = (entries.len() as u64, Usage::default());
-        for entry in entries {
+        for entry in Entry::prefetching(entries) {
             usage.add(entry.row());
             filter.insert(bloom::hash(entry.key()));
             cursor.insert_before(entry.key(), rows::encode(entry.row(), &mut buffer))?;

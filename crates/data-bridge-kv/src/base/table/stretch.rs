@@ -3,7 +3,7 @@
 //! Where the new ones are dense, removing the stretch and appending the merged rows is faster than
 //! inserting each, and leaves its pages full instead of split.
 
-use super::rows::Writer;
+use super::rows::{self, Writer};
 use crate::base::error::{Raw, raw};
 use crate::model::{Entry, Result};
 use redb::ReadableTable;
@@ -13,8 +13,9 @@ const MAX_BYTES: usize = 256 << 10;
 /// A stretch is dense if it has at least this many new entries and few stored bytes for each.
 const MIN_NEW_ROWS: usize = 32;
 const STORED_BYTES_PER_NEW_ROW: usize = 2048;
-/// Copying a row costs at least as much as copying this many bytes.
-const LEAST_ROW_BYTES: usize = 300;
+/// A row with a pointer counts as this many bytes. Copying it takes as long as copying a larger row,
+/// and a full page of such rows saves little of the space that their values take.
+const POINTER_ROW_BYTES: usize = 300;
 /// A stretch may lack this many new entries for its stored bytes before it counts as sparse.
 const SLACK_ROWS: usize = 6;
 
@@ -39,10 +40,11 @@ impl Stretch {
         self.stored.clear();
         self.lengths.clear();
         let Some(first) = entries.next().transpose().map_err(raw)? else { return Ok(false) };
-        let (mut rows, mut new_bytes) = (table.range(first.key()..)?, first.bytes.len());
+        let (mut stored_rows, mut new_bytes) = (table.range(first.key()..)?, first.bytes.len());
+        let mut cost_bytes = 0;
         self.new.push(first);
         loop {
-            let row = rows.next().transpose()?;
+            let row = stored_rows.next().transpose()?;
             let row = row.as_ref().map(|(key, value)| (key.value(), value.value()));
             let precedes = |next: &Result<Entry>| {
                 next.as_ref().ok().zip(row).is_none_or(|(next, (key, _))| next.key() <= key)
@@ -55,7 +57,11 @@ impl Stretch {
             }
             let Some((key, value)) = row else { break };
             let stored_bytes = self.stored.len() + key.len() + value.len();
-            let cost_bytes = stored_bytes.max(self.lengths.len() * LEAST_ROW_BYTES);
+            cost_bytes += if rows::is_pointer(value) {
+                POINTER_ROW_BYTES.max(key.len())
+            } else {
+                key.len() + value.len()
+            };
             let sparse = cost_bytes > (self.new.len() + SLACK_ROWS) * STORED_BYTES_PER_NEW_ROW;
             if self.new.last().is_some_and(|last| last.key() == key) {
                 if sparse {

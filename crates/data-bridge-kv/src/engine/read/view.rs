@@ -255,7 +255,11 @@ impl View {
             if known.is_some() || !self.header.has(table.id) {
                 family.counters.add(Counter::Hits, 1);
                 return match known {
-                    Some(it) if it.is_pointer && need == Need::Value => {
+                    Some(it)
+                        if it.is_pointer
+                            && need == Need::Value
+                            && it.expiry.is_live(|| self.now_us) =>
+                    {
                         resolve(call, &self.open, it, place()).map(Some)
                     }
                     known => Ok(known),

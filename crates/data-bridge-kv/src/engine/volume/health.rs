@@ -31,7 +31,13 @@ pub fn guarded(open: &OpenVolume, work: impl FnOnce() -> Result<()>) -> Result<(
 
 /// Stops the volume's writes, for now or for good. Returns the error with advice added.
 pub fn stop_writes(open: &OpenVolume, error: &Error) -> Error {
+    let error = record(open, error);
+    // This wakes the writers that wait for the budget, who must then find the error.
     open.env.memory.budget.set_stuck(open.account, true);
+    error
+}
+
+fn record(open: &OpenVolume, error: &Error) -> Error {
     let error = match error.io_kind() {
         Some(_) if open.log.failure().is_none() => return set_back(open, error),
         Some(_) => error.advising(REOPEN),

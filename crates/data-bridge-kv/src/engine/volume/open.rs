@@ -149,10 +149,11 @@ impl OpenVolume {
 
     /// The caller holds the log's mutex.
     pub fn add_tombstone(&self, table: (CacheId, TableId), span: Span, seq: Seq) {
+        // In memory a write may take over its key's old sequence. That must stop before anyone can
+        // see the tombstone, which would hide such a write.
+        self.add_reader_at(seq);
         let before = self.range_deletions.load_full().unwrap_or_default();
         self.range_deletions.store(Some(Arc::new(before.with(table, span, seq))));
-        // No later write may take over the sequence of a version that this hides.
-        self.add_reader_at(seq);
     }
 
     /// Holds the file that `row` points into, if any. Something else must hold it during the call.

@@ -9,20 +9,25 @@ use super::checkpoint::{Scope, checkpoint, resume};
 use super::open::{Identity, OpenVolume};
 use super::recovery::{Recovered, Recoverer};
 use super::state::Totals;
-use super::{close, health};
-use crate::base::{Effort, Header, Resources};
+use super::{close, health, upkeep};
+use crate::base::{Effort, Header, Resources, Zeal};
 use crate::engine::env::threads::Lane;
 use crate::engine::{Directory, Env};
-use crate::model::{Error, Layout, Result};
+use crate::model::{Error, Expiry, Layout, Result};
 use crate::observe::{Place, Stage};
 use crate::values::ValueFiles;
 use arc_swap::{ArcSwapOption, Guard};
 use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+/// A closed volume is left alone for this long, as its tenant may come back.
+const UPKEEP_DELAY: Duration = Duration::from_secs(10);
 
 /// A volume, whether or not its files are open.
 #[derive(Debug)]
@@ -35,13 +40,15 @@ pub struct Volume {
     gate: Mutex<()>,
     /// The pool's clock when it was last used.
     last_used: AtomicU64,
+    /// When it will have space to give back, as of its last closing.
+    upkeep_due: AtomicU64,
 }
 
 impl Volume {
     pub fn new(name: &str, dir: Option<PathBuf>) -> Arc<Volume> {
         let identity = Arc::new(Identity { name: name.to_owned(), dir });
-        let (open, totals, gate, last_used) = Default::default();
-        Arc::new(Volume { identity, open, totals, gate, last_used })
+        let (open, totals, gate, last_used, upkeep_due) = Default::default();
+        Arc::new(Volume { identity, open, totals, gate, last_used, upkeep_due })
     }
 }
 
@@ -67,6 +74,8 @@ pub struct VolumePool {
     /// How many more are being opened.
     opening: AtomicUsize,
     is_trim_queued: AtomicBool,
+    /// The tenants whose closed volumes will have space to give back, by when they will.
+    untidy: Mutex<BTreeSet<(Expiry, String)>>,
     /// It advances only when a volume opens and at each tick, so that most uses write nothing.
     clock: AtomicU64,
 }
@@ -74,8 +83,8 @@ pub struct VolumePool {
 impl VolumePool {
     pub fn new(env: Arc<Env>) -> VolumePool {
         let root = Volume::new("", env.directory.as_ref().map(Directory::root_volume));
-        let (volumes, opening, is_trim_queued, clock) = Default::default();
-        VolumePool { env, root, volumes, opening, is_trim_queued, clock }
+        let (volumes, opening, is_trim_queued, untidy, clock) = Default::default();
+        VolumePool { env, root, volumes, opening, is_trim_queued, untidy, clock }
     }
 
     /// Pins a volume if it is open. It never waits.
@@ -205,12 +214,29 @@ impl VolumePool {
             // Swapping turns every borrowed pin into a counted one. Until the volume is put back
             // or closed, callers find it missing and wait at the gate.
             let Some(open) = volume.open.swap(None) else { continue };
+            let file_bytes = open.header.load().file_bytes().unwrap_or(0);
             if Arc::strong_count(&open) > 1 || !close::close_idle(&open) {
                 volume.open.store(Some(open));
             } else {
                 self.remove(volume);
+                self.plan_upkeep(volume, upkeep_due(&open, file_bytes));
             }
         }
+    }
+
+    fn plan_upkeep(&self, volume: &Volume, due: Expiry) {
+        let (mut untidy, name) = (self.untidy.lock(), &volume.identity.name);
+        untidy.remove(&(Expiry(volume.upkeep_due.swap(due.0, Relaxed)), name.clone()));
+        untidy.extend(
+            (due != Expiry::NEVER && self.env.read_only.is_none()).then(|| (due, name.clone())),
+        );
+    }
+
+    /// A tenant whose volume was closed, and has space to give back by now.
+    pub fn take_untidy(&self) -> Option<String> {
+        let mut untidy = self.untidy.lock();
+        untidy.first().filter(|(due, _)| !due.is_live(|| self.env.clock.now_us()))?;
+        untidy.pop_first().map(|(_, name)| name)
     }
 
     pub fn schedule_trim(self: &Arc<Self>) {
@@ -270,5 +296,17 @@ impl VolumePool {
         self.env.check_open()?;
         let outcomes = self.open_volumes(true).map(|open| work(&open));
         outcomes.fold(Ok(()), Result::and).and(self.env.check_open())
+    }
+}
+
+/// When a volume that has just closed will be worth opening for its upkeep alone.
+fn upkeep_due(open: &OpenVolume, base_bytes: u64) -> Expiry {
+    let (header, soon) = (open.header.load(), Expiry::after(open.env.clock.now_us(), UPKEEP_DELAY));
+    let is_mostly_free =
+        upkeep::is_mostly_free(open, (&header, base_bytes), open.last_seen.lock().copied);
+    if is_mostly_free || header.inventory.has_work(Zeal::Eager) {
+        soon
+    } else {
+        header.first_expiry.max(soon)
     }
 }

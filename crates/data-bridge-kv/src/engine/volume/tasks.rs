@@ -113,24 +113,37 @@ fn perform(open: &Arc<OpenVolume>, task: Task) {
                 schedule(open, task);
             }
         }
-        Task::Shrink => shrink(open),
+        // The next step queues behind whatever else is waiting.
+        Task::Shrink if shrink(open) => schedule(open, task),
+        Task::Shrink => {}
         Task::ReleaseFiles => upkeep::release_files(open),
         Task::Resume => drop(resume(open)),
     }
 }
 
-/// Takes one step of a copy of the base, and queues the next behind whatever else is waiting.
-fn shrink(open: &Arc<OpenVolume>) {
+/// Gives back all the space that is worth it, in a volume that nobody is using.
+pub fn tidy(open: &OpenVolume) {
+    let now_us = open.env.clock.now_us();
+    let has_expired = || !open.header.load().first_expiry.is_live(|| now_us);
+    let can_go_on = || open.check_writable().is_ok() && !health::is_suspended(open);
+    while can_go_on() && has_expired() && checkpoint(open, Scope::Expired, Effort::Steady).is_ok() {
+    }
+    while upkeep::collect_step(open, Zeal::Eager, 4 * STEP_BYTES).unwrap_or(false) {}
+    while shrink(open) {}
+}
+
+/// Takes one step of a copy of the base, if that is mostly free. `true` if there is more to do.
+fn shrink(open: &OpenVolume) -> bool {
     let is_wanted = || {
-        let is_copying = open.base.lock().as_ref().is_some_and(Base::is_compacting);
-        is_copying
-            || upkeep::is_mostly_free(open, &open.header.load(), open.last_seen.lock().copied)
+        let (header, copied) = (open.header.load_full(), open.last_seen.lock().copied);
+        upkeep::is_mostly_free(open, (&header, header.file_bytes().unwrap_or(0)), copied)
     };
-    if health::is_suspended(open) || !is_wanted() {
-        return;
+    let is_copying = open.base.lock().as_ref().is_some_and(Base::is_compacting);
+    if health::is_suspended(open) || !(is_copying || is_wanted()) {
+        return false;
     }
     match upkeep::compact_step(open, STEP_BYTES) {
-        Ok(false) => return schedule(open, Task::Shrink),
+        Ok(false) => return true,
         Err(error) if open.check_writable().is_ok() => {
             tracing::warn!(tenant = open.identity.name, %error, "could not shrink a base");
         }
@@ -140,6 +153,7 @@ fn shrink(open: &Arc<OpenVolume>) {
     let header = open.header.load();
     open.last_seen.lock().copied =
         Some((header.inventory.tree_bytes, header.file_bytes().unwrap_or(0)));
+    false
 }
 
 /// Wakes the async calls whose wait is over. The caller holds no lock.

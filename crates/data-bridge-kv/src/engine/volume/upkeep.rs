@@ -12,7 +12,7 @@ use super::health;
 use super::open::OpenVolume;
 use crate::base::{Base, Header, Zeal};
 use crate::engine::Note;
-use crate::model::{Error, Result};
+use crate::model::{Error, Expiry, Result};
 use parking_lot::MutexGuard;
 
 pub const STEP_BYTES: u64 = 4 << 20;
@@ -63,11 +63,19 @@ pub fn release_files(open: &OpenVolume) {
 
 /// Whether a copy of the base would be much smaller. `copied` is what its trees held, and the size
 /// of its file, after the last copy.
-pub fn is_mostly_free(open: &OpenVolume, header: &Header, copied: Option<(u64, u64)>) -> bool {
-    let rows: u64 = header.states.values().map(|table| table.rows).sum();
-    let (tree_bytes, file_bytes) = (header.inventory.tree_bytes, header.file_bytes().unwrap_or(0));
-    let needed_bytes = tree_bytes.saturating_add(rows.saturating_mul(ROW_OVERHEAD_BYTES));
-    // The estimate leaves out the index of expiries, so the last copy corrects it.
+pub fn is_mostly_free(
+    open: &OpenVolume,
+    (header, file_bytes): (&Header, u64),
+    copied: Option<(u64, u64)>,
+) -> bool {
+    let needed_bytes = header.states.values().fold(0_u64, |sum, table| {
+        // At worst, the index of expiries is as large as the rows.
+        let trees = if table.first_expiry == Expiry::NEVER { 1 } else { 2 };
+        let bytes =
+            table.tree_bytes().saturating_add(table.rows.saturating_mul(ROW_OVERHEAD_BYTES));
+        sum.saturating_add(bytes.saturating_mul(trees))
+    });
+    let tree_bytes = header.inventory.tree_bytes;
     let has_changed =
         |(trees, file): (u64, u64)| tree_bytes < trees - trees / 4 || file_bytes > file + file / 2;
     file_bytes.saturating_sub(FREE_BYTES) / 7 * 4 > needed_bytes

@@ -51,9 +51,6 @@ fn attempt(writer: &mut Writer<'_>, family: &FamilyState, span: &Span) -> Result
     let attempt = append.attempt(&mut log, writer.held.as_deref_mut(), || memory_bytes, &mut ())?;
     if let Attempt::Written(seq) = attempt {
         writer.wants_preparing |= log.wants_preparing();
-        // In memory a write may take over its key's old sequence. That must stop before anyone can
-        // see the tombstone, which would hide such a write.
-        open.add_reader_at(seq);
         open.add_tombstone(table, span.clone(), seq);
         family.note_range_deletion(seq);
         tenant.counters.add(Counter::LogBytes, append.log_bytes());
