@@ -2,6 +2,8 @@
 
 use super::{Entry, Result};
 use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -26,20 +28,47 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// The entries of one layer, each key once, in the order of the merge.
+/// The entries of one layer, each key once, in key order.
 pub(crate) type Source<'a> = Box<dyn Iterator<Item = Result<Entry>> + Send + 'a>;
 
 /// Yields deletions and expired entries too. It reads a layer only when it must, so an error
 /// comes after every row that precedes it.
 pub(crate) struct Merge<'a> {
-    layers: Vec<(Source<'a>, Option<Entry>)>,
-    direction: Direction,
+    sources: Vec<Source<'a>>,
+    heads: BinaryHeap<Head>,
+    /// The sources whose last entry has been yielded or passed over.
+    spent: Vec<usize>,
 }
+
+/// A source's next entry. The greatest has the least key, and of those the newest source.
+struct Head(Entry, usize);
+
+impl Ord for Head {
+    #[inline]
+    fn cmp(&self, other: &Head) -> Ordering {
+        compare(other.0.key(), self.0.key()).then(other.1.cmp(&self.1))
+    }
+}
+
+impl PartialOrd for Head {
+    #[inline]
+    fn partial_cmp(&self, other: &Head) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Head {
+    fn eq(&self, other: &Head) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Head {}
 
 impl<'a> Merge<'a> {
     /// `sources` are newest first.
-    pub fn new(sources: Vec<Source<'a>>, direction: Direction) -> Merge<'a> {
-        Merge { layers: sources.into_iter().map(|source| (source, None)).collect(), direction }
+    pub fn new(sources: Vec<Source<'a>>) -> Merge<'a> {
+        Merge { spent: (0..sources.len()).collect(), sources, heads: BinaryHeap::new() }
     }
 }
 
@@ -47,32 +76,20 @@ impl Iterator for Merge<'_> {
     type Item = Result<Entry>;
 
     fn next(&mut self) -> Option<Result<Entry>> {
-        if let [(source, None)] = &mut self.layers[..] {
-            return source.next();
-        }
-        let (mut best, mut at) = (0, 0);
-        while let Some((source, head)) = self.layers.get_mut(at) {
-            if head.is_none() {
-                match source.next() {
-                    Some(Ok(entry)) => *head = Some(entry),
-                    Some(Err(error)) => return Some(Err(error)),
-                    None => {
-                        drop(self.layers.remove(at));
-                        continue;
-                    }
-                }
+        while let Some(nth) = self.spent.pop() {
+            match self.sources[nth].next() {
+                Some(Ok(entry)) => self.heads.push(Head(entry, nth)),
+                Some(Err(error)) => return Some(Err(error)),
+                None => {}
             }
-            if at != best {
-                let key = |index: usize| self.layers[index].1.as_ref().map_or(&[][..], Entry::key);
-                match (compare(key(at), key(best)), self.direction) {
-                    (Ordering::Equal, _) => self.layers[at].1 = None,
-                    (Ordering::Less, Direction::Ascending) => best = at,
-                    (Ordering::Greater, Direction::Descending) => best = at,
-                    _ => {}
-                }
-            }
-            at += 1;
         }
-        self.layers.get_mut(best)?.1.take().map(Ok)
+        let Head(entry, nth) = self.heads.pop()?;
+        self.spent.push(nth);
+        while let Some(older) =
+            self.heads.peek_mut().filter(|it| compare(it.0.key(), entry.key()).is_eq())
+        {
+            self.spent.push(PeekMut::pop(older).1);
+        }
+        Some(Ok(entry))
     }
 }

@@ -44,6 +44,9 @@ impl Coalescer {
             }
             self.file.write_at(start, &joined)?;
         }
+        if let Some((first, last)) = held.keys().next().zip(held.keys().next_back()) {
+            self.file.start_writeback(*first..last + PAGE_BYTES as u64);
+        }
         drop(held);
         // The pages are freed once the lock is released.
         let written = std::mem::take(&mut *self.held.write());

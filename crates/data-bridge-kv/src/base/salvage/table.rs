@@ -7,7 +7,7 @@ use crate::base::table::rows;
 use crate::base::table::state::TableState;
 use crate::base::table::usage::Usage;
 use crate::base::tree::node::Tree;
-use crate::model::{Bounds, Direction, Entry, Error, Expiry, Merge, Result, Row, Source};
+use crate::model::{Bounds, Entry, Error, Expiry, Merge, Result, Row, Source};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The trees of one table. `None` stands for one whose root is not known.
@@ -150,6 +150,6 @@ impl CheckedTable {
                 }
             }))
         };
-        Merge::new(self.layers.iter().enumerate().map(source).collect(), Direction::Ascending)
+        Merge::new(self.layers.iter().enumerate().map(source).collect())
     }
 }

@@ -4,9 +4,7 @@
 //! then a byte of flags.
 
 use crate::base::error::{At, Raw, malformed};
-use crate::model::{
-    Direction, Entry, Expiry, Merge, POINTER_BYTES, Pointer, Row, Source, TableId, limits,
-};
+use crate::model::{Entry, Expiry, Merge, POINTER_BYTES, Pointer, Row, Source, TableId, limits};
 use redb::{ReadableTable, TableDefinition};
 use std::ops::Bound;
 use std::path::Path;
@@ -121,7 +119,7 @@ pub(crate) fn merged<'a>(
     path: &'a Path,
 ) -> Raw<Merge<'a>> {
     let sources = runs.iter().map(|run| source(run, bounds, path));
-    Ok(Merge::new(sources.collect::<Raw<_>>()?, Direction::Ascending))
+    Ok(Merge::new(sources.collect::<Raw<_>>()?))
 }
 
 pub(crate) fn expiry_key(expiry: Expiry, key: &[u8]) -> Vec<u8> {

@@ -397,3 +397,26 @@ impl State {
         Some(DueCheckpoint(account.volume.clone()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Idle;
+
+    impl AccountHolder for Idle {
+        fn request_checkpoint(self: Arc<Self>) {}
+    }
+
+    #[test]
+    fn a_quiet_tenant_does_not_wait_for_a_full_budget_until_it_has_had_its_share() {
+        let bytes = |bytes| Amount { memory_bytes: bytes, log_bytes: bytes };
+        let budget = Budget::new(bytes(16 << 20), false);
+        let account = budget.open_account(Weak::<Idle>::new());
+        let gets = |need, asker| budget.reserve(account, bytes(need), asker, || false).is_some();
+        assert!(gets(16 << 20, Asker::Ordinary) && !gets(1024, Asker::Ordinary));
+        assert_eq!((0..).take_while(|_| gets(1024, Asker::Quiet)).count(), 1024);
+        budget.freeze(account, Amount::default());
+        assert!(gets(1024, Asker::Quiet));
+    }
+}

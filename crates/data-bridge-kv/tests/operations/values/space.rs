@@ -57,6 +57,26 @@ fn expired_values_leave_the_disk_with_no_further_call() -> Outcome {
 }
 
 #[test]
+fn a_tenant_that_the_pool_has_closed_gives_its_space_back_too() -> Outcome {
+    let (disk, passed_s) = (SimDisk::new(1), Arc::new(AtomicU64::new(0)));
+    let clock = passed_s.clone();
+    let options = on(&disk).layout(data_bridge_kv::Layout::FilePerTenant).max_open_tenants(1);
+    let store =
+        internal::with_clock(options, move || Duration::from_secs(clock.load(SeqCst))).open(DIR)?;
+    let rows = store.family("rows")?;
+    (0..900).filter(|n| n % 10 > 0).try_for_each(|n| rows.set_with_ttl(key(n), noise(n), HOUR))?;
+    store_rows(&store, (0..900).step_by(10))?;
+    store.tenant("other")?.family("rows")?.set("k", "v")?;
+    idle(&store);
+    assert!(!volume(&rows)?.open && bytes_of(&disk, ".values") > 900 * VALUE_BYTES);
+    passed_s.store(HOUR.as_secs(), SeqCst);
+    idle(&store);
+    assert!(bytes_of(&disk, ".values") < 100 * VALUE_BYTES);
+    assert_holds_only(&rows, (0..900).step_by(10));
+    Ok(())
+}
+
+#[test]
 fn a_write_in_the_middle_of_a_collection_is_not_undone_by_it() -> Outcome {
     for checkpoints in [false, true] {
         let (disk, store, rows) = new_store()?;
