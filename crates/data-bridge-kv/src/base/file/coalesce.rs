@@ -1,7 +1,9 @@
 //! Joins redb's writes of single pages into long ones, which cost the kernel far less a page.
 //!
 //! Pages are held until there are enough, or until anything else is done to the file. Reads see
-//! them meanwhile. Like any write that is not synced, they may be lost.
+//! them meanwhile. Like any write that is not synced, they may be lost. Their writeback is left to
+//! the commit's sync: Linux caches long writes in large folios, and would write one again for each
+//! page that joined it later.
 
 use super::checksums::PAGE_BYTES;
 use kv_wal::fs::File;
@@ -43,9 +45,6 @@ impl Coalescer {
                 joined.extend_from_slice(next);
             }
             self.file.write_at(start, &joined)?;
-        }
-        if let Some((first, last)) = held.keys().next().zip(held.keys().next_back()) {
-            self.file.start_writeback(*first..last + PAGE_BYTES as u64);
         }
         drop(held);
         // The pages are freed once the lock is released.
