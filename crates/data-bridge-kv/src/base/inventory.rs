@@ -37,7 +37,7 @@ pub(super) struct Stock {
 }
 
 impl Stock {
-    fn garbage_bytes(&self) -> u64 {
+    pub fn garbage_bytes(&self) -> u64 {
         self.file_bytes.saturating_sub(self.live_bytes)
     }
 }
@@ -95,16 +95,27 @@ impl Inventory {
         self.plan(zeal).is_some()
     }
 
-    /// The emptiest files, if there is enough garbage, and the small ones, if there are many.
-    ///
     /// A round reads the trees too. They count as live bytes, so what it frees pays for that.
+    fn live_bytes(&self) -> u64 {
+        (self.file_bytes - self.garbage_bytes).saturating_add(self.tree_bytes)
+    }
+
+    /// How much garbage may stay.
+    pub(super) fn allowed_bytes(&self, zeal: Zeal) -> u64 {
+        match zeal {
+            Zeal::Lazy => self.live_bytes() / 20 * 9 + (1 << 20),
+            Zeal::Eager => self.live_bytes() / 8 + (64 << 10),
+            Zeal::Thorough | Zeal::ForSpace => 0,
+        }
+    }
+
+    /// The emptiest files, if there is enough garbage, and the small ones, if there are many.
     pub(super) fn plan(&self, zeal: Zeal) -> Option<Plan> {
-        let live_bytes = (self.file_bytes - self.garbage_bytes).saturating_add(self.tree_bytes);
-        // How much garbage may stay, and one part in how many of a file must be garbage.
-        let (allowed_bytes, least_part) = match zeal {
-            Zeal::Lazy => (live_bytes / 2 + (1 << 20), 4),
-            Zeal::Eager => (live_bytes / 8 + (64 << 10), 10),
-            Zeal::Thorough | Zeal::ForSpace => (0, 32),
+        // One part in this many of a file must be garbage.
+        let least_part = match zeal {
+            Zeal::Lazy => 4,
+            Zeal::Eager => 10,
+            Zeal::Thorough | Zeal::ForSpace => 32,
         };
         let is_movable =
             |it: &&Stock| it.file_bytes > 0 && !it.is_in_a_run && !it.file.is_damaged.load(Relaxed);
@@ -113,8 +124,8 @@ impl Inventory {
         let small_files = stocks.iter().filter(|stock| is_small(stock)).count() as u64;
         let merges = zeal != Zeal::ForSpace
             && small_files > MOST_SMALL_FILES + self.tree_bytes / TREE_BYTES_PER_SMALL_FILE;
-        let collects =
-            stocks.iter().map(|stock| stock.garbage_bytes()).sum::<u64>() > allowed_bytes;
+        let collects = stocks.iter().map(|stock| stock.garbage_bytes()).sum::<u64>()
+            > self.allowed_bytes(zeal);
         stocks.retain(|stock| {
             (merges && is_small(stock))
                 || (collects && stock.garbage_bytes() * least_part >= stock.file_bytes)
@@ -123,7 +134,8 @@ impl Inventory {
             std::cmp::Reverse(stock.garbage_bytes() * 1024 / stock.file_bytes)
         });
         // Until a round ends, the values that it has moved take twice their space.
-        let (mut plan, most_bytes) = (Plan::default(), (live_bytes / 12).max(LEAST_MOVED_BYTES));
+        let (mut plan, most_bytes) =
+            (Plan::default(), (self.live_bytes() / 12).max(LEAST_MOVED_BYTES));
         for stock in stocks {
             if plan.moved_bytes < most_bytes {
                 plan.victims.push(stock.file.clone());

@@ -195,8 +195,7 @@ impl Base {
         else {
             return Ok(());
         };
-        let quota_bytes =
-            least_bytes.max((written_bytes as f64 * round.work_per_written_byte) as u64);
+        let quota_bytes = least_bytes.max(round.due_bytes(&self.inventory, zeal, written_bytes));
         let mut writer = ValueWriter::new(self.resources.values.clone());
         let changes = round.step(&header, &mut writer, quota_bytes, now_us)?;
         let _held = writer.finish()?;

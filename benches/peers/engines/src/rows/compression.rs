@@ -1,6 +1,6 @@
 //! The size of real JSON in a store.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
@@ -63,6 +63,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         ensure!(right, "document {id} is missing or wrong");
     }
     bench.note("JSON, MiB", json_bytes as f64 / MIB as f64);
-    bench.note("JSON on disk, MiB", bytes_beyond_log(&engine, &bench.dir)? as f64 / MIB as f64);
+    // The pages that the writes have freed go back to the file system once the store is idle.
+    for (name, wait) in [("JSON just written, MiB", 0.0), ("JSON at rest, MiB", 30.0)] {
+        thread::sleep(Duration::from_secs_f64(bench.seconds(wait)));
+        bench.note(name, bytes_beyond_log(&engine, &bench.dir)? as f64 / MIB as f64);
+    }
     Ok(())
 }

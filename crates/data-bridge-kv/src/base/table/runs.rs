@@ -32,10 +32,11 @@ pub(crate) const MIN_STEP_ROWS: u64 = 20_000;
 const PAGE_FILL_BYTES: f64 = 3000.0;
 
 /// How many checkpoints a pass takes, if each adds `bytes` to the trees and `file_bytes` to value
-/// files. It is `wanted`, unless the runs would outgrow the table or hide too much garbage.
+/// files. It is `wanted`, unless the runs would take too much space or hide too much garbage.
 pub(crate) fn pass_for(state: &TableState, (bytes, file_bytes): (u64, u64), wanted: u64) -> u64 {
     let by_garbage = (state.usage.total_bytes() + state.tree_bytes()) / 5 / file_bytes.max(1);
-    wanted.min((2 * state.tree_bytes() / bytes.max(1)).max(SHORTEST_PASS)).min(by_garbage.max(2))
+    let by_space = state.tree_bytes() / 5 * 3 / bytes.max(1);
+    wanted.min(by_space.max(SHORTEST_PASS)).min(by_garbage.max(2))
 }
 
 /// Whether merging all of a table's runs would cost far more than a checkpoint of `rows`.
