@@ -7,6 +7,7 @@
 use super::commit::Change;
 use super::header::Header;
 use super::inventory::{Inventory, Plan, Zeal};
+use super::pace::Pace;
 use crate::model::{Bounds, Entry, ErrorKind, FileId, Key, Pointer, Result, Row, Seq, TableId};
 use crate::values::{ValueFile, ValueFiles, ValueWriter};
 use std::collections::BTreeMap;
@@ -32,10 +33,7 @@ pub(super) struct Collection {
     /// The first table and key that it has not passed. `None` at the end.
     next: Option<(TableId, Key)>,
     began_at: Seq,
-    /// What it will free. A round that merges small files counts a part of what it moves.
-    gain_bytes: u64,
-    work_bytes: u64,
-    done_bytes: u64,
+    pace: Pace,
 }
 
 impl Collection {
@@ -48,35 +46,19 @@ impl Collection {
             .values()
             .filter(|table| table.usage.0.keys().any(|id| victims.contains_key(id)));
         let walks = tables.map(|table| table.rows.saturating_mul(ROW_COST_BYTES));
-        Collection {
-            work_bytes: walks.fold(plan.moved_bytes, u64::saturating_add),
-            gain_bytes: plan.freed_bytes.max(plan.moved_bytes / 4).max(1),
-            done_bytes: 0,
-            victims,
-            next: Some((TableId::CATALOG, Key::new())),
-            began_at: header.position,
-        }
+        let work_bytes = walks.fold(plan.moved_bytes, u64::saturating_add);
+        // Merging small files frees nothing, and must go on all the same.
+        let pace = Pace::new(work_bytes, plan.freed_bytes.max(plan.moved_bytes / 4));
+        let next = Some((TableId::CATALOG, Key::new()));
+        Collection { victims, next, began_at: header.position, pace }
     }
 
     /// The work that is due after a checkpoint of `written_bytes`.
-    ///
-    /// The round should end just as the other files come to hold the garbage that is allowed. Rounds
-    /// then follow each other without a pause, and every checkpoint does about the same work. One
-    /// that is behind frees at most twice what is written, so that it does not stop the writers.
     pub fn due_bytes(&self, inventory: &Inventory, zeal: Zeal, written_bytes: u64) -> u64 {
         let others = inventory.files.iter().filter(|(id, _)| !self.victims.contains_key(id));
         let garbage_bytes = others.map(|(_, stock)| stock.garbage_bytes()).sum();
         let room_bytes = inventory.allowed_bytes(zeal).saturating_sub(garbage_bytes);
-        let work_for =
-            |bytes: u64| (bytes as f64 * self.work_bytes as f64 / self.gain_bytes as f64) as u64;
-        let most_bytes = work_for(2 * written_bytes);
-        match room_bytes {
-            0 => most_bytes,
-            _ => {
-                let left_bytes = self.work_bytes.saturating_sub(self.done_bytes);
-                left_bytes.saturating_sub(work_for(room_bytes)).min(most_bytes)
-            }
-        }
+        self.pace.due_bytes(room_bytes, written_bytes)
     }
 
     pub fn is_over(&self) -> bool {
@@ -95,7 +77,7 @@ impl Collection {
         let (mut changes, Some((first, key))) = (Vec::new(), self.next.take()) else {
             return Ok(Vec::new());
         };
-        self.done_bytes = self.done_bytes.saturating_add(quota_bytes);
+        self.pace.advance(quota_bytes);
         for (&table, state) in header.states.range(first..) {
             if self.next.is_none() && state.usage.0.keys().any(|id| self.victims.contains_key(id)) {
                 let start =

@@ -14,6 +14,7 @@ mod handle;
 mod header;
 mod inventory;
 mod load;
+mod pace;
 mod rows;
 pub(crate) mod salvage;
 mod shrink;

@@ -182,7 +182,7 @@ impl Base {
     }
 
     /// Commits one step of collection, and starts a round first if need be. It does `least_bytes`
-    /// of work, or more if it takes that to keep up with `written_bytes`.
+    /// of work, or more if that is due after a checkpoint of `written_bytes`.
     pub fn collect(
         &mut self,
         zeal: Zeal,

@@ -5,7 +5,7 @@
 //! 2. Take each dirty key's newest version at or before the cut, in key order. Write the large values
 //!    into value files, sync those and the log, and commit the rows.
 //! 3. Publish the new header. Only then mark those versions clean, and truncate the log.
-//! 4. If the value files hold too much garbage, collect in proportion to what was written.
+//! 4. If the value files hold too much garbage, take a step of collection.
 
 use super::frozen::{Frozen, Removed};
 use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS, Zeal};
