@@ -1,7 +1,7 @@
 //! What calls cost, in reads, bytes and descriptors.
 
 use super::*;
-use data_bridge_kv::Ttl;
+use data_bridge_kv::{Compression, Ttl};
 
 #[test]
 fn calls_that_need_no_value_read_no_value_file() -> Outcome {
@@ -121,5 +121,21 @@ fn small_files_are_merged() -> Outcome {
         assert!(paths(&disk, ".values").len() <= 20);
     }
     assert_holds_only(&rows, 0..60 * 17);
+    Ok(())
+}
+
+#[test]
+fn a_long_checkpoint_fills_several_files_and_each_value_reads_back() -> Outcome {
+    let disk = SimDisk::new(1);
+    let value = |n: usize| noise(n).repeat(3000);
+    let store = on(&disk).memory_budget(512 << 20).compression(Compression::None).open(DIR)?;
+    let rows = store.family("rows")?;
+    (0..25).try_for_each(|n| rows.set(key(n), value(n)))?;
+    store.checkpoint()?;
+    assert_eq!(paths(&disk, ".values").len(), 2);
+    let (_store, rows) = reopen(&disk, store)?;
+    for n in 0..25 {
+        assert!(rows.get(key(n))?.as_deref() == Some(&value(n)), "row {n}");
+    }
     Ok(())
 }

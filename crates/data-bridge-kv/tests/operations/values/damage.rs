@@ -117,6 +117,26 @@ fn a_damaged_page_costs_its_keys_and_collection_does_not_make_that_worse() -> Ou
     Ok(())
 }
 
+#[test]
+fn a_write_that_a_damaged_page_keeps_from_the_base_survives_the_repair() -> Outcome {
+    let (disk, store, _) = new_store()?;
+    store_rows(&store, 0..800)?;
+    store.close()?;
+    wipe(&disk, key(411))?;
+    let store = open(&disk)?;
+    let rows = store.family("rows")?;
+    let mut lost = unreadable(&rows, 0..800);
+    let written = Vec::from_iter(lost.drain(..20));
+    rows.set_many(written.iter().map(|n| (key(*n), noise(*n))))?;
+    assert_eq!(store.checkpoint().unwrap_err().kind(), ErrorKind::Corrupt);
+    assert_eq!(unreadable(&rows, 0..800), lost);
+    drop((rows, store));
+
+    let (_, store) = repaired(&disk)?;
+    assert_holds_only(&store.family("rows")?, (0..800).filter(|n| !lost.contains(n)));
+    Ok(())
+}
+
 /// A store with a pointer in its log to a value that has since been moved.
 fn store_with_a_moved_pointer(then: impl Fn(&Store) -> Outcome) -> Outcome<SimDisk> {
     let (disk, store, _) = new_store()?;
