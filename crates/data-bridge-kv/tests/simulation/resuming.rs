@@ -98,6 +98,34 @@ fn a_failed_sync_of_the_log_is_never_retried_into_a_success() {
 }
 
 #[test]
+fn a_passing_fault_does_not_hide_that_the_log_has_failed() {
+    for durability in DURABILITIES {
+        let disk = SimDisk::new(0);
+        disk.set_mappable(false);
+        let store =
+            internal::simulated(options(&disk).durability(durability), 0).open(DIR).unwrap();
+        let rows = family(&store, "a");
+        fill(&rows, 1);
+        store.sync().unwrap();
+        fail_once(&disk, 0, |call| is(call, Op::Write, "log"));
+        rows.set("k", "v").unwrap_err();
+        let assert_blames_the_log = || {
+            let volume = store.stats().unwrap().root;
+            let reason = volume.reason.unwrap();
+            assert_eq!(volume.state, VolumeState::Failed);
+            assert!(
+                reason.contains(".log: ") && reason.contains("open the store again"),
+                "{reason}"
+            );
+        };
+        fail_once(&disk, 0, |call| is(call, Op::Write, "base"));
+        assert_blames_the_log();
+        store.checkpoint().unwrap_err();
+        assert_blames_the_log();
+    }
+}
+
+#[test]
 fn reads_go_on_when_the_file_system_turns_read_only() {
     for (disk, store) in stores() {
         let families = ["a", "b", "c"].map(|name| family(&store, name));

@@ -38,16 +38,21 @@ pub fn stop_writes(open: &OpenVolume, error: &Error) -> Error {
 }
 
 fn record(open: &OpenVolume, error: &Error) -> Error {
-    let error = match error.io_kind() {
-        Some(_) if open.log.failure().is_none() => return set_back(open, error),
-        Some(_) => error.advising(REOPEN),
-        None => error.clone(),
+    let error = match (error.io_kind(), log_failure(open)) {
+        (Some(_), None) => return set_back(open, error),
+        // The log is why the volume cannot try again, whichever file this error is of.
+        (Some(_), Some(failure)) => failure,
+        (None, _) => error.clone(),
     };
     if open.failure.set(error.clone()).is_ok() {
         tracing::error!(tenant = open.identity.name, %error, "a volume takes no more writes");
     }
     open.log.lock().refusal.get_or_insert_with(|| error.clone());
     error
+}
+
+fn log_failure(open: &OpenVolume) -> Option<Error> {
+    open.log.failure().map(|error| Error::log(error).advising(REOPEN))
 }
 
 fn set_back(open: &OpenVolume, error: &Error) -> Error {
@@ -109,7 +114,7 @@ pub fn is_low_on_space(open: &OpenVolume) -> bool {
 
 /// The volume's state and, unless it is writable, the reason.
 pub fn state(open: &OpenVolume) -> (VolumeState, Option<Error>) {
-    let failure = open.failure.get().cloned().or_else(|| open.log.failure().map(Error::log));
+    let failure = open.failure.get().cloned().or_else(|| log_failure(open));
     match (failure, open.setback().map(|setback| setback.error)) {
         (Some(error), _) => (VolumeState::Failed, Some(error)),
         (None, Some(error)) if error.is_disk_full() => (VolumeState::DiskFull, Some(error)),
