@@ -1,11 +1,11 @@
 //! An open redb database, and the files that its readers use.
 //!
-//! A failed read or write of redb's poisons the whole database until it is opened again. The call
-//! that met the fault gets its cause. Headers read past redb, and so go on until it is closed.
+//! A failed read or write of redb's poisons the whole database until it is opened again. Every call
+//! until then gets that fault. Headers read past redb, and so go on until it is closed.
 
 use super::error::At;
 use super::file::overlay::Overlay;
-use super::file::pages::{Pages, RecentPages};
+use super::file::pages::{Pages, Poison, RecentPages};
 use super::file::{BaseFile, coalesce};
 use super::tree::PageReader;
 use crate::model::{Error, Result};
@@ -16,7 +16,6 @@ use redb::{Database, ReadableDatabase};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What a base uses besides its own file. It stays the same when the base is reopened or replaced.
 #[derive(Clone, Debug)]
@@ -31,8 +30,7 @@ pub(crate) struct Resources {
 pub(super) struct Handle {
     /// `None` once it is closed.
     pub database: Mutex<Option<Database>>,
-    /// Set by redb's first I/O error, and by closing.
-    pub broken: Arc<AtomicBool>,
+    pub poison: Poison,
     pub recent: RecentPages,
     pub path: PathBuf,
     pub pages: PageReader,
@@ -61,14 +59,14 @@ impl Handle {
         if !is_new {
             backend.check_header().at(path)?;
         }
-        let (broken, recent) = (backend.broken.clone(), backend.recent.clone());
+        let (poison, recent) = (backend.poison.clone(), backend.recent.clone());
         let mut builder = Database::builder();
         builder.set_cache_size(commit_bytes - commit_bytes / coalesce::SHARE_OF_CACHE);
         let database = Mutex::new(Some(builder.create_with_backend(backend).at(path)?));
         let pages = PageReader::new(file, path.to_owned(), values.cache().clone());
         Ok(Handle {
             database,
-            broken,
+            poison,
             recent,
             path: path.to_owned(),
             pages,
@@ -90,13 +88,15 @@ impl Handle {
         if self.database.lock().is_none() { Error::stale() } else { error }
     }
 
-    /// A panic in redb poisons its mutexes, so that every later call would panic too. This makes
-    /// it an error like any other: one call gets the cause, and the rest find the base stale.
+    /// Runs work on redb, and names the fault that has poisoned it where redb only says that there
+    /// was one. A panic poisons redb's mutexes, and so counts as such a fault.
     pub fn shielded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let was_broken = self.broken.swap(true, Ordering::AcqRel);
-            Err(if was_broken { Error::stale() } else { Error::panicked(&*panic) })
-        })
+        let poisoned_by = |error| Err(self.poison.get_or_init(|| error).clone());
+        match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(Err(error)) if error.is_stale() => poisoned_by(error),
+            Ok(outcome) => outcome,
+            Err(panic) => poisoned_by(Error::panicked(&*panic)),
+        }
     }
 
     pub fn read(&self) -> Result<redb::ReadTransaction> {

@@ -10,7 +10,6 @@ use crate::model::{Bounds, Direction, Entry, Expiry, Pointer, Result, Seq, Table
 use crate::shard::OnMiss;
 use ahash::AHashMap;
 use redb::ReadTransaction;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 struct OpenTable {
@@ -72,7 +71,7 @@ impl Header {
 
     /// Whether the base has been poisoned or closed since this commit.
     pub fn is_stale(&self) -> bool {
-        self.handle.broken.load(Ordering::Acquire)
+        self.handle.poison.get().is_some()
     }
 
     #[inline]

@@ -16,7 +16,6 @@ use super::table::state::{self, Tables};
 use crate::model::{Error, Result, Seq, TableId};
 use crate::values::{ValueFile, ValueWriter, is_large};
 use kv_wal::fs::File;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 /// Large values that add up to less than this stay in the trees, and so cost no file and no sync.
@@ -108,7 +107,7 @@ impl Base {
 
     /// Whether a commit would reach its file.
     pub fn is_writable(&self) -> bool {
-        self.access == Access::ReadWrite && !self.handle.broken.load(Ordering::Acquire)
+        self.access == Access::ReadWrite && self.handle.poison.get().is_none()
     }
 
     pub fn resources(&self) -> &Resources {
@@ -321,7 +320,7 @@ impl Base {
 
     /// Closes the database and writes nothing, as a crash would. Every header becomes stale.
     pub fn abandon(&mut self) {
-        self.handle.broken.store(true, Ordering::Release);
+        self.handle.poison.get_or_init(Error::stale);
         let _ = self.close();
     }
 

@@ -15,8 +15,7 @@ use std::cmp;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) const HEADER_BYTES: usize = 320;
 pub(crate) const SLOT_BYTES: usize = 128;
@@ -30,9 +29,13 @@ pub(crate) struct Pages {
     pub path: PathBuf,
     salt: u64,
     sums: Checksums,
-    pub broken: Arc<AtomicBool>,
+    pub poison: Poison,
     pub recent: RecentPages,
 }
+
+/// Why the file takes no more calls: its first fault, or that it has been closed. redb ignores an
+/// error of the writes that make room in its cache, so every later call must repeat the cause.
+pub(crate) type Poison = Arc<OnceLock<Error>>;
 
 /// The pages that have been written since the header. After a commit, redb changes its own lists
 /// once more without a header, so it may need these though nothing on the disk reaches them.
@@ -102,8 +105,8 @@ impl Pages {
         let sums = Checksums::new(cache_bytes / checksums::SHARE_OF_CACHE);
         let file: Arc<dyn File> =
             Arc::new(Coalescer::new(file, cache_bytes / coalesce::SHARE_OF_CACHE));
-        let (file, broken) = (RwLock::new(Some(file)), Arc::default());
-        Pages { file, path: path.to_owned(), salt, sums, broken, recent: Arc::default() }
+        let (file, poison) = (RwLock::new(Some(file)), Arc::default());
+        Pages { file, path: path.to_owned(), salt, sums, poison, recent: Arc::default() }
     }
 
     fn with_file<T>(
@@ -111,7 +114,7 @@ impl Pages {
         action: &'static str,
         work: impl FnOnce(&dyn File) -> io::Result<T>,
     ) -> Result<T, BackendError> {
-        let is_sound = |_: &_| !self.broken.load(Ordering::Acquire);
+        let is_sound = |_: &_| self.poison.get().is_none();
         let outcome = match self.file.read().as_ref().filter(is_sound) {
             Some(file) => work(&**file).map_err(|error| match error.downcast::<Error>() {
                 Ok(ours) => ours,
@@ -120,8 +123,7 @@ impl Pages {
             None => Err(Error::stale()),
         };
         outcome.map_err(|error| {
-            self.broken.store(true, Ordering::Release);
-            BackendError::Other(Box::new(error))
+            BackendError::Other(Box::new(self.poison.get_or_init(|| error).clone()))
         })
     }
 
@@ -218,8 +220,30 @@ impl redb::StorageBackend for Pages {
     }
 
     fn close(&self) -> Result<(), BackendError> {
-        self.broken.store(true, Ordering::Release);
+        self.poison.get_or_init(Error::stale);
         *self.file.write() = None;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kv_wal::fs::Fs;
+    use kv_wal::sim::{Fault, SimDisk};
+    use redb::StorageBackend;
+
+    #[test]
+    fn every_call_after_a_fault_gives_that_fault() {
+        let (disk, path) = (SimDisk::new(0), Path::new("/base"));
+        let pages = Pages::new(disk.create(path).unwrap(), path, 0, 0);
+        pages.set_len(2 * PAGE).unwrap();
+        disk.set_hook(|_, _| Some(Fault::Full));
+        pages.write(PAGE, &[1; PAGE_BYTES]).unwrap_err();
+        disk.clear_hook();
+        for outcome in [pages.read(PAGE, &mut [0; PAGE_BYTES]), pages.sync_data()] {
+            let Err(BackendError::Other(error)) = outcome else { panic!("{outcome:?}") };
+            assert!(error.downcast_ref::<Error>().unwrap().is_disk_full(), "{error}");
+        }
     }
 }

@@ -40,7 +40,8 @@ pub fn close(open: &OpenVolume, reason: Error, keeps_data: bool) -> Result<()> {
     open.totals.lock().add_syncs(open.log.sync_counts());
     // A base that a failed read has poisoned cannot be marked as closed, but is whole anyway. So is
     // one on a full disk, where the mark would need a commit.
-    let is_harmless = |error: &Error| error.is_stale() || error.is_disk_full();
+    let was_poisoned = !base.is_writable();
+    let is_harmless = |error: &Error| was_poisoned || error.is_disk_full();
     let closed =
         base.close().or_else(|error| if is_harmless(&error) { Ok(()) } else { Err(error) });
     outcome.and(sealed).and(closed)
