@@ -42,7 +42,7 @@ pub fn fill(family: &Family, count: u32) {
 /// One tick of a simulated store, with all the work that it starts.
 pub fn tick(store: &Store) {
     internal::tick(store);
-    while internal::run_job(store) {}
+    assert!((0..10_000).any(|_| !internal::run_job(store)), "the background work does not end");
 }
 
 pub fn contents(disk: &SimDisk) -> Vec<(Vec<u8>, PathBuf)> {

@@ -167,7 +167,6 @@ impl World {
     }
 
     fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let run_jobs = || while internal::run_job(store) {};
         let (label, outcome) = match self.rng.u8(..22) {
             18..=20 => return self.collect(process, store),
             8 => return self.resume(process, store),
@@ -183,8 +182,7 @@ impl World {
             1 | 2 | 21 => ("checkpoint", store.checkpoint()),
             3 | 4 => {
                 self.clock_s.fetch_add(self.rng.u64(..3), Relaxed);
-                internal::tick(store);
-                run_jobs();
+                tick(store);
                 let faultless = process.watcher.lock().faults == 0;
                 self.conclude(process, "background", Ok(()))?;
                 // One tick is all that `Buffered` may take to reach the disk.

@@ -16,6 +16,9 @@ use crate::model::{Error, Expiry, Result};
 use parking_lot::MutexGuard;
 
 pub const STEP_BYTES: u64 = 4 << 20;
+/// A step of collection may fill a quarter of the free space. With less room than this, it would
+/// get nowhere.
+const LEAST_STEP_BYTES: u64 = 16 << 10;
 /// What a row takes in a page besides its key and value.
 const ROW_OVERHEAD_BYTES: u64 = 9;
 /// A base may have this much free space, whatever it holds.
@@ -23,9 +26,12 @@ const FREE_BYTES: u64 = 2 << 20;
 
 /// Takes one step of collection. `true` if there is more to do.
 pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bool> {
-    let zeal = if open.env.free_bytes() / 4 < STEP_BYTES { Zeal::ForSpace } else { zeal };
+    let room_bytes = open.env.free_bytes() / 4;
+    let zeal = if room_bytes < STEP_BYTES { Zeal::ForSpace } else { zeal };
     let mut slot = open.base.lock();
-    let has_work = |base: &Base| base.is_compacting() || base.can_collect(zeal);
+    let has_work = |base: &Base| {
+        base.is_compacting() || (room_bytes >= LEAST_STEP_BYTES && base.can_collect(zeal))
+    };
     let Some(base) = slot.as_mut().filter(|base| has_work(base) && is_untroubled(open)) else {
         return Ok(false);
     };

@@ -95,3 +95,20 @@ fn deleting_scattered_values_on_a_full_disk_makes_room() -> Outcome {
     assert!(punches > 0);
     Ok(())
 }
+
+#[test]
+fn collection_rests_while_another_program_has_filled_the_disk() -> Outcome {
+    for free_bytes in [0, 3, 1000] {
+        let (disk, store, rows) = new_store()?;
+        store_rows(&store, 0..800)?;
+        delete_rows(&store, (0..800).step_by(2))?;
+        disk.set_capacity(Some(disk.used_bytes() + free_bytes));
+        internal::tick(&store);
+        assert!((0..100).any(|_| !internal::run_job(&store)), "{free_bytes} bytes are free");
+        disk.set_capacity(None);
+        idle(&store);
+        assert_eq!(volume(&rows)?.garbage_bytes, 0);
+        assert_holds_only(&rows, (1..800).step_by(2));
+    }
+    Ok(())
+}
