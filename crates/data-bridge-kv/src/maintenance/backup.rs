@@ -7,7 +7,7 @@ use super::volume_builder::VolumeBuilder;
 use crate::Store;
 use crate::engine::catalog::saved_clock;
 use crate::engine::disk::directory::{self, StoreLock, UNFINISHED};
-use crate::engine::{Call, Cursor, Directory, Purpose, TenantState, Tenants, View, unless_dropped};
+use crate::engine::{Call, Cursor, Directory, Purpose, TenantState, Tenants, View};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Entry, Error, ErrorKind, Layout, Result, TableId};
 use std::io;
@@ -151,9 +151,9 @@ impl Backup<'_> {
         let mut attempts = 1;
         loop {
             let first_id = self.last_id + 1;
-            let error = match unless_dropped(self.copy_snapshot(tenant, owner, builder)) {
-                Ok(Some(())) => return Ok(Some(())),
-                Ok(None) => None,
+            let error = match self.copy_snapshot(tenant, owner, builder) {
+                Ok(()) => return Ok(Some(())),
+                Err(_) if tenant.check_alive().is_err() => None,
                 Err(error) if error.kind() == ErrorKind::SnapshotLost => Some(error),
                 Err(error) => return Err(error),
             };
@@ -173,8 +173,10 @@ impl Backup<'_> {
         builder: &mut VolumeBuilder<'_>,
     ) -> Result<()> {
         let catalog_lock = tenant.listings.lock.lock();
-        let (view, families) =
+        let (view, mut families) =
             (View::new(Call::BLOCKING, tenant, Purpose::Snapshot)?, tenant.all_families());
+        // A family whose drop failed to sync has no table, and keeps its name as it may come back.
+        families.retain(|family| family.table().is_ok());
         drop(catalog_lock);
         let mut listings = Vec::new();
         for family in &families {

@@ -126,6 +126,22 @@ fn a_passing_fault_does_not_hide_that_the_log_has_failed() {
 }
 
 #[test]
+fn a_drop_whose_sync_fails_takes_nothing_else_out_of_a_backup() {
+    for layout in LAYOUTS {
+        let disk = SimDisk::new(0);
+        let store = internal::simulated(options(&disk).layout(layout), 0).open(DIR).unwrap();
+        fill(&family(&store, "a"), 10);
+        let tenant = store.tenant("a").unwrap();
+        tenant.family("doomed").unwrap();
+        fail_once(&disk, 0, |call| is(call, Op::Sync, "log"));
+        tenant.drop_family("doomed").unwrap_err();
+        store.backup("/backup").unwrap();
+        assert_holds(&family(&options(&disk).open("/backup").unwrap(), "a"), 0..10);
+        assert_eq!(store.stats().unwrap().tenants.iter().filter(|it| it.name == "a").count(), 1);
+    }
+}
+
+#[test]
 fn reads_go_on_when_the_file_system_turns_read_only() {
     for (disk, store) in stores() {
         let families = ["a", "b", "c"].map(|name| family(&store, name));
