@@ -153,7 +153,11 @@ impl Backup<'_> {
             let first_id = self.last_id + 1;
             let error = match self.copy_snapshot(tenant, owner, builder) {
                 Ok(()) => return Ok(Some(())),
-                Err(_) if tenant.check_alive().is_err() => None,
+                Err(error)
+                    if error.kind() == ErrorKind::Dropped && tenant.check_alive().is_err() =>
+                {
+                    None
+                }
                 Err(error) if error.kind() == ErrorKind::SnapshotLost => Some(error),
                 Err(error) => return Err(error),
             };
