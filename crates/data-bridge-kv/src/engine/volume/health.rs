@@ -38,7 +38,7 @@ pub fn stop_writes(open: &OpenVolume, error: &Error) -> Error {
 }
 
 fn record(open: &OpenVolume, error: &Error) -> Error {
-    let error = match (error.io_kind(), log_failure(open)) {
+    let error = match (error.io_kind(), error_of_failed_log(open)) {
         (Some(_), None) => return set_back(open, error),
         // The log is why the volume cannot try again, whichever file this error is of.
         (Some(_), Some(failure)) => failure,
@@ -51,7 +51,7 @@ fn record(open: &OpenVolume, error: &Error) -> Error {
     error
 }
 
-fn log_failure(open: &OpenVolume) -> Option<Error> {
+fn error_of_failed_log(open: &OpenVolume) -> Option<Error> {
     open.log.failure().map(|error| Error::log(error).advising(REOPEN))
 }
 
@@ -114,7 +114,7 @@ pub fn is_low_on_space(open: &OpenVolume) -> bool {
 
 /// The volume's state and, unless it is writable, the reason.
 pub fn state(open: &OpenVolume) -> (VolumeState, Option<Error>) {
-    let failure = open.failure.get().cloned().or_else(|| log_failure(open));
+    let failure = open.failure.get().cloned().or_else(|| error_of_failed_log(open));
     match (failure, open.setback().map(|setback| setback.error)) {
         (Some(error), _) => (VolumeState::Failed, Some(error)),
         (None, Some(error)) if error.is_disk_full() => (VolumeState::DiskFull, Some(error)),
