@@ -22,11 +22,17 @@ pub fn release_free_memory() {
 /// Starts loading the processor's cache line at `at` in `bytes`. It need not lie within them.
 #[inline]
 pub fn prefetch(bytes: &[u8], at: isize) {
-    let _line = bytes.as_ptr().wrapping_offset(at);
+    prefetch_at(bytes.as_ptr().wrapping_offset(at).addr());
+}
+
+/// Starts loading the processor's cache line at any address.
+#[inline]
+pub fn prefetch_at(address: usize) {
+    let _line = std::ptr::without_provenance::<i8>(address);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every such processor has the instruction, and it faults on no address.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line);
     }
 }
 

@@ -1,5 +1,6 @@
 //! One shard: a hash table with CLOCK eviction.
 
+use super::hint::TableHint;
 use crate::model::{CacheId, Entry, Expiry, Row, Seq, Value};
 use hashbrown::HashTable;
 use std::sync::Arc;
@@ -166,6 +167,8 @@ pub(crate) struct Shard {
     /// Parts of the hashes of some keys that were read from the disk and not cached. It is empty
     /// until the shard has been full.
     misses: Box<[AtomicU16]>,
+    /// It is noted again whenever the table may have moved.
+    pub(super) hint: Arc<TableHint<Slot>>,
 }
 
 impl Shard {
@@ -289,7 +292,11 @@ impl Shard {
         self.clean_count += usize::from(state == State::Clean);
         let (hash, key_bytes, uses) = (at.hash as u32, at.key.len() as u16, 0.into());
         let slot = Slot { bytes, table: at.cache_id, seq, expiry, hash, key_bytes, state, uses };
+        let buckets = self.slots.num_buckets();
         self.slots.insert_unique(spread(hash), slot, |slot| spread(slot.hash));
+        if self.slots.num_buckets() != buckets {
+            self.hint.note(&self.slots);
+        }
     }
 
     /// Lets the key be evicted, if its version is one that a checkpoint up to `cut` wrote. `marked`
@@ -366,6 +373,7 @@ impl Shard {
         for slot in std::mem::replace(&mut self.slots, HashTable::with_capacity(kept)) {
             self.slots.insert_unique(spread(slot.hash), slot, |slot| spread(slot.hash));
         }
+        self.hint.note(&self.slots);
     }
 
     fn evict_one(&mut self) {
@@ -399,6 +407,7 @@ impl Shard {
     fn shrink(&mut self) {
         if self.slots.len() < self.slots.num_buckets() / 4 {
             self.slots.shrink_to(self.slots.len() * 3 / 2, |slot| spread(slot.hash));
+            self.hint.note(&self.slots);
         }
     }
 }

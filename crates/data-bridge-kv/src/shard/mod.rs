@@ -4,6 +4,7 @@
 //! published header; a clean one may be evicted at any time. Shards are locked in ascending order.
 
 mod blocks;
+mod hint;
 mod map;
 mod set;
 

@@ -1,6 +1,7 @@
 //! All the shards, and where a key or a block belongs among them.
 
-use super::map::{Address, BlockId, Shard};
+use super::hint::TableHint;
+use super::map::{Address, BlockId, Shard, Slot};
 use crate::model::CacheId;
 use crossbeam_utils::CachePadded;
 use parking_lot::RwLock;
@@ -12,6 +13,7 @@ pub(crate) const SHARD_COUNT: usize = 256;
 
 struct Shared {
     shards: [CachePadded<RwLock<Shard>>; SHARD_COUNT],
+    hints: [Arc<TableHint<Slot>>; SHARD_COUNT],
     /// The size past which a shard evicts.
     share_bytes: AtomicUsize,
     last_id: AtomicU64,
@@ -30,8 +32,10 @@ impl Shards {
     /// A `seed` makes the placement of keys repeatable, for simulations.
     pub fn new(capacity_bytes: usize, seed: Option<u64>) -> Shards {
         let seeded = |seed| ahash::RandomState::with_seeds(seed, 1, 2, 3);
+        let shards = std::array::from_fn(|_| CachePadded::<RwLock<Shard>>::default());
         let shared = Shared {
-            shards: std::array::from_fn(|_| CachePadded::default()),
+            hints: shards.each_ref().map(|shard| shard.read().hint.clone()),
+            shards,
             share_bytes: AtomicUsize::new(capacity_bytes / SHARD_COUNT),
             last_id: AtomicU64::new(0),
         };
@@ -45,7 +49,8 @@ impl Shards {
 
     #[inline]
     pub(super) fn block_address(&self, id: BlockId) -> Address<'static> {
-        Address { cache_id: id.owner, key: &[], hash: self.hasher.hash_one((id.owner.0, id.place)) }
+        let hash = self.hasher.hash_one((id.owner.0, id.place));
+        self.prefetched(Address { cache_id: id.owner, key: &[], hash })
     }
 
     #[inline]
@@ -53,7 +58,14 @@ impl Shards {
         let mut hasher = self.hasher.build_hasher();
         hasher.write_u64(cache_id.0);
         hasher.write(key);
-        Address { cache_id, key, hash: hasher.finish() }
+        self.prefetched(Address { cache_id, key, hash: hasher.finish() })
+    }
+
+    /// Whoever works out an address is about to look it up.
+    #[inline]
+    fn prefetched<'a>(&self, address: Address<'a>) -> Address<'a> {
+        self.shared.hints[usize::from(address.shard())].prefetch(address.hash);
+        address
     }
 
     #[inline]
