@@ -41,3 +41,9 @@ pub fn prefetch_at(address: usize) {
 pub fn prefetch_all(bytes: &[u8]) {
     (-16..bytes.len() as isize + 48).step_by(64).for_each(|at| prefetch(bytes, at));
 }
+
+/// As [`prefetch_all`], for no more than a row or the keys of a page are likely to take.
+#[inline]
+pub fn prefetch_start(bytes: &[u8]) {
+    prefetch_all(&bytes[..bytes.len().min(384)]);
+}

@@ -7,6 +7,7 @@ use crate::engine::read::stored::Need;
 use crate::engine::{Call, Purpose, View};
 use crate::model::{Bounds, Entry, KeyRange, Pointer, Result, Ttl, Value, limits};
 use crate::observe::Operation;
+use crate::shard::PREFETCHED_KEYS;
 use std::sync::Arc;
 
 impl Tenant {
@@ -78,10 +79,16 @@ impl Snapshot {
     ) -> Result<Vec<Option<Value>>> {
         family.check_belongs_to(&self.view.tenant)?;
         self.view.check_family(&family.state)?;
-        let found = (0..)
-            .zip(keys)
-            .map(|(nth, key)| self.read(call, family, (key.as_ref(), Need::Value), nth > 0_usize));
-        found.map(|found| Ok(found?.map(|entry| entry.to_value()))).collect()
+        let (mut keys, mut found) = (keys.into_iter().peekable(), Vec::new());
+        while keys.peek().is_some() {
+            let lot = Vec::from_iter(keys.by_ref().take(PREFETCHED_KEYS));
+            self.view.prefetch(&family.state, &lot);
+            for key in lot {
+                let entry = self.read(call, family, (key.as_ref(), Need::Value), !found.is_empty());
+                found.push(entry?.map(|entry| entry.to_value()));
+            }
+        }
+        Ok(found)
     }
 
     pub(super) fn ttl_in(

@@ -116,6 +116,14 @@ impl Header {
         Ok(None)
     }
 
+    /// Prepares the processor for finding these keys in the main tree. It reads no file.
+    pub fn prefetch(&self, id: TableId, keys: &[&[u8]]) {
+        let roots = self.tables.get(&id).and_then(|table| table.roots.get());
+        if let Some(Some(root)) = roots.and_then(|roots| roots.last()) {
+            self.handle.pages.prefetch(*root, keys);
+        }
+    }
+
     /// An entry of its own, with the value in place of any pointer.
     pub fn resolve(&self, entry: Entry, on_miss: OnMiss) -> Result<Entry> {
         self.handle.values.resolve(entry, on_miss).map_err(|error| self.handle.explain(error))

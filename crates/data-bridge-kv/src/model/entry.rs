@@ -2,7 +2,7 @@
 //! versions, or treats a key as absent, handles deletion and expiry as one case.
 
 use super::{Ttl, Value};
-use kv_wal::hints::prefetch_all;
+use kv_wal::hints::prefetch_start;
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
@@ -128,9 +128,7 @@ impl Entry {
     /// Yields the entries, and asks the processor for each a little before its turn.
     pub fn prefetching(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
         entries.iter().enumerate().map(|(nth, entry)| {
-            entries
-                .get(nth + 8)
-                .inspect(|later| prefetch_all(&later.bytes[..later.bytes.len().min(256)]));
+            entries.get(nth + 8).inspect(|later| prefetch_start(&later.bytes));
             entry
         })
     }

@@ -36,6 +36,12 @@ impl Shards {
         }
     }
 
+    /// Asks the processor for the block's slot.
+    #[inline]
+    pub fn prefetch_slot(&self, id: BlockId) {
+        self.block_address(id);
+    }
+
     pub fn keep_block(&self, id: BlockId, bytes: &Arc<[u8]>, on_miss: OnMiss) {
         let (address, share_bytes) = (self.block_address(id), self.share_bytes());
         let Some(rest_bytes) = share_bytes.checked_sub(bytes.len()) else { return };

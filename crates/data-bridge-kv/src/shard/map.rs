@@ -3,6 +3,7 @@
 use super::hint::TableHint;
 use crate::model::{CacheId, Entry, Expiry, Row, Seq, Value};
 use hashbrown::HashTable;
+use kv_wal::hints::prefetch_start;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU16, Ordering::Relaxed};
 
@@ -175,6 +176,15 @@ impl Shard {
     #[inline]
     pub fn get(&self, address: &Address<'_>) -> Option<&Slot> {
         self.slots.find(spread(address.hash as u32), |slot| slot.is_at(address))
+    }
+
+    /// Asks the processor for the entry that has this hash, if there is one. It compares no key, as
+    /// that would wait for the entry.
+    #[inline]
+    pub(super) fn prefetch(&self, address: &Address<'_>) -> bool {
+        let hash = address.hash as u32;
+        let slot = self.slots.find(spread(hash), |slot| slot.hash == hash);
+        slot.inspect(|slot| prefetch_start(&slot.bytes)).is_some()
     }
 
     #[inline]

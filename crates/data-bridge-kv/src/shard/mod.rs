@@ -10,4 +10,4 @@ mod set;
 
 pub(crate) use blocks::OnMiss;
 pub(crate) use map::{Address, BlockId, Shard, Slot, Stamp, Version, footprint};
-pub(crate) use set::{SHARD_COUNT, Shards};
+pub(crate) use set::{PREFETCHED_KEYS, SHARD_COUNT, Shards};

@@ -10,6 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub(crate) const SHARD_COUNT: usize = 256;
+/// A processor has about this many loads from memory under way at once, so whoever looks up many
+/// keys prefetches them in lots of this size.
+pub(crate) const PREFETCHED_KEYS: usize = 16;
 
 struct Shared {
     shards: [CachePadded<RwLock<Shard>>; SHARD_COUNT],
@@ -66,6 +69,12 @@ impl Shards {
     fn prefetched<'a>(&self, address: Address<'a>) -> Address<'a> {
         self.shared.hints[usize::from(address.shard())].prefetch(address.hash);
         address
+    }
+
+    /// Asks the processor for the key's entry. `false` if it seems to have none. It never waits.
+    #[inline]
+    pub fn prefetch_entry(&self, address: &Address<'_>) -> bool {
+        self.get(address.shard()).try_read().is_some_and(|shard| shard.prefetch(address))
     }
 
     #[inline]

@@ -66,6 +66,7 @@ impl TreeCursor {
                 Bound::Excluded(key) => 0..rank(key, false) + extra,
             };
             if page.is_leaf {
+                self.prefetch_next_leaf(pages);
                 self.path.push(Level { node, rest });
                 return Ok(());
             }
@@ -73,6 +74,17 @@ impl TreeCursor {
             self.path.push(Level { node, rest });
         }
         Err(pages.malformed("a tree"))
+    }
+
+    /// It must be in the parent of the leaf that it is about to enter.
+    #[inline]
+    fn prefetch_next_leaf(&self, pages: &PageReader) {
+        if let Some(Level { node, rest }) = self.path.last()
+            && let Some(nth) = take(&mut rest.clone(), self.direction)
+            && let Some(link) = Page::new(node).child(nth)
+        {
+            pages.prefetch_slot(link);
+        }
     }
 
     /// Moves to the next row. `false` at the end.

@@ -1,6 +1,8 @@
 //! Looks into a node where it lies. Whatever its bytes are, nothing here panics.
 
 use super::node::{BRANCH, LEAF, Link};
+use crate::base::file::checksums::PAGE_BYTES;
+use kv_wal::hints::prefetch_all;
 use std::cmp::Ordering;
 use std::ops::Range;
 
@@ -67,6 +69,15 @@ impl<'a> Page<'a> {
     pub fn child(&self, nth: usize) -> Option<Link> {
         let number = self.array(BRANCH_HEAD_BYTES + 16 * (self.count + 1) + 8 * nth);
         Link::new(u64::from_le_bytes(number), self.array(BRANCH_HEAD_BYTES + 16 * nth))
+    }
+
+    /// Asks the processor for all that a search reads, which would otherwise wait for one cache
+    /// line after another.
+    #[inline]
+    pub fn prefetch_keys(&self) {
+        // A branch ends with its keys.
+        let end = if self.is_leaf { self.end(self.count.max(1) - 1) } else { self.bytes.len() };
+        prefetch_all(self.bytes.get(self.ends..end.min(PAGE_BYTES)).unwrap_or_default());
     }
 
     /// How many of its keys come before `key`, or with `or_equal` do not come after it.

@@ -5,10 +5,11 @@ use super::page::Page;
 use crate::base::file::checksums::{PAGE, PAGE_BYTES};
 use crate::base::file::pages::{self, HEADER_BYTES, file_offset};
 use crate::model::{CacheId, Error, Result};
-use crate::shard::{BlockId, OnMiss, Shards};
+use crate::shard::{BlockId, OnMiss, PREFETCHED_KEYS, Shards};
 use kv_wal::fs::File;
-use kv_wal::hints::prefetch_all;
+use kv_wal::hints::{prefetch_all, prefetch_start};
 use parking_lot::RwLock;
+use smallvec::SmallVec;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -137,10 +138,10 @@ impl PageReader {
         };
         let mut link = root;
         for depth in 0..MAX_DEPTH {
-            // A search would otherwise wait for one cache line after another. The keys come first.
             let cached = self.cache.with_block(self.cached_as(link), on_miss, |node| {
                 if depth >= WARM_DEPTH {
-                    prefetch_all(&node[..node.len().min(PAGE_BYTES / 2)]);
+                    prefetch_start(node);
+                    Page::new(node).prefetch_keys();
                 }
                 look(node)
             })?;
@@ -151,5 +152,44 @@ impl PageReader {
             }
         }
         Err(self.malformed("a tree"))
+    }
+
+    /// Asks the processor for the slot of a node that will soon be read.
+    #[inline]
+    pub(super) fn prefetch_slot(&self, link: Link) {
+        self.cache.prefetch_slot(self.cached_as(link));
+    }
+
+    /// Brings what [`PageReader::find`] will read for these keys into the processor's cache, as
+    /// far as it is in ours. They go down the tree together, so their waits for memory overlap.
+    pub fn prefetch(&self, root: Link, keys: &[&[u8]]) {
+        let mut walks =
+            SmallVec::<[_; PREFETCHED_KEYS]>::from_iter(keys.iter().map(|key| (*key, root)));
+        let visit = |link: Link, look: &mut dyn FnMut(&Arc<[u8]>)| {
+            let _ = self.cache.with_block(self.cached_as(link), OnMiss::Bypass, look);
+        };
+        for depth in 0..MAX_DEPTH {
+            if depth >= WARM_DEPTH {
+                walks.iter().for_each(|(_, link)| self.prefetch_slot(*link));
+                walks.iter().for_each(|(_, link)| visit(*link, &mut |node| prefetch_start(node)));
+                for (_, link) in &walks {
+                    visit(*link, &mut |node| Page::new(node).prefetch_keys());
+                }
+            }
+            walks.retain(|(key, link)| {
+                let mut child = None;
+                visit(*link, &mut |node| {
+                    let page = Page::new(node);
+                    match page.rank(key, false) {
+                        at if page.is_leaf => prefetch_start(page.value(at)),
+                        at => child = page.child(at),
+                    }
+                });
+                child.map(|child| *link = child).is_some()
+            });
+            if walks.is_empty() {
+                return;
+            }
+        }
     }
 }

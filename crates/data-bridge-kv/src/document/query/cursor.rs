@@ -38,7 +38,7 @@ impl Cursor {
     pub(crate) fn next(&mut self, view: &mut View) -> Option<Result<Document>> {
         let left = self.query.limit.checked_sub(1)?;
         let found = match &mut self.order {
-            Order::AsFound(matches) => matches.next(view, &self.query.filter),
+            Order::AsFound(matches) => matches.next(view, &self.query),
             Order::Sorted(sorter) => sorter.next(view, &self.query),
         };
         let document = found.transpose().map(|found| {
@@ -60,7 +60,7 @@ pub(crate) fn count(view: &mut View, query: &Query) -> Result<usize> {
         }
         lookup => {
             let mut matches = Matches::by_id(view, lookup)?;
-            while count < query.limit && matches.next(view, &query.filter)?.is_some() {
+            while count < query.limit && matches.next(view, query)?.is_some() {
                 count += 1;
             }
         }

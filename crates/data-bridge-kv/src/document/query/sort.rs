@@ -58,7 +58,7 @@ impl Sorter {
     fn pass(&mut self, view: &mut View, query: &Query) -> Result<()> {
         let mut matches = Matches::by_id(view, self.lookup.clone())?;
         let (mut held_bytes, mut first_left_out) = (0, None::<Place>);
-        while let Some(found) = matches.next(view, &query.filter)? {
+        while let Some(found) = matches.next(view, query)? {
             let place = self.place_of(&found);
             if self.handed_out.as_ref().is_some_and(|done| !self.precedes(done, &place))
                 || first_left_out.as_ref().is_some_and(|cut| !self.precedes(&place, cut))

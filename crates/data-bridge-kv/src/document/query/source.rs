@@ -1,10 +1,11 @@
 //! Where a query's candidates come from: the documents themselves, or stretches of an index.
 
-use super::filter::Filter;
 use super::plan::{Lookup, Span, Spans, Width};
+use super::request::Query;
 use crate::document::index::entry::{self, GREATEST, LEAST};
 use crate::document::json::order::Key;
 use crate::document::record::{self, DOCUMENTS, Document};
+use crate::shard::PREFETCHED_KEYS;
 use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value};
 
 /// A lookup whose ids outgrow this is so wide that scanning the collection takes its place.
@@ -103,6 +104,10 @@ fn step<I: DoubleEndedIterator>(items: &mut I, backwards: bool) -> Option<I::Ite
 pub(super) struct Matches {
     candidates: Candidates,
     exact: bool,
+    /// The next candidates, whose documents have been prefetched. The first comes last.
+    ahead: Vec<Key>,
+    /// The error that ended those, which is reported after them.
+    error: Option<Error>,
 }
 
 enum Candidates {
@@ -112,47 +117,72 @@ enum Candidates {
 }
 
 impl Matches {
+    fn new(candidates: Candidates, exact: bool) -> Matches {
+        Matches { candidates, exact, ahead: Vec::new(), error: None }
+    }
+
     pub(super) fn by_id(view: &mut View, lookup: Option<Lookup>) -> Result<Matches> {
         if let Some(Lookup { spans, exact, .. }) = lookup {
             if let [Span { width: Width::Claim | Width::Value, .. }] = *spans {
-                return Ok(Matches { candidates: Candidates::Walked(Walk::new(spans)), exact });
+                return Ok(Matches::new(Candidates::Walked(Walk::new(spans)), exact));
             }
             if let Some(keys) = gather(view, spans)? {
-                return Ok(Matches { candidates: Candidates::Gathered(keys.into_iter()), exact });
+                return Ok(Matches::new(Candidates::Gathered(keys.into_iter()), exact));
             }
         }
         let everything = view.range(DOCUMENTS[0], DOCUMENTS[1]);
-        Ok(Matches { candidates: Candidates::Everything(everything), exact: false })
+        Ok(Matches::new(Candidates::Everything(everything), false))
     }
 
     pub(super) fn by_index(lookup: Lookup, descending: bool) -> Matches {
-        let candidates = Candidates::Walked(Walk::sorted(lookup.spans, descending));
-        Matches { candidates, exact: lookup.exact }
+        Matches::new(Candidates::Walked(Walk::sorted(lookup.spans, descending)), lookup.exact)
     }
 
     pub(super) fn uses_index(&self) -> bool {
         !matches!(self.candidates, Candidates::Everything(_))
     }
 
-    pub(super) fn next(&mut self, view: &mut View, filter: &Filter) -> Result<Option<Found>> {
-        while let Some(found) = self.next_candidate(view)? {
-            if self.exact || filter.matches(record::json_in(&found.row)) {
+    pub(super) fn next(&mut self, view: &mut View, query: &Query) -> Result<Option<Found>> {
+        while let Some(found) = self.next_candidate(view, query.limit)? {
+            if self.exact || query.filter.matches(record::json_in(&found.row)) {
                 return Ok(Some(found));
             }
         }
         Ok(None)
     }
 
-    fn next_candidate(&mut self, view: &mut View) -> Result<Option<Found>> {
-        let key = match &mut self.candidates {
-            Candidates::Everything(scan) => {
-                let found = scan.next().transpose()?;
-                return Ok(found.map(|(key, row)| Found { key: Key::from_slice(&key), row }));
-            }
-            Candidates::Walked(walk) => walk.next(view)?,
-            Candidates::Gathered(keys) => keys.next(),
-        };
-        key.map(|key| view.listed(key)).transpose()
+    fn next_candidate(&mut self, view: &mut View, wanted: usize) -> Result<Option<Found>> {
+        if let Candidates::Everything(scan) = &mut self.candidates {
+            let found = scan.next().transpose()?;
+            return Ok(found.map(|(key, row)| Found { key: Key::from_slice(&key), row }));
+        }
+        if self.ahead.is_empty() && self.error.is_none() {
+            self.error = self.read_ahead(view, wanted).err();
+            self.ahead.reverse();
+        }
+        match self.ahead.pop() {
+            Some(key) => view.listed(key).map(Some),
+            None => self.error.take().map_or(Ok(None), Err),
+        }
+    }
+
+    fn read_ahead(&mut self, view: &mut View, wanted: usize) -> Result<()> {
+        // A transaction would conflict over all that it had read ahead.
+        let is_snapshot = matches!(view, View::Snapshot(..));
+        let most = if is_snapshot { wanted.clamp(1, PREFETCHED_KEYS) } else { 1 };
+        while self.ahead.len() < most {
+            let key = match &mut self.candidates {
+                Candidates::Everything(_) => None,
+                Candidates::Walked(walk) => walk.next(view)?,
+                Candidates::Gathered(keys) => keys.next(),
+            };
+            let Some(key) = key else { break };
+            self.ahead.push(key);
+        }
+        if let View::Snapshot(snapshot, family) = view {
+            snapshot.view.prefetch(&family.state, &self.ahead);
+        }
+        Ok(())
     }
 }
 

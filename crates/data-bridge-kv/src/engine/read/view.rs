@@ -10,7 +10,7 @@ use crate::model::{
     CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Row, Seq, Tombstones,
 };
 use crate::observe::{Counter, Stage};
-use crate::shard::{Address, OnMiss};
+use crate::shard::{Address, OnMiss, PREFETCHED_KEYS};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -224,6 +224,18 @@ impl View {
         let Some(version) = newest.or_else(kept) else { return Ok(None) };
         self.depend_on(call, version.seq)?;
         Ok(self.deletion(call, address, version.seq)?.or(Some(version.entry)))
+    }
+
+    /// Prepares the processor for reading these keys, so that their waits for memory overlap. It
+    /// changes no answer.
+    pub fn prefetch(&self, family: &FamilyState, keys: &[impl AsRef<[u8]>]) {
+        let ([_, _, ..], Ok(Some(table))) = (keys, family.table_at(self.seq)) else { return };
+        let shards = &self.tenant.env.memory.shards;
+        let addresses = keys.iter().map(|key| shards.address(table.cache_id, key.as_ref()));
+        let addresses = SmallVec::<[_; PREFETCHED_KEYS]>::from_iter(addresses);
+        let missing = addresses.iter().filter(|address| !shards.prefetch_entry(address));
+        let missing = SmallVec::<[_; PREFETCHED_KEYS]>::from_iter(missing.map(|it| it.key));
+        self.header.prefetch(table.id, &missing);
     }
 
     pub fn get(

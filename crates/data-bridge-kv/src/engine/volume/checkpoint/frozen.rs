@@ -7,7 +7,7 @@ use crate::engine::volume::open::OpenVolume;
 use crate::model::{
     Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Result, Seq, TableId,
 };
-use crate::shard::{Address, SHARD_COUNT, Shards, Slot};
+use crate::shard::{Address, PREFETCHED_KEYS, SHARD_COUNT, Shards, Slot};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -51,8 +51,14 @@ impl Frozen {
         tables.retain(|_, table| !dropped.contains(&table.id));
         for (cache_id, table) in tables {
             let mut entries = Vec::with_capacity(table.keys.count());
-            for key in table.keys.range(Bounds::ALL, Direction::Ascending) {
-                entries.extend(self.entry(shards, &shards.address(cache_id, &key), removed)?);
+            let mut keys = table.keys.range(Bounds::ALL, Direction::Ascending).peekable();
+            while keys.peek().is_some() {
+                let lot = Vec::from_iter(keys.by_ref().take(PREFETCHED_KEYS));
+                let addresses = Vec::from_iter(lot.iter().map(|key| shards.address(cache_id, key)));
+                addresses.iter().for_each(|address| _ = shards.prefetch_entry(address));
+                for address in &addresses {
+                    entries.extend(self.entry(shards, address, removed)?);
+                }
             }
             changes.insert(table.id, Change::of(table.id, entries));
         }
