@@ -1,6 +1,15 @@
 //! The machine's own limits, with no engine: sequential writes, syncs of a zero-filled file, and copies into memory.
 
-use std::{fs::File, hint::black_box, io::Write, os::unix::fs::FileExt, time::Instant};
+use std::{
+    array,
+    fs::File,
+    hint::black_box,
+    io::{self, Write},
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    panic::resume_unwind,
+    thread,
+    time::Instant,
+};
 
 use anyhow::Result;
 
@@ -8,22 +17,36 @@ use super::bench::Bench;
 use crate::{data::Payload, machine::MIB, timed};
 
 const LOG_RECORD_BYTES: usize = 140;
+const PAGE_BYTES: usize = 4096;
+const CHUNK_BYTES: usize = 4 * MIB;
+const WRITERS: usize = 4;
 
-/// The bytes a second at which a new file of 1 GiB is written and synced.
+/// The bytes a second at which four threads write and sync 1 GiB of new files. They write past the
+/// system's cache, as filling that can cost the processor more time than the disk takes.
 pub fn sequential_write(bench: &Bench) -> Result<f64> {
-    let mut file = tempfile::tempfile_in(&bench.dir)?;
-    let (mut payload, chunks) = (Payload::new(MIB), bench.scaled(1024));
-    let chunk = payload.tagged(0);
+    let mut payload = Payload::new(CHUNK_BYTES + PAGE_BYTES);
+    let unaligned = payload.tagged(0);
+    let chunk = &unaligned[unaligned.as_ptr().align_offset(PAGE_BYTES)..][..CHUNK_BYTES];
+    let chunks = bench.scaled((1024 * MIB / CHUNK_BYTES / WRITERS) as u64);
+    let write = |nth: usize| -> io::Result<()> {
+        let mut options = File::options();
+        options.write(true).create(true).custom_flags(libc::O_DIRECT);
+        let mut file = options.open(bench.dir.join(format!("limit-{nth}")))?;
+        (0..chunks).try_for_each(|_| file.write_all(chunk))?;
+        file.sync_all()
+    };
     let start = Instant::now();
-    (0..chunks).try_for_each(|_| file.write_all(chunk))?;
-    file.sync_all()?;
-    Ok((chunks * MIB as u64) as f64 / start.elapsed().as_secs_f64())
+    thread::scope(|scope| {
+        let writers: [_; WRITERS] = array::from_fn(|nth| scope.spawn(move || write(nth)));
+        writers.into_iter().try_for_each(|it| it.join().unwrap_or_else(|e| resume_unwind(e)))
+    })?;
+    Ok(chunks as f64 * (WRITERS * CHUNK_BYTES) as f64 / start.elapsed().as_secs_f64())
 }
 
 pub fn machine(bench: &mut Bench) -> Result<()> {
     let mut file = File::create(bench.dir.join("log"))?;
     // Page by page: one large write would make large folios, each written out whole at a sync.
-    (0..4 * MIB / 4096).try_for_each(|_| file.write_all(&[0; 4096]))?;
+    (0..4 * MIB / PAGE_BYTES).try_for_each(|_| file.write_all(&[0; PAGE_BYTES]))?;
     file.sync_all()?;
     let file = &file;
     let syncs = timed::run(1, bench.seconds(1.0), |_| {
