@@ -79,7 +79,7 @@ impl Snapshot {
     ) -> Result<Vec<Option<Value>>> {
         family.check_belongs_to(&self.view.tenant)?;
         self.view.check_family(&family.state)?;
-        let (mut keys, mut found) = (keys.into_iter().peekable(), Vec::new());
+        let (mut keys, mut found) = (keys.into_iter().fuse().peekable(), Vec::new());
         while keys.peek().is_some() {
             let lot = Vec::from_iter(keys.by_ref().take(PREFETCHED_KEYS));
             self.view.prefetch(&family.state, &lot);

@@ -103,3 +103,11 @@ fn a_snapshot_holds_still_between_single_writes_and_keeps_their_order() {
         });
     });
 }
+
+#[test]
+fn get_many_stops_where_its_keys_first_end() {
+    let family = data_bridge_kv::Store::in_memory().unwrap().family("f").unwrap();
+    family.set_many([("a", "1"), ("b", "2")]).unwrap();
+    let keys = ["a", "", "b"].into_iter().map_while(|key| (!key.is_empty()).then_some(key));
+    assert_eq!(family.get_many(keys).unwrap().len(), 1);
+}
