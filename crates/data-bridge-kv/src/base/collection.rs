@@ -3,15 +3,19 @@
 //! It walks the main trees in key order, a step at a time, so the values that it moves come out in
 //! key order. Only the holder of the base takes a step, and it commits the new pointers before
 //! anything else can commit. So no write or deletion comes between finding a value live and moving it.
+//!
+//! A file holds its values in key order too, so all of it that the walk has passed is dead. On a disk
+//! with little space that part is given back at once. A value for which there is no room stays where
+//! it is, between two such holes.
 
 use super::commit::Change;
 use super::header::Header;
-use super::inventory::{Inventory, Plan, Zeal};
+use super::inventory::{Inventory, Plan, Stock, Zeal};
 use super::pace::Pace;
 use crate::model::{Bounds, Entry, ErrorKind, FileId, Key, Pointer, Result, Row, Seq, TableId};
-use crate::values::{ValueFile, ValueFiles, ValueWriter};
+use crate::values::{Stuck, ValueFile, ValueFiles, ValueWriter};
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -23,8 +27,49 @@ const ROW_COST_BYTES: u64 = 32;
 #[derive(Debug)]
 struct Victim {
     file: Weak<ValueFile>,
-    /// Every value before this offset has been moved.
-    emptied_to: u32,
+    file_bytes: u64,
+    /// The part that has been emptied since the last value that stays.
+    hole: Range<u64>,
+    /// Such parts before that value, which have not been given back yet.
+    earlier_holes: Vec<Range<u64>>,
+    /// The largest value that stays, or 0, and the file's garbage when the round began.
+    stuck: Stuck,
+}
+
+impl Victim {
+    fn new(stock: &Stock) -> Victim {
+        Victim {
+            file: Arc::downgrade(&stock.file),
+            file_bytes: stock.file_bytes,
+            hole: 0..0,
+            earlier_holes: Vec::new(),
+            stuck: Stuck { value_bytes: 0, garbage_bytes: stock.garbage_bytes() },
+        }
+    }
+
+    fn keep(&mut self, pointer: Pointer) {
+        let (start, end) = (pointer.block.offset.into(), pointer.block.end().into());
+        self.earlier_holes.push(self.hole.start..start);
+        self.hole = end..end;
+        self.stuck.value_bytes = self.stuck.value_bytes.max(pointer.value_bytes.into());
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.stuck.value_bytes > 0
+    }
+
+    /// Whether no pointer in the log can have brought one of its values back behind the walk.
+    fn is_only_in_trees(&self, began_at: Seq) -> bool {
+        self.file.upgrade().is_some_and(|file| file.last_logged.load(Relaxed) <= began_at.0)
+    }
+}
+
+/// What limits a step.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    pub work_bytes: u64,
+    /// A value that is larger than this is not moved.
+    pub room_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -34,12 +79,13 @@ pub(super) struct Collection {
     next: Option<(TableId, Key)>,
     began_at: Seq,
     pace: Pace,
+    /// What it takes twice, if no part of a victim is given back before the end.
+    moved_bytes: u64,
 }
 
 impl Collection {
-    pub fn new(plan: Plan, header: &Header) -> Collection {
-        let victim =
-            |file: &Arc<ValueFile>| (file.id, Victim { file: Arc::downgrade(file), emptied_to: 0 });
+    pub fn new(plan: Plan<'_>, header: &Header) -> Collection {
+        let victim = |stock: &&Stock| (stock.file.id, Victim::new(stock));
         let victims: BTreeMap<_, _> = plan.victims.iter().map(victim).collect();
         let tables = header
             .states
@@ -50,7 +96,7 @@ impl Collection {
         // Merging small files frees nothing, and must go on all the same.
         let pace = Pace::new(work_bytes, plan.freed_bytes.max(plan.moved_bytes / 4));
         let next = Some((TableId::CATALOG, Key::new()));
-        Collection { victims, next, began_at: header.position, pace }
+        Collection { victims, next, began_at: header.position, pace, moved_bytes: plan.moved_bytes }
     }
 
     /// The work that is due after a checkpoint of `written_bytes`.
@@ -65,25 +111,30 @@ impl Collection {
         self.next.is_none()
     }
 
-    /// Does about `quota_bytes` of work, and returns the rows with their new pointers. After an
+    /// Whether it must give space back as it goes.
+    pub fn is_cramped(&self, room_bytes: u64) -> bool {
+        self.moved_bytes > room_bytes || self.victims.values().any(Victim::is_stuck)
+    }
+
+    /// Does about the work that is `allowed`, and returns the rows with their new pointers. After an
     /// error, here or in their commit, the round must be given up.
     pub fn step(
         &mut self,
         header: &Header,
         writer: &mut ValueWriter,
-        mut quota_bytes: u64,
+        mut allowed: Allowance,
         now_us: u64,
     ) -> Result<Vec<Change>> {
         let (mut changes, Some((first, key))) = (Vec::new(), self.next.take()) else {
             return Ok(Vec::new());
         };
-        self.pace.advance(quota_bytes);
+        self.pace.advance(allowed.work_bytes);
         for (&table, state) in header.states.range(first..) {
             if self.next.is_none() && state.usage.0.keys().any(|id| self.victims.contains_key(id)) {
                 let start =
                     if table == first { Bound::Included(key.clone()) } else { Bound::Unbounded };
                 let rest = (table, Bounds { start, ..Bounds::ALL });
-                match self.walk(header, rest, writer, &mut quota_bytes, now_us) {
+                match self.walk(header, rest, writer, &mut allowed, now_us) {
                     Ok(entries) if entries.is_empty() => {}
                     Ok(entries) => changes.push(Change::of(table, entries)),
                     // A damaged page may point into any of the table's files.
@@ -103,21 +154,25 @@ impl Collection {
         header: &Header,
         (table, bounds): (TableId, Bounds),
         writer: &mut ValueWriter,
-        quota_bytes: &mut u64,
+        allowed: &mut Allowance,
         now_us: u64,
     ) -> Result<Vec<Entry>> {
         let mut rows = header.main_rows(table, &bounds)?;
         let (mut entries, mut batch_start, mut batch_bytes) = (Vec::new(), 0, 0);
         while rows.step()? {
-            if *quota_bytes == 0 {
+            if allowed.work_bytes == 0 {
                 self.next = Some((table, rows.key().into()));
                 break;
             }
-            *quota_bytes = quota_bytes.saturating_sub(ROW_COST_BYTES);
+            allowed.work_bytes = allowed.work_bytes.saturating_sub(ROW_COST_BYTES);
             let Some(pointer) = Pointer::of(rows.row()) else { continue };
             let Some(victim) = self.victims.get_mut(&pointer.block.file) else { continue };
             if !rows.expiry().is_live(|| now_us) {
                 entries.push(Entry::new(Row::deleted(rows.key())));
+                continue;
+            }
+            if u64::from(pointer.value_bytes) > allowed.room_bytes {
+                victim.keep(pointer);
                 continue;
             }
             match rows.lend() {
@@ -129,8 +184,8 @@ impl Collection {
                 }
                 Err(error) => return Err(error),
             }
-            victim.emptied_to = pointer.block.offset;
-            *quota_bytes = quota_bytes.saturating_sub(pointer.disk_bytes());
+            victim.hole.end = pointer.block.offset.into();
+            allowed.work_bytes = allowed.work_bytes.saturating_sub(pointer.disk_bytes());
             batch_bytes += pointer.value_bytes as usize;
             if batch_bytes >= BATCH_BYTES {
                 writer.separate(table, &mut entries[batch_start..])?;
@@ -148,26 +203,30 @@ impl Collection {
     }
 
     /// Gives back the space that it has emptied so far. No earlier commit may still be read.
-    pub fn punch(&self, values: &ValueFiles) -> Result<()> {
-        for (id, victim) in &self.victims {
+    pub fn punch(&mut self, values: &ValueFiles) -> Result<()> {
+        let is_over = self.is_over();
+        for (id, victim) in &mut self.victims {
             // The list of files and the last commit hold it. Anyone else may be about to read it.
-            if victim.file.strong_count() == 2 && self.is_only_in_trees(victim) {
-                values.punch(*id, victim.emptied_to)?;
+            if victim.file.strong_count() != 2 || !victim.is_only_in_trees(self.began_at) {
+                continue;
+            }
+            let is_done = is_over && victim.is_stuck();
+            let last = victim.hole.start..if is_done { victim.file_bytes } else { victim.hole.end };
+            let mut holes = victim.earlier_holes.drain(..).chain([last]);
+            holes.try_for_each(|hole| values.punch(*id, hole))?;
+            if let Some(file) = victim.file.upgrade().filter(|_| is_done) {
+                *file.stuck.lock() = Some(victim.stuck);
             }
         }
         Ok(())
-    }
-
-    /// Whether no pointer in the log can have brought one of its values back behind the walk.
-    fn is_only_in_trees(&self, victim: &Victim) -> bool {
-        victim.file.upgrade().is_some_and(|file| file.last_logged.load(Relaxed) <= self.began_at.0)
     }
 
     /// At the end, a victim that the commit still names has wrong counts. No later round would
     /// empty it either.
     pub fn give_up_on_survivors(&self, inventory: &Inventory) {
         for (id, victim) in self.victims.iter().filter(|_| self.is_over()) {
-            let survivor = inventory.files.get(id).filter(|_| self.is_only_in_trees(victim));
+            let is_unexplained = !victim.is_stuck() && victim.is_only_in_trees(self.began_at);
+            let survivor = inventory.files.get(id).filter(|_| is_unexplained);
             survivor.inspect(|stock| stock.file.is_damaged.store(true, Relaxed));
         }
     }

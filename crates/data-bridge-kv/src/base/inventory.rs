@@ -40,6 +40,13 @@ impl Stock {
     pub fn garbage_bytes(&self) -> u64 {
         self.file_bytes.saturating_sub(self.live_bytes)
     }
+
+    fn is_movable(&self, room_bytes: u64) -> bool {
+        let is_stuck = self.file.stuck.lock().is_some_and(|stuck| {
+            stuck.value_bytes > room_bytes && stuck.garbage_bytes == self.garbage_bytes()
+        });
+        self.file_bytes > 0 && !self.is_in_a_run && !self.file.is_damaged.load(Relaxed) && !is_stuck
+    }
 }
 
 /// It holds its files, so they stay for as long as a header of its commit does.
@@ -54,8 +61,8 @@ pub(crate) struct Inventory {
 
 /// The files for one round of collection to empty.
 #[derive(Debug, Default)]
-pub(super) struct Plan {
-    pub victims: Vec<Arc<ValueFile>>,
+pub(super) struct Plan<'a> {
+    pub victims: Vec<&'a Stock>,
     pub moved_bytes: u64,
     pub freed_bytes: u64,
 }
@@ -91,8 +98,9 @@ impl Inventory {
         }
     }
 
+    /// Whether a round would find work on a disk with enough space.
     pub fn has_work(&self, zeal: Zeal) -> bool {
-        self.plan(zeal).is_some()
+        self.plan(zeal, u64::MAX).is_some()
     }
 
     /// A round reads the trees too. They count as live bytes, so what it frees pays for that.
@@ -110,16 +118,14 @@ impl Inventory {
     }
 
     /// The emptiest files, if there is enough garbage, and the small ones, if there are many.
-    pub(super) fn plan(&self, zeal: Zeal) -> Option<Plan> {
+    pub(super) fn plan(&self, zeal: Zeal, room_bytes: u64) -> Option<Plan<'_>> {
         // One part in this many of a file must be garbage.
         let least_part = match zeal {
             Zeal::Lazy => 4,
             Zeal::Eager => 10,
             Zeal::Thorough | Zeal::ForSpace => 32,
         };
-        let is_movable =
-            |it: &&Stock| it.file_bytes > 0 && !it.is_in_a_run && !it.file.is_damaged.load(Relaxed);
-        let mut stocks = Vec::from_iter(self.files.values().filter(is_movable));
+        let mut stocks = Vec::from_iter(self.files.values().filter(|it| it.is_movable(room_bytes)));
         let is_small = |stock: &Stock| stock.file_bytes < SMALL_FILE_BYTES;
         let small_files = stocks.iter().filter(|stock| is_small(stock)).count() as u64;
         let merges = zeal != Zeal::ForSpace
@@ -138,7 +144,7 @@ impl Inventory {
             (Plan::default(), (self.live_bytes() / 12).max(LEAST_MOVED_BYTES));
         for stock in stocks {
             if plan.moved_bytes < most_bytes {
-                plan.victims.push(stock.file.clone());
+                plan.victims.push(stock);
                 plan.moved_bytes += stock.file_bytes - stock.garbage_bytes();
                 plan.freed_bytes += stock.garbage_bytes();
             }

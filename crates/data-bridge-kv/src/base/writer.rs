@@ -1,6 +1,6 @@
 //! The one writer of a base. After any error it must be reopened before it commits again.
 
-use super::collection::Collection;
+use super::collection::{Allowance, Collection};
 use super::commit::{Change, Commit};
 use super::compaction::Compaction;
 use super::error::At;
@@ -172,31 +172,33 @@ impl Base {
         writer.finish()
     }
 
-    /// Whether a step of collection would find work.
-    pub fn can_collect(&self, zeal: Zeal) -> bool {
+    /// Whether a step of collection that may take `room_bytes` of the disk would find work.
+    pub fn can_collect(&self, zeal: Zeal, room_bytes: u64) -> bool {
         let is_under_way = self.collection.as_ref().is_some_and(|round| !round.is_over());
         self.is_writable()
             && !self.is_compacting()
-            && (is_under_way || self.inventory.has_work(zeal))
+            && (is_under_way || self.inventory.plan(zeal, room_bytes).is_some())
     }
 
     /// Commits one step of collection, and starts a round first if need be. It does `least_bytes`
-    /// of work, or more if that is due after a checkpoint of `written_bytes`.
+    /// of work, or more if that is due after a checkpoint of `written_bytes`, within `room_bytes`.
     pub fn collect(
         &mut self,
-        zeal: Zeal,
+        (zeal, room_bytes): (Zeal, u64),
         (least_bytes, written_bytes): (u64, u64),
         now_us: u64,
     ) -> Result<()> {
         let header = self.header()?;
-        let start = || Some(Collection::new(self.inventory.plan(zeal)?, &header));
+        let start = || Some(Collection::new(self.inventory.plan(zeal, room_bytes)?, &header));
         let Some(mut round) = self.collection.take().filter(|it| !it.is_over()).or_else(start)
         else {
             return Ok(());
         };
-        let quota_bytes = least_bytes.max(round.due_bytes(&self.inventory, zeal, written_bytes));
+        let due_bytes = round.due_bytes(&self.inventory, zeal, written_bytes.min(room_bytes / 4));
+        let allowed =
+            Allowance { work_bytes: least_bytes.min(room_bytes).max(due_bytes), room_bytes };
         let mut writer = ValueWriter::new(self.resources.values.clone());
-        let changes = round.step(&header, &mut writer, quota_bytes, now_us)?;
+        let changes = round.step(&header, &mut writer, allowed, now_us)?;
         let _held = writer.finish()?;
         drop(header);
         let steps = changes.iter().map(|change| (change.table, Step::Repoint(&change.entries)));
@@ -204,6 +206,13 @@ impl Base {
         round.give_up_on_survivors(&self.inventory);
         self.collection = Some(round);
         Ok(())
+    }
+
+    /// Gives back what the round of collection has emptied, if it could otherwise fill the disk.
+    pub fn punch_if_cramped(&mut self, room_bytes: u64) -> Result<()> {
+        let may_punch = self.is_writable() && !self.has_old_readers();
+        let round = self.collection.as_mut().filter(|it| may_punch && it.is_cramped(room_bytes));
+        round.map_or(Ok(()), |round| round.punch(&self.resources.values))
     }
 
     /// Deletes the value files that nothing needs any more.
@@ -271,7 +280,7 @@ impl Base {
         if let Some((free, used_bytes)) = salvage::free_pages(opened.clone(), file, &recent)? {
             let punched = free.into_iter().try_for_each(|free| pages::punch(&**opened, free));
             punched.map_err(Error::io("free part of", &file.path))?;
-            self.collection.iter().try_for_each(|round| round.punch(&self.resources.values))?;
+            self.collection.iter_mut().try_for_each(|round| round.punch(&self.resources.values))?;
             self.punched_bytes = Some(used_bytes);
         }
         Ok(())

@@ -41,6 +41,15 @@ pub(crate) struct ValueFile {
     pub last_logged: AtomicU64,
     /// Whether the collector has failed to read it, and so leaves it alone.
     pub is_damaged: AtomicBool,
+    /// Set once the collector has given back all of it but some values that it had no room to move.
+    pub stuck: Mutex<Option<Stuck>>,
+}
+
+/// Collecting the file again gains nothing until there is more room, or more garbage.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stuck {
+    pub value_bytes: u64,
+    pub garbage_bytes: u64,
 }
 
 #[derive(Debug, Default)]
@@ -163,11 +172,15 @@ impl ValueFiles {
         BlockId { owner: self.cache_id, place, checksum }
     }
 
-    /// Gives the space before `offset` back to the file system. Nothing may read there any more.
-    pub fn punch(&self, id: FileId, offset: u32) -> Result<()> {
-        let (path, end) = (self.path(id), u64::from(offset) / 4096 * 4096);
-        let punched = self.setup.fs.open(&path).and_then(|file| file.punch(0..end));
-        if end == 0 { Ok(()) } else { punched.map_err(Error::io("free part of", &path)) }
+    /// Gives the whole pages within `hole` back to the file system. Nothing may read there any more.
+    pub fn punch(&self, id: FileId, hole: Range<u64>) -> Result<()> {
+        let (path, pages) =
+            (self.path(id), hole.start.next_multiple_of(4096)..hole.end / 4096 * 4096);
+        if pages.is_empty() {
+            return Ok(());
+        }
+        let punched = self.setup.fs.open(&path).and_then(|file| file.punch(pages));
+        punched.map_err(Error::io("free part of", &path))
     }
 
     pub fn has_unheld(&self) -> bool {

@@ -10,6 +10,6 @@ mod files;
 mod reader;
 mod writer;
 
-pub(crate) use files::{ValueFile, ValueFiles, ValueSetup};
+pub(crate) use files::{Stuck, ValueFile, ValueFiles, ValueSetup};
 pub(crate) use reader::BlockReader;
 pub(crate) use writer::{ValueWriter, is_large};

@@ -95,6 +95,11 @@ impl Env {
         self.directory.as_ref().and_then(Directory::available_bytes).unwrap_or(u64::MAX)
     }
 
+    /// The part of the free space that one step of background work may fill.
+    pub fn room_bytes(&self) -> u64 {
+        self.free_bytes() / 4
+    }
+
     /// Limits what may await a checkpoint to what the disk has space for.
     pub fn fit_to_disk(&self) {
         if self.directory.is_some() {

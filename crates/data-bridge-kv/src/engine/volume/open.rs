@@ -169,12 +169,13 @@ impl OpenVolume {
         zeal: Zeal,
         (least_bytes, written_bytes): (u64, u64),
     ) -> Result<()> {
-        let most_bytes = self.env.free_bytes() / 4;
-        let bytes = (least_bytes.min(most_bytes), written_bytes.min(most_bytes / 4));
-        base.collect(zeal, bytes, self.env.clock.now_us())?;
+        // A reader of the commit before may have kept the last step from giving its space back.
+        base.punch_if_cramped(self.env.room_bytes())?;
+        let room_bytes = self.env.room_bytes();
+        base.collect((zeal, room_bytes), (least_bytes, written_bytes), self.env.clock.now_us())?;
         self.publish(base.header()?);
         base.remove_unheld_files();
-        Ok(())
+        base.punch_if_cramped(room_bytes)
     }
 
     /// Closes the retired bases that are `done`.

@@ -16,8 +16,7 @@ use crate::model::{Error, Expiry, Result};
 use parking_lot::MutexGuard;
 
 pub const STEP_BYTES: u64 = 4 << 20;
-/// A step of collection may fill a quarter of the free space. With less room than this, it would
-/// get nowhere.
+/// With less room than this, a step of collection would get nowhere.
 const LEAST_STEP_BYTES: u64 = 16 << 10;
 /// What a row takes in a page besides its key and value.
 const ROW_OVERHEAD_BYTES: u64 = 9;
@@ -26,13 +25,19 @@ const FREE_BYTES: u64 = 2 << 20;
 
 /// Takes one step of collection. `true` if there is more to do.
 pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bool> {
-    let room_bytes = open.env.free_bytes() / 4;
+    let room_bytes = open.env.room_bytes();
     let zeal = if room_bytes < STEP_BYTES { Zeal::ForSpace } else { zeal };
     let mut slot = open.base.lock();
     let has_work = |base: &Base| {
-        base.is_compacting() || (room_bytes >= LEAST_STEP_BYTES && base.can_collect(zeal))
+        base.is_compacting()
+            || (room_bytes >= LEAST_STEP_BYTES && base.can_collect(zeal, room_bytes))
     };
-    let Some(base) = slot.as_mut().filter(|base| has_work(base) && is_untroubled(open)) else {
+    // Where space is short, a step must not take more while a snapshot keeps what it would free.
+    let may_work = |base: &Base| match base.is_compacting() || base.has_old_readers() {
+        true => is_untroubled(open),
+        false => takes_writes(open),
+    };
+    let Some(base) = slot.as_mut().filter(|base| has_work(base) && may_work(base)) else {
         return Ok(false);
     };
     if base.is_compacting() {
@@ -46,8 +51,12 @@ pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bo
 }
 
 /// On a full disk it is the checkpoint that gives space back, in steps that fit.
+fn takes_writes(open: &OpenVolume) -> bool {
+    open.check_writable().is_ok() && !health::is_suspended(open)
+}
+
 fn is_untroubled(open: &OpenVolume) -> bool {
-    open.check_writable().is_ok() && !health::is_suspended(open) && !health::is_low_on_space(open)
+    takes_writes(open) && !health::is_low_on_space(open)
 }
 
 /// Closes the bases and deletes the value files that only snapshots had kept.
@@ -86,7 +95,7 @@ pub fn is_mostly_free(
         |(trees, file): (u64, u64)| tree_bytes < trees - trees / 4 || file_bytes > file + file / 2;
     file_bytes.saturating_sub(FREE_BYTES) / 7 * 4 > needed_bytes
         && copied.is_none_or(has_changed)
-        && open.env.free_bytes() / 4 > needed_bytes + FREE_BYTES
+        && open.env.room_bytes() > needed_bytes + FREE_BYTES
 }
 
 /// Copies about `step_bytes` more of the base. `true` if the volume has now switched to the copy.

@@ -1,7 +1,7 @@
 //! Collection needs space to free space.
 
 use super::*;
-use data_bridge_kv::{ErrorKind, VolumeState};
+use data_bridge_kv::{Durability, ErrorKind, VolumeState};
 use kv_wal::sim::Fault;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -109,6 +109,66 @@ fn collection_rests_while_another_program_has_filled_the_disk() -> Outcome {
         idle(&store);
         assert_eq!(volume(&rows)?.garbage_bytes, 0);
         assert_holds_only(&rows, (1..800).step_by(2));
+    }
+    Ok(())
+}
+
+fn large(number: usize, bytes: usize) -> Vec<u8> {
+    let mut value = vec![0; bytes];
+    fastrand::Rng::with_seed(number as u64).fill(&mut value);
+    value
+}
+
+#[test]
+fn all_garbage_is_collected_after_the_disk_has_been_full() -> Outcome {
+    for (value_bytes, by_itself) in [(4000, true), (4000, false), (64 << 10, true)] {
+        let disk = SimDisk::new(1);
+        disk.set_capacity(Some(48 << 20));
+        let store = on(&disk).durability(Durability::Buffered).open(DIR)?;
+        let rows = store.family("rows")?;
+        let full = (0..).find(|n| rows.set(key(*n), large(*n, value_bytes)).is_err()).unwrap();
+        (0..full).filter(|n| n % 3 > 0).try_for_each(|n| rows.delete(key(n)))?;
+        store.checkpoint()?;
+        match by_itself {
+            true => idle(&store),
+            false => store.compact()?,
+        }
+        assert!(disk.used_bytes() < 24 << 20, "{value_bytes}: {} bytes", disk.used_bytes());
+        for n in (0..full).step_by(3) {
+            assert!(rows.get(key(n))?.unwrap() == large(n, value_bytes));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn values_that_are_too_large_to_move_stay_and_the_space_between_them_comes_back() -> Outcome {
+    const BYTES: usize = 3 << 20;
+    // In the first case too little is deleted for a value ever to be moved.
+    for kept in [&[0, 1, 3, 4][..], &[1, 4], &[5], &[0]] {
+        let (disk, store, rows) = new_store()?;
+        rows.set_many((0..6).map(|n| (key(n), large(n, BYTES))))?;
+        store.checkpoint()?;
+        let full_bytes = disk.used_bytes();
+        disk.set_capacity(Some(full_bytes));
+        rows.set(key(9), large(9, 2 * BYTES)).unwrap_err();
+        rows.delete_many((0..6).filter(|n| !kept.contains(n)).map(key))?;
+        for _ in 0..8 {
+            internal::tick(&store);
+            assert!((0..100).any(|_| !internal::run_job(&store)), "{kept:?}");
+        }
+        let freed_bytes = full_bytes - disk.used_bytes();
+        assert!(freed_bytes as usize > (6 - kept.len()) * BYTES - (1 << 20), "{kept:?}");
+        rows.set("small", "value")?;
+
+        let crashed = open(&disk.after_power_loss(1))?;
+        assert_eq!(crashed.verify()?.damage, []);
+        disk.set_capacity(None);
+        idle(&store);
+        assert_eq!(volume(&rows)?.garbage_bytes, 0);
+        for rows in [rows, crashed.family("rows")?] {
+            assert!(kept.iter().all(|n| rows.get(key(*n)).unwrap().unwrap() == large(*n, BYTES)));
+        }
     }
     Ok(())
 }

@@ -69,9 +69,10 @@ pub fn checkpoint_writes(
         if effort == Effort::Steady { open.log.truncate(cut) } else { open.log.release(cut) };
     freed.map_err(Error::log)?;
     base.remove_unheld_files();
+    let room_bytes = env.room_bytes();
     if effort != Effort::Least
-        && env.free_bytes() / 4 >= LEAST_COLLECTED_BYTES
-        && base.can_collect(Zeal::Lazy)
+        && room_bytes >= LEAST_COLLECTED_BYTES
+        && base.can_collect(Zeal::Lazy, room_bytes)
     {
         open.collect(base, Zeal::Lazy, (LEAST_COLLECTED_BYTES, granted.memory_bytes))?;
     }

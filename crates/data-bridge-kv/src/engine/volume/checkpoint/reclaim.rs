@@ -180,7 +180,7 @@ impl Steps<'_> {
         self.punch()?;
         let wanted_bytes = needed_bytes + 2 * self.env.reserve.wanted_bytes();
         while self.env.free_bytes() < wanted_bytes
-            && self.base.can_collect(Zeal::ForSpace)
+            && self.base.can_collect(Zeal::ForSpace, self.env.room_bytes())
             && self.may_tidy()
         {
             self.open.collect(self.base, Zeal::ForSpace, (MOST_STEP_BYTES, 0))?;
@@ -230,7 +230,7 @@ impl Steps<'_> {
     }
 
     fn quota(&self) -> Quota {
-        Quota { rows: self.rows, bytes: (self.env.free_bytes() / 4).min(MOST_STEP_BYTES) as usize }
+        Quota { rows: self.rows, bytes: self.env.room_bytes().min(MOST_STEP_BYTES) as usize }
     }
 
     /// Waits briefly for the readers of earlier commits to end. `false` if some remain.
@@ -269,7 +269,7 @@ impl Steps<'_> {
         if env.free_bytes() < self.punched_at_bytes / 4 * 3 {
             self.punch()?;
         }
-        let fitting = (env.free_bytes() / 4).saturating_mul(self.rows as u64) / used_bytes.max(1);
+        let fitting = env.room_bytes().saturating_mul(self.rows as u64) / used_bytes.max(1);
         self.rows = (fitting.min(2 * self.rows as u64) as usize).clamp(1, MOST_STEP_ROWS);
         Ok(true)
     }
