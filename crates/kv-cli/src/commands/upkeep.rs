@@ -62,7 +62,7 @@ pub fn repair(options: Options, Whole { dir }: Whole) -> Result<()> {
     let report = options.repair(dir)?;
     drop(spinner);
     if report.damage.is_empty() && report.lost.is_empty() {
-        return Output::print("ok: no damage, nothing changed");
+        return Output::print("ok: no damage, nothing to repair");
     }
     let mut lines = [labelled("damaged", &report.damage), labelled("lost", &report.lost)].concat();
     let (healed, lost) = (counted(report.healed_rows, "row"), counted(report.lost_rows, "row"));
