@@ -9,6 +9,8 @@ pub enum Event {
     /// A step of collection has written a file of the values that it moved.
     ValuesMoved,
     FileCollected,
+    /// Collection has given back a part of a file.
+    FilePunched,
     /// A change of expiry has logged fewer bytes than its value has.
     PointerLogged,
     /// The deletion of a range has removed several rows.
@@ -19,11 +21,12 @@ pub enum Event {
 }
 
 impl Event {
-    pub const ALL: [Event; 8] = [
+    pub const ALL: [Event; 9] = [
         Event::CompressedValueFile,
         Event::PlainValueFile,
         Event::ValuesMoved,
         Event::FileCollected,
+        Event::FilePunched,
         Event::PointerLogged,
         Event::RangeDeleted,
         Event::CrashBeforeUpgrade,

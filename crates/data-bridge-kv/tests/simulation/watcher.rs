@@ -41,6 +41,7 @@ pub struct Watch {
     pub recycled: u64,
     pub value_files_made: u64,
     pub value_files_removed: u64,
+    pub value_files_punched: u64,
     /// Of every call.
     pub trace: DefaultHasher,
 }
@@ -57,6 +58,7 @@ impl Watch {
         }
         self.value_files_made += u64::from(is(call, Op::Create, "values"));
         self.value_files_removed += u64::from(is(call, Op::Remove, "values"));
+        self.value_files_punched += u64::from(is(call, Op::Punch, "values"));
         // Writes are most of the calls, and a crash before the sync that follows them covers them.
         let rarity = if matches!(call.op, Op::Write | Op::Store | Op::Read) { 4 } else { 1 };
         if call.op.changes_disk() && self.happens(self.crash_odds * rarity) {

@@ -218,16 +218,27 @@ impl World {
     fn collect(&mut self, process: &mut Process, store: &Store) -> Alive {
         let files = || {
             let watch = process.watcher.lock();
-            (watch.value_files_made, watch.value_files_removed)
+            (watch.value_files_made, watch.value_files_removed, watch.value_files_punched)
         };
         let name = pick(&mut self.rng, &[TENANTS[0], TENANTS[0], TENANTS[1]]);
+        // With so little space it gives parts of files back, and cannot move the largest values.
+        let is_cramped = self.rng.u8(..3) == 0;
+        if is_cramped {
+            let free_bytes = pick(&mut self.rng, &[80_000, 160_000]);
+            process.disk.set_capacity(Some(process.disk.used_bytes() + free_bytes));
+            process.watcher.lock().faults += 1;
+        }
         for _ in 0..self.rng.u8(1..4) {
             let (before, bytes) = (files(), pick(&mut self.rng, &[1, 2000, 20_000, 1 << 20]));
             let step = |tenant| internal::collect_step(&tenant, bytes);
             let stepped = store.existing_tenant(name).and_then(|it| it.map(step).transpose());
             self.tally.count(Event::ValuesMoved, files().0 - before.0);
             self.tally.count(Event::FileCollected, files().1 - before.1);
+            self.tally.count(Event::FilePunched, files().2 - before.2);
             self.conclude(process, "collection", stepped)?;
+        }
+        if is_cramped {
+            process.disk.set_capacity(None);
         }
         Ok(())
     }
