@@ -203,11 +203,12 @@ impl Collection {
     }
 
     /// Gives back the space that it has emptied so far. No earlier commit may still be read.
-    pub fn punch(&mut self, values: &ValueFiles) -> Result<()> {
+    pub fn punch(&mut self, inventory: &Inventory, values: &ValueFiles) -> Result<()> {
         let is_over = self.is_over();
         for (id, victim) in &mut self.victims {
-            // The list of files and the last commit hold it. Anyone else may be about to read it.
-            if victim.file.strong_count() != 2 || !victim.is_only_in_trees(self.began_at) {
+            // Only the list of files and the last commit may hold it, as anyone else may read it.
+            let is_unshared = inventory.files.contains_key(id) && victim.file.strong_count() == 2;
+            if !is_unshared || !victim.is_only_in_trees(self.began_at) {
                 continue;
             }
             let is_done = is_over && victim.is_stuck();

@@ -212,7 +212,7 @@ impl Base {
     pub fn punch_if_cramped(&mut self, room_bytes: u64) -> Result<()> {
         let may_punch = self.is_writable() && !self.has_old_readers();
         let round = self.collection.as_mut().filter(|it| may_punch && it.is_cramped(room_bytes));
-        round.map_or(Ok(()), |round| round.punch(&self.resources.values))
+        round.map_or(Ok(()), |round| round.punch(&self.inventory, &self.resources.values))
     }
 
     /// Deletes the value files that nothing needs any more.
@@ -280,7 +280,9 @@ impl Base {
         if let Some((free, used_bytes)) = salvage::free_pages(opened.clone(), file, &recent)? {
             let punched = free.into_iter().try_for_each(|free| pages::punch(&**opened, free));
             punched.map_err(Error::io("free part of", &file.path))?;
-            self.collection.iter_mut().try_for_each(|round| round.punch(&self.resources.values))?;
+            self.collection
+                .iter_mut()
+                .try_for_each(|round| round.punch(&self.inventory, &self.resources.values))?;
             self.punched_bytes = Some(used_bytes);
         }
         Ok(())

@@ -172,3 +172,19 @@ fn values_that_are_too_large_to_move_stay_and_the_space_between_them_comes_back(
     }
     Ok(())
 }
+
+#[test]
+fn a_snapshot_from_before_a_compaction_keeps_all_of_a_file_that_has_been_emptied() -> Outcome {
+    let (disk, store, rows) = new_store()?;
+    store_rows(&store, 0..900)?;
+    let snapshot = rows.tenant().snapshot()?;
+    store.compact()?;
+    delete_rows(&store, (0..900).step_by(2))?;
+    disk.set_capacity(Some(disk.used_bytes() + (3 << 19)));
+    collect(&rows)?;
+    assert_eq!(volume(&rows)?.garbage_bytes, 0);
+    for n in 0..900 {
+        assert!(snapshot.get(&rows, key(n))?.unwrap() == noise(n));
+    }
+    Ok(())
+}
