@@ -4,7 +4,7 @@ use crate::support::*;
 use crate::{DIR, DURABILITIES, LAYOUTS, options};
 use data_bridge_kv::{Compression, ErrorKind, Family, Options, Store, VolumeState, internal};
 use kv_wal::fs::Fs;
-use kv_wal::sim::SimDisk;
+use kv_wal::sim::{Fault, Op, SimDisk};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -169,6 +169,36 @@ fn a_crashed_store_whose_log_does_not_fit_is_read_and_takes_deletions() {
         }
         rows.set(1500_u32.to_be_bytes(), value(1500)).unwrap();
         assert_survives(&disk, &store, if deletes { 1400 } else { 0 }..1501);
+    }
+}
+
+#[test]
+fn a_crashed_store_is_read_whichever_call_fails_while_it_opens_on_a_full_disk() {
+    let start = SimDisk::new(0);
+    let store = internal::simulated(options(&start), 0).open(DIR).unwrap();
+    let rows = family(&store, "a");
+    // These leave the end of the base free, so redb shortens the file when it next closes it.
+    rows.set_many((0..3000_u32).map(|n| (n.to_be_bytes(), [0; 100]))).unwrap();
+    store.checkpoint().unwrap();
+    rows.clear().unwrap();
+    for round in 0..4 {
+        family(&store, "b").set("round", [round]).unwrap();
+        store.checkpoint().unwrap();
+    }
+    (0..60_u32).for_each(|n| rows.set(n.to_be_bytes(), value(n)).unwrap());
+    for nth in 0.. {
+        let (disk, calls) = (start.after_kill(), Arc::new(AtomicU64::new(0)));
+        let counted = calls.clone();
+        disk.set_hook(move |_, call| match call.op {
+            _ if counted.fetch_add(1, SeqCst) == nth => Some(Fault::Io),
+            Op::Create => Some(Fault::Full),
+            _ => None,
+        });
+        let opened = internal::simulated(options(&disk), 0).open(DIR);
+        if calls.fetch_add(1 << 32, SeqCst) <= nth {
+            return assert!(nth > 50);
+        }
+        opened.iter().for_each(|store| assert_holds(&family(store, "a"), 0..60));
     }
 }
 

@@ -57,6 +57,9 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     let base = slot.as_mut().ok_or_else(Error::closed)?;
     let resources = base.resources().clone();
     let recoverer = recoverer(open, &resources)?;
+    // redb writes to a file that it opens or closes, and may shorten it. So the base in memory
+    // must stop reading that file now. If this fails, the next reader recovers the volume again.
+    base.abandon();
     let (mut recovery, _, stored) = recoverer.open_files(Access::ReadWrite)?;
     let mut replayed = Replayed::default();
     while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
@@ -94,7 +97,7 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     // The volume is about to get a setback, and resuming from that is its checkpoint.
     let _ = memory.budget.end_reservation(open.account, Amount::default(), granted);
     open.publish(header);
-    std::mem::replace(base, stored).abandon();
+    *base = stored;
     *open.detached.lock() = None;
     Ok(())
 }
