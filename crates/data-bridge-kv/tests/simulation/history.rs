@@ -1,6 +1,6 @@
 //! The states in which a crash may leave one tenant.
 
-use crate::model::{State, look_alike};
+use crate::model::{Contents, State, look_alike};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Crash {
@@ -50,7 +50,11 @@ impl History {
     pub fn identify(&self, name: &str, found: &State, crash: Crash, now_s: u64) -> State {
         let lost = if crash == Crash::PowerLoss { &self.unsynced[..] } else { &[] };
         let allowed = || lost.iter().chain([&self.current]).chain(&self.doubtful);
-        let Some(state) = allowed().find(|state| look_alike(state, found, now_s)) else {
+        // A tenant that was dropped and made again can look as it did before, but its tokens begin
+        // afresh. Only the lowest count of them is certain.
+        let last_token = |state: &&State| state.as_ref().map(|contents| contents.last_token);
+        let alike = allowed().filter(|state| look_alike(state, found, now_s));
+        let Some(state) = alike.min_by_key(last_token) else {
             let allowed = String::from_iter(allowed().map(|state| format!("\n  {state:?}")));
             panic!(
                 "after {crash:?} at {now_s} s, tenant {name} holds\n  {found:?}\nand not one of{allowed}"
@@ -67,4 +71,13 @@ impl History {
         }
         (self.dormant, self.unreadable) = (true, false);
     }
+}
+
+#[test]
+fn a_tenant_made_again_is_not_held_to_the_tokens_of_its_namesake() {
+    let mut history = History::settled(Some(Contents { last_token: 1, ..Contents::default() }));
+    history.acknowledge(None);
+    history.acknowledge(Some(Contents::default()));
+    let found = history.identify("a", &Some(Contents::default()), Crash::PowerLoss, 0);
+    assert_eq!(found.unwrap().last_token, 0);
 }
