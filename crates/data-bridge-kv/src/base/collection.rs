@@ -32,8 +32,10 @@ struct Victim {
     hole: Range<u64>,
     /// Such parts before that value, which have not been given back yet.
     earlier_holes: Vec<Range<u64>>,
-    /// The largest value that stays, or 0, and the file's garbage when the round began.
-    stuck: Stuck,
+    /// The largest value that stays, or 0.
+    kept_bytes: u64,
+    /// The file's garbage when the round began.
+    garbage_bytes: u64,
 }
 
 impl Victim {
@@ -43,7 +45,8 @@ impl Victim {
             file_bytes: stock.file_bytes,
             hole: 0..0,
             earlier_holes: Vec::new(),
-            stuck: Stuck { value_bytes: 0, garbage_bytes: stock.garbage_bytes() },
+            kept_bytes: 0,
+            garbage_bytes: stock.garbage_bytes(),
         }
     }
 
@@ -51,11 +54,15 @@ impl Victim {
         let (start, end) = (pointer.block.offset.into(), pointer.block.end().into());
         self.earlier_holes.push(self.hole.start..start);
         self.hole = end..end;
-        self.stuck.value_bytes = self.stuck.value_bytes.max(pointer.value_bytes.into());
+        self.kept_bytes = self.kept_bytes.max(pointer.value_bytes.into());
     }
 
     fn is_stuck(&self) -> bool {
-        self.stuck.value_bytes > 0
+        self.kept_bytes > 0
+    }
+
+    fn mark_stuck(&self, stock: &Stock, punched_bytes: u64) {
+        *stock.file.stuck.lock() = Some(Stuck { value_bytes: self.kept_bytes, punched_bytes });
     }
 
     /// Whether no pointer in the log can have brought one of its values back behind the walk.
@@ -202,33 +209,36 @@ impl Collection {
         file.inspect(|file| file.is_damaged.store(true, Relaxed));
     }
 
-    /// Gives back the space that it has emptied so far. No earlier commit may still be read.
+    /// Gives back the space that it has emptied so far, in the files that nobody else may read.
     pub fn punch(&mut self, inventory: &Inventory, values: &ValueFiles) -> Result<()> {
         let is_over = self.is_over();
         for (id, victim) in &mut self.victims {
-            // Only the list of files and the last commit may hold it, as anyone else may read it.
-            let is_unshared = inventory.files.contains_key(id) && victim.file.strong_count() == 2;
-            if !is_unshared || !victim.is_only_in_trees(self.began_at) {
+            let stock = inventory.files.get(id).filter(|stock| stock.is_unshared());
+            let Some(stock) = stock.filter(|_| victim.is_only_in_trees(self.began_at)) else {
                 continue;
-            }
+            };
             let is_done = is_over && victim.is_stuck();
             let last = victim.hole.start..if is_done { victim.file_bytes } else { victim.hole.end };
-            let mut holes = victim.earlier_holes.drain(..).chain([last]);
+            let mut holes = victim.earlier_holes.iter().cloned().chain([last]);
             holes.try_for_each(|hole| values.punch(*id, hole))?;
-            if let Some(file) = victim.file.upgrade().filter(|_| is_done) {
-                *file.stuck.lock() = Some(victim.stuck);
+            victim.earlier_holes.clear();
+            if is_done {
+                victim.mark_stuck(stock, victim.garbage_bytes);
             }
         }
         Ok(())
     }
 
-    /// At the end, a victim that the commit still names has wrong counts. No later round would
-    /// empty it either.
-    pub fn give_up_on_survivors(&self, inventory: &Inventory) {
+    /// At the end, marks each victim that the commit still names, so that no round takes it in vain.
+    /// Unless a value had to stay, its counts are wrong, and no later round would empty it either.
+    pub fn mark_survivors(&self, inventory: &Inventory) {
         for (id, victim) in self.victims.iter().filter(|_| self.is_over()) {
-            let is_unexplained = !victim.is_stuck() && victim.is_only_in_trees(self.began_at);
-            let survivor = inventory.files.get(id).filter(|_| is_unexplained);
-            survivor.inspect(|stock| stock.file.is_damaged.store(true, Relaxed));
+            let Some(stock) = inventory.files.get(id) else { continue };
+            if victim.is_stuck() {
+                victim.mark_stuck(stock, 0);
+            } else if victim.is_only_in_trees(self.began_at) {
+                stock.file.is_damaged.store(true, Relaxed);
+            }
         }
     }
 }

@@ -41,9 +41,16 @@ impl Stock {
         self.file_bytes.saturating_sub(self.live_bytes)
     }
 
+    /// Whether only the list of files and this commit hold the file. Anyone else may read any of it.
+    pub fn is_unshared(&self) -> bool {
+        Arc::strong_count(&self.file) == 2
+    }
+
     fn is_movable(&self, room_bytes: u64) -> bool {
         let is_stuck = self.file.stuck.lock().is_some_and(|stuck| {
-            stuck.value_bytes > room_bytes && stuck.garbage_bytes == self.garbage_bytes()
+            let has_space_to_give =
+                stuck.punched_bytes < self.garbage_bytes() && self.is_unshared();
+            stuck.value_bytes > room_bytes && !has_space_to_give
         });
         self.file_bytes > 0 && !self.is_in_a_run && !self.file.is_damaged.load(Relaxed) && !is_stuck
     }
@@ -98,9 +105,9 @@ impl Inventory {
         }
     }
 
-    /// Whether a round would find work on a disk with enough space.
-    pub fn has_work(&self, zeal: Zeal) -> bool {
-        self.plan(zeal, u64::MAX).is_some()
+    /// Whether a round would find work. Finding the room takes a call, so that is asked last.
+    pub fn has_work(&self, zeal: Zeal, room_bytes: impl FnOnce() -> u64) -> bool {
+        self.plan(zeal, u64::MAX).is_some() && self.plan(zeal, room_bytes()).is_some()
     }
 
     /// A round reads the trees too. They count as live bytes, so what it frees pays for that.

@@ -203,14 +203,14 @@ impl Base {
         drop(header);
         let steps = changes.iter().map(|change| (change.table, Step::Repoint(&change.entries)));
         self.take_steps(steps, now_us)?;
-        round.give_up_on_survivors(&self.inventory);
+        round.mark_survivors(&self.inventory);
         self.collection = Some(round);
         Ok(())
     }
 
     /// Gives back what the round of collection has emptied, if it could otherwise fill the disk.
     pub fn punch_if_cramped(&mut self, room_bytes: u64) -> Result<()> {
-        let may_punch = self.is_writable() && !self.has_old_readers();
+        let may_punch = self.is_writable();
         let round = self.collection.as_mut().filter(|it| may_punch && it.is_cramped(room_bytes));
         round.map_or(Ok(()), |round| round.punch(&self.inventory, &self.resources.values))
     }

@@ -137,9 +137,11 @@ fn schedule_due_tasks(pool: &Arc<VolumePool>, open: &Arc<OpenVolume>, now_us: u6
         Task::Sweep
     } else if !has_files || !(is_calm || is_simulated) {
         return;
-    } else if (is_idle || is_simulated) && header.inventory.has_work(Zeal::Eager) {
+    } else if (is_idle || is_simulated)
+        && header.inventory.has_work(Zeal::Eager, || env.room_bytes())
+    {
         Task::CollectEagerly
-    } else if header.inventory.has_work(Zeal::Lazy) {
+    } else if header.inventory.has_work(Zeal::Lazy, || env.room_bytes()) {
         Task::Collect
     } else if !header.has_runs
         && upkeep::is_mostly_free(open, (&header, header.file_bytes().unwrap_or(0)), seen.copied)

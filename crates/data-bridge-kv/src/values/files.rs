@@ -41,15 +41,17 @@ pub(crate) struct ValueFile {
     pub last_logged: AtomicU64,
     /// Whether the collector has failed to read it, and so leaves it alone.
     pub is_damaged: AtomicBool,
-    /// Set once the collector has given back all of it but some values that it had no room to move.
+    /// Set once a round of collection has left values in it that it had no room to move.
     pub stuck: Mutex<Option<Stuck>>,
 }
 
-/// Collecting the file again gains nothing until there is more room, or more garbage.
+/// What tells whether collecting a file again would gain anything.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stuck {
+    /// The largest value that stays.
     pub value_bytes: u64,
-    pub garbage_bytes: u64,
+    /// How much of the file has been given back.
+    pub punched_bytes: u64,
 }
 
 #[derive(Debug, Default)]

@@ -304,7 +304,7 @@ fn upkeep_due(open: &OpenVolume, base_bytes: u64) -> Expiry {
     let (header, soon) = (open.header.load(), Expiry::after(open.env.clock.now_us(), UPKEEP_DELAY));
     let is_mostly_free =
         upkeep::is_mostly_free(open, (&header, base_bytes), open.last_seen.lock().copied);
-    if is_mostly_free || header.inventory.has_work(Zeal::Eager) {
+    if is_mostly_free || header.inventory.has_work(Zeal::Eager, || open.env.room_bytes()) {
         soon
     } else {
         header.first_expiry.max(soon)

@@ -33,7 +33,9 @@ pub fn collect_step(open: &OpenVolume, zeal: Zeal, step_bytes: u64) -> Result<bo
             || (room_bytes >= LEAST_STEP_BYTES && base.can_collect(zeal, room_bytes))
     };
     // Where space is short, a step must not take more while a snapshot keeps what it would free.
-    let may_work = |base: &Base| match base.is_compacting() || base.has_old_readers() {
+    let is_kept =
+        |base: &Base| base.has_old_readers() || open.retired.lock().iter().any(Base::is_read);
+    let may_work = |base: &Base| match base.is_compacting() || is_kept(base) {
         true => is_untroubled(open),
         false => takes_writes(open),
     };

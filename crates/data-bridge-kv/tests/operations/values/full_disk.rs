@@ -188,3 +188,48 @@ fn a_snapshot_from_before_a_compaction_keeps_all_of_a_file_that_has_been_emptied
     }
     Ok(())
 }
+
+#[test]
+fn collection_rests_while_a_snapshot_keeps_a_file_whose_values_are_too_large_to_move() -> Outcome {
+    const BYTES: usize = 3 << 20;
+    for is_compacted in [false, true] {
+        let (disk, store, rows) = new_store()?;
+        rows.set_many((0..6).map(|n| (key(n), large(n, BYTES))))?;
+        store.checkpoint()?;
+        let snapshot = rows.tenant().snapshot()?;
+        if is_compacted {
+            store.compact()?;
+        }
+        disk.set_capacity(Some(disk.used_bytes() + 2 * BYTES as u64));
+        delete_rows(&store, 1..5)?;
+        for _ in 0..4 {
+            internal::tick(&store);
+            assert!((0..100).any(|_| !internal::run_job(&store)), "{is_compacted}");
+        }
+        assert!((0..6).all(|n| snapshot.get(&rows, key(n)).unwrap().unwrap() == large(n, BYTES)));
+
+        let kept_bytes = disk.used_bytes();
+        drop(snapshot);
+        idle(&store);
+        assert!((kept_bytes - disk.used_bytes()) as usize > 4 * BYTES - (1 << 20));
+        assert!([0, 5].iter().all(|n| rows.get(key(*n)).unwrap().unwrap() == large(*n, BYTES)));
+    }
+    Ok(())
+}
+
+#[test]
+fn after_a_full_disk_nothing_is_moved_that_a_snapshot_from_before_a_compaction_keeps() -> Outcome {
+    let (disk, store, rows) = new_store()?;
+    store_rows(&store, 0..9000)?;
+    let _snapshot = rows.tenant().snapshot()?;
+    store.compact()?;
+    delete_rows(&store, (0..9000).step_by(2))?;
+    let full_bytes = disk.used_bytes();
+    disk.set_capacity(Some(full_bytes));
+    rows.set("large", large(0, 20 << 20)).unwrap_err();
+    disk.set_capacity(Some(full_bytes + (3 << 20)));
+    let value_bytes = bytes_of(&disk, ".values");
+    idle(&store);
+    assert_eq!(bytes_of(&disk, ".values"), value_bytes);
+    Ok(rows.set("small", "value")?)
+}
