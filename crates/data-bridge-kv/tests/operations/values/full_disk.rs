@@ -221,15 +221,24 @@ fn collection_rests_while_a_snapshot_keeps_a_file_whose_values_are_too_large_to_
 fn after_a_full_disk_nothing_is_moved_that_a_snapshot_from_before_a_compaction_keeps() -> Outcome {
     let (disk, store, rows) = new_store()?;
     store_rows(&store, 0..9000)?;
-    let _snapshot = rows.tenant().snapshot()?;
+    let snapshot = rows.tenant().snapshot()?;
     store.compact()?;
     delete_rows(&store, (0..9000).step_by(2))?;
-    let full_bytes = disk.used_bytes();
-    disk.set_capacity(Some(full_bytes));
-    rows.set("large", large(0, 20 << 20)).unwrap_err();
-    disk.set_capacity(Some(full_bytes + (3 << 20)));
+    rows.set("small", "value")?;
+    disk.set_capacity(Some(disk.used_bytes() + (6 << 20)));
+    disk.set_hook(|_, call| {
+        let is_of_base = call.op == Op::Write && call.path.to_string_lossy().ends_with(".base");
+        is_of_base.then_some(Fault::Full)
+    });
+    store.checkpoint().unwrap_err();
+    disk.clear_hook();
     let value_bytes = bytes_of(&disk, ".values");
     idle(&store);
     assert_eq!(bytes_of(&disk, ".values"), value_bytes);
-    Ok(rows.set("small", "value")?)
+    assert_eq!(volume(&rows)?.state, VolumeState::Writable);
+
+    drop(snapshot);
+    idle(&store);
+    assert_eq!(volume(&rows)?.garbage_bytes, 0);
+    Ok(())
 }
