@@ -22,6 +22,7 @@
 //! | --- | --- | --- |
 //! | `bincode` | yes | the default codec of [`TypedFamily`] |
 //! | `documents` | yes | `Collection`: JSON documents with indexes and queries |
+//! | `live` | yes | `Store::listen`: a Unix socket through which `dbkv` works on the open store |
 //! | `tokio` | no | `AsyncStore` and its kin: the same operations as `async fn` |
 #![forbid(unsafe_code)]
 
@@ -32,8 +33,11 @@ mod document;
 mod engine;
 #[doc(hidden)]
 pub mod internal;
+#[cfg(feature = "live")]
+mod live;
 mod maintenance;
 mod model;
+mod monitor;
 mod observe;
 mod shard;
 mod values;
@@ -56,6 +60,7 @@ pub use maintenance::{Damage, RepairReport, VerifyReport};
 pub use model::{
     Compression, Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState,
 };
+pub use monitor::{BudgetPoint, Cause, Diagnosis, Finding, WaitShares};
 pub use observe::{
     HotKey, Profile, RecordOptions, Recording, ShardProfile, TenantProfile, Wait, Waits,
 };

@@ -4,6 +4,7 @@ use super::family::Family;
 use super::tenant::Tenant;
 use crate::engine::{Call, FamilyState, Write};
 use crate::model::{Error, Expiry, Result, Row, limits};
+use crate::observe::Action;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -144,6 +145,6 @@ impl Gathered {
             let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
             Write { family: &queued.family, row: Row::new(key, value, expiry) }
         });
-        tenant.write(call, &Vec::from_iter(writes))
+        tenant.write((call, Action::Batch), &Vec::from_iter(writes))
     }
 }

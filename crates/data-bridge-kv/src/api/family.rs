@@ -5,8 +5,12 @@ use super::tenant::Tenant;
 use crate::engine::catalog::families;
 use crate::engine::{Call, FamilyState, TenantState};
 use crate::model::{Error, Expiry, Kind, Result, limits};
+use crate::observe::{Action, Effect, Trail};
 use std::sync::Arc;
 use std::time::Duration;
+
+/// What the keys of a collection's documents start with.
+pub(crate) const DOCUMENT_PREFIX: &[u8] = b"d";
 
 impl Store {
     /// The family `name` of the tenant `"default"`, made on first use.
@@ -89,6 +93,24 @@ impl Family {
         self.state.check_alive()
     }
 
+    /// Whether its user names the row with this key. The store names a collection's other rows.
+    #[inline]
+    pub(super) fn is_named(&self, key: &[u8]) -> bool {
+        match self.state.kind {
+            Kind::Bytes => true,
+            Kind::Collection => key.starts_with(DOCUMENT_PREFIX),
+            Kind::Internal => false,
+        }
+    }
+
+    /// Notes a step on `key`, if that is the user's.
+    #[inline]
+    pub(crate) fn note(&self, trail: &Trail, key: &[u8], effect: impl FnOnce() -> Effect) {
+        if self.tenant.state.env.observer.wants_steps() && self.is_named(key) {
+            self.tenant.state.note(trail, (&self.state, key), effect);
+        }
+    }
+
     /// Refuses a family of another tenant.
     pub(super) fn check_belongs_to(&self, tenant: &Arc<TenantState>) -> Result<()> {
         if Arc::ptr_eq(tenant, &self.tenant.state) {
@@ -118,5 +140,25 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn on(self, family: &'a Family) -> FamilyCall<'a> {
         FamilyCall { call: self, family }
+    }
+}
+
+impl FamilyCall<'_> {
+    /// Runs `work` as a call with one step, on `key`. `effect` says what that did.
+    #[inline]
+    pub(super) fn observe<T>(
+        &self,
+        (action, key): (Action, &[u8]),
+        work: impl FnOnce() -> Result<T>,
+        effect: impl FnOnce(&T) -> Effect,
+    ) -> Result<T> {
+        let tenant = &self.family.tenant.state;
+        // Looking at an answer before returning it costs a copy.
+        if !tenant.env.observer.wants_calls() || !self.family.is_named(key) {
+            return work();
+        }
+        tenant.observe((self.call, action), |trail| {
+            work().inspect(|answer| self.family.note(trail, key, || effect(answer)))
+        })
     }
 }

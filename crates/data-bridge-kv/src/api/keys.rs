@@ -1,14 +1,13 @@
 //! A family's operations on one key.
 
 use super::family::{Family, FamilyCall};
-use super::tenant::observe;
 use crate::engine::read::point;
 use crate::engine::read::stored::Need;
 use crate::engine::transaction::retries::{Conflict, Retries};
 use crate::engine::write::modify::{Current, Outcome, modify};
 use crate::engine::{Unsynced, Write};
 use crate::model::{Expiry, Result, Row, Ttl, Value, counter, limits};
-use crate::observe::Operation;
+use crate::observe::{Action, Effect, Operation};
 use std::time::Duration;
 
 impl Family {
@@ -98,22 +97,16 @@ impl FamilyCall<'_> {
         limits::check_key(key)?;
         let Family { tenant, state } = self.family;
         let get = || point::get(self.call, &tenant.state, state, key);
-        // Looking at the value before returning it costs a copy.
-        if !tenant.state.env.observer.is_on() {
-            return get();
-        }
-        let value = get()?;
-        let size = value.as_ref().map_or(0, |value| value.len());
-        self.observe(Operation::read(value.is_some()), key, size);
-        Ok(value)
+        self.observe((Action::Get, key), get, |found| {
+            Effect::read(found.as_deref().map(<[u8]>::len))
+        })
     }
 
     pub(super) fn describe(&self, key: &[u8]) -> Result<Option<(usize, Expiry)>> {
         limits::check_key(key)?;
         let Family { tenant, state } = self.family;
-        let found = point::describe(self.call, &tenant.state, state, key)?;
-        self.observe(Operation::read(found.is_some()), key, 0);
-        Ok(found)
+        let describe = || point::describe(self.call, &tenant.state, state, key);
+        self.observe((Action::Get, key), describe, |found| Effect::read(found.map(|it| it.0)))
     }
 
     pub fn ttl(&self, key: &[u8]) -> Result<Option<Ttl>> {
@@ -128,7 +121,8 @@ impl FamilyCall<'_> {
 
     pub(super) fn put(&self, row: Row<'_>) -> Result<()> {
         limits::check_row(row.key, row.value)?;
-        self.family.tenant.write(self.call, &[Write { family: &self.family.state, row }])
+        let action = if row.expiry == Expiry::DELETED { Action::Delete } else { Action::Set };
+        self.family.tenant.write((self.call, action), &[Write { family: &self.family.state, row }])
     }
 
     pub fn compare_and_swap(
@@ -138,13 +132,18 @@ impl FamilyCall<'_> {
         new: Option<&[u8]>,
     ) -> Result<bool> {
         limits::check_row(key, new.unwrap_or_default())?;
-        let size = new.map_or(0, <[u8]>::len);
-        self.modify((Operation::Modify, size), (key, Need::Value), |current| {
-            swap(current, expected, new)
-        })
+        let effect = Effect::new(Operation::Modify, new.map_or(0, <[u8]>::len));
+        self.modify(effect, (key, Need::Value), |current| swap(current, expected, new))
     }
 
     pub fn update(&self, key: &[u8], change: &mut Change<'_>) -> Result<Option<Value>> {
+        let effect = |new: &Option<Value>| {
+            Effect::new(Operation::Modify, new.as_deref().map_or(0, <[u8]>::len))
+        };
+        self.observe((Action::Modify, key), || self.update_until_swapped(key, change), effect)
+    }
+
+    fn update_until_swapped(&self, key: &[u8], change: &mut Change<'_>) -> Result<Option<Value>> {
         limits::check_key(key)?;
         let (call, tenant) = (self.call, &*self.family.tenant.state);
         let mut retries = Retries::new(tenant);
@@ -155,7 +154,7 @@ impl FamilyCall<'_> {
             let seen = seen.as_ref().map(|entry| entry.row().value);
             let new = match retries.run(|| change(seen)) {
                 Ok(new) => new,
-                Err(error) => return unsynced.wait(call, &tenant.name).and(Err(error)),
+                Err(error) => return unsynced.wait(call, &tenant.meter).and(Err(error)),
             };
             let new = new.as_deref();
             limits::check_row(key, new.unwrap_or_default())?;
@@ -163,15 +162,14 @@ impl FamilyCall<'_> {
                 self.modify_unsynced((key, Need::Value), |now| swap(now, seen, new))?;
             if swapped {
                 drop(retries);
-                self.observe(Operation::Modify, key, new.map_or(0, <[u8]>::len));
-                return unsynced.wait(call, &tenant.name).map(|()| new.map(Value::copy_of));
+                return unsynced.wait(call, &tenant.meter).map(|()| new.map(Value::copy_of));
             }
             retries.after_conflict(call, Conflict::Written)?;
         }
     }
 
     pub fn incr(&self, key: &[u8], by: i64) -> Result<i64> {
-        self.modify((Operation::Incr, 0), (key, Need::Value), |current| {
+        self.modify(Effect::new(Operation::Incr, 0), (key, Need::Value), |current| {
             match counter::add(key, current.map(|(value, _)| value), by) {
                 Ok((sum, text)) => (Outcome::SetOwned(text, kept_expiry(current)), Ok(sum)),
                 Err(error) => (Outcome::Unchanged, Err(error)),
@@ -181,13 +179,14 @@ impl FamilyCall<'_> {
 
     pub fn expire(&self, key: &[u8], ttl: Duration) -> Result<bool> {
         let expiry = self.family.expiry_in(ttl);
-        self.modify((Operation::Modify, 0), (key, Need::Description), |current| {
+        let effect = Effect::new(Operation::Expire, 0).until(Some(ttl));
+        self.modify(effect, (key, Need::Description), |current| {
             (Outcome::Expire(expiry), current.is_some())
         })
     }
 
     pub fn persist(&self, key: &[u8]) -> Result<bool> {
-        self.modify((Operation::Modify, 0), (key, Need::Description), |current| {
+        self.modify(Effect::new(Operation::Expire, 0), (key, Need::Description), |current| {
             match kept_expiry(current) {
                 Expiry::NEVER => (Outcome::Unchanged, false),
                 _ => (Outcome::Expire(Expiry::NEVER), true),
@@ -197,14 +196,16 @@ impl FamilyCall<'_> {
 
     fn modify<'a, T>(
         &self,
-        (operation, size): (Operation, usize),
+        effect: Effect,
         (key, need): (&[u8], Need),
         derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
     ) -> Result<T> {
         limits::check_key(key)?;
-        let (answer, unsynced) = self.modify_unsynced((key, need), derive)?;
-        self.observe(operation, key, size);
-        unsynced.wait(self.call, self.family.tenant.name()).map(|()| answer)
+        let work = || {
+            let (answer, unsynced) = self.modify_unsynced((key, need), derive)?;
+            unsynced.wait(self.call, &self.family.tenant.state.meter).map(|()| answer)
+        };
+        self.observe((Action::Modify, key), work, |_| effect)
     }
 
     fn modify_unsynced<'a, T>(
@@ -215,11 +216,6 @@ impl FamilyCall<'_> {
         let Family { tenant, state } = self.family;
         tenant.save_clock_if(self.call, || true)?;
         modify(self.call, &tenant.state, state, wanted, derive)
-    }
-
-    #[inline]
-    fn observe(&self, operation: Operation, key: &[u8], size: usize) {
-        observe(&self.family.tenant.state, &self.family.state, (operation, false), key, size);
     }
 }
 

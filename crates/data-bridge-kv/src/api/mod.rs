@@ -12,6 +12,7 @@ mod lease;
 mod options;
 mod rows;
 mod scan;
+mod scan_tally;
 mod snapshot;
 mod stats;
 mod store;
@@ -24,6 +25,8 @@ pub use asynchronous::{
     AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily,
 };
 pub use batch::Batch;
+#[cfg(feature = "documents")]
+pub(crate) use family::DOCUMENT_PREFIX;
 pub use family::{Family, FamilyCall};
 pub use lease::Lease;
 pub use options::Options;

@@ -5,7 +5,8 @@ use super::scan::Scan;
 use crate::engine::Write;
 use crate::engine::catalog::families;
 use crate::engine::write::range::delete_range;
-use crate::model::{Bounds, Direction, KeyRange, Result, Row, Span, Value, limits};
+use crate::model::{Bounds, Direction, Expiry, KeyRange, Result, Row, Span, Value, limits};
+use crate::observe::{Action, Effect, Operation};
 
 impl Family {
     /// The keys' values, all as of one moment, in the order given.
@@ -13,7 +14,7 @@ impl Family {
         &self,
         keys: impl IntoIterator<Item = K>,
     ) -> Result<Vec<Option<Value>>> {
-        self.tenant.snapshot()?.get_many(self, keys)
+        self.blocking().get_many(keys)
     }
 
     /// Sets all the rows or none, and clears their expiries. At most 256 MiB.
@@ -69,10 +70,10 @@ impl Family {
     }
 
     pub(crate) fn scan(&self, bounds: Bounds) -> Scan {
-        match self.tenant.snapshot() {
+        Scan::observed(self, bounds, |bounds| match self.tenant.snapshot() {
             Ok(snapshot) => Scan::new(snapshot.view, self, bounds, None),
             Err(error) => Scan::failed(error),
-        }
+        })
     }
 
     /// Removes the keys within `bounds`, atomically. It takes the same time however many there are;
@@ -83,28 +84,44 @@ impl Family {
 }
 
 impl FamilyCall<'_> {
+    pub(super) fn get_many(
+        &self,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<Value>>> {
+        let FamilyCall { call, family } = *self;
+        family.tenant.state.observe((call, Action::Get), |trail| {
+            family.tenant.snapshot_in(call)?.read_many(*self, keys, trail)
+        })
+    }
+
     pub(crate) fn write_many<T>(
         &self,
         items: impl IntoIterator<Item = T>,
         row: impl Fn(&T) -> Row<'_>,
     ) -> Result<()> {
         let (family, items) = (self.family, gather(items, &row)?);
-        if items.is_empty() {
-            return family.check_usable();
-        }
+        let action = match items.first().map(|first| row(first).expiry) {
+            None => return family.check_usable(),
+            Some(Expiry::DELETED) => Action::Delete,
+            Some(_) => Action::Set,
+        };
         let writes = items.iter().map(|item| Write { family: &family.state, row: row(item) });
-        family.tenant.write(self.call, &Vec::from_iter(writes))
+        family.tenant.write((self.call, action), &Vec::from_iter(writes))
     }
 
     /// See [`Family::clear`].
     pub fn clear(&self) -> Result<()> {
-        families::clear(self.call, &self.family.tenant.state, &self.family.state)
+        let clear = || families::clear(self.call, &self.family.tenant.state, &self.family.state);
+        self.observe((Action::Delete, &[]), clear, |()| Effect::new(Operation::Clear, 0))
     }
 
     pub(crate) fn delete_range(&self, bounds: &Bounds) -> Result<()> {
         let Family { tenant, state } = self.family;
         let Some(span) = Span::of(bounds) else { return self.family.check_usable() };
-        delete_range(self.call, &tenant.state, state, &span)?.wait(self.call, tenant.name())
+        let (call, tenant) = (self.call, &tenant.state);
+        let delete = || delete_range(call, tenant, state, &span)?.wait(call, &tenant.meter);
+        let effect = Effect::new(Operation::DeleteRange, 0);
+        self.observe((Action::Delete, bounds.first_key()), delete, |()| effect)
     }
 
     /// If `decode` fails, the row stays.

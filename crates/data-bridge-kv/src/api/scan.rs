@@ -1,16 +1,25 @@
 //! The iterator over a range.
 
 use super::family::Family;
+use super::scan_tally::ScanTally;
 use crate::engine::read::scan::OwnView;
 use crate::engine::{Cursor, View};
-use crate::model::{Bounds, Direction, Error, Result, Value};
+use crate::model::{Bounds, Direction, Error, Kind, Result, Value};
+use crate::observe::Trail;
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
 enum State {
     Open(Box<Cursor>),
+    Observed(Box<ObservedScan>),
     Failed(Error),
     Done,
+}
+
+/// A scan whose rows and time are counted.
+struct ObservedScan {
+    scan: Scan,
+    tally: ScanTally,
 }
 
 /// Keys and values in key order, from either end, as they were when the scan was made.
@@ -47,6 +56,39 @@ impl Scan {
         Scan(State::Failed(error))
     }
 
+    /// The scan that `open` makes, as a call of the user's if `family` is one of theirs.
+    #[inline]
+    pub(super) fn observed(
+        family: &Family,
+        bounds: Bounds,
+        open: impl FnOnce(Bounds) -> Scan,
+    ) -> Scan {
+        match family.state.kind {
+            Kind::Bytes => Scan::observed_in(None, (family, bounds), open),
+            _ => open(bounds),
+        }
+    }
+
+    /// The scan that `open` makes, as a step on `trail` or else as a call of its own.
+    #[inline]
+    pub(crate) fn observed_in(
+        trail: Option<&Trail>,
+        (family, bounds): (&Family, Bounds),
+        open: impl FnOnce(Bounds) -> Scan,
+    ) -> Scan {
+        let tally = family
+            .tenant
+            .state
+            .env
+            .observer
+            .wants_calls()
+            .then(|| ScanTally::begin(family, &bounds, trail));
+        let scan = open(bounds);
+        let Some(mut tally) = tally else { return scan };
+        tally.opened();
+        Scan(State::Observed(Box::new(ObservedScan { scan, tally })))
+    }
+
     /// The same rows' keys. No value is read for them.
     ///
     /// ```
@@ -62,7 +104,9 @@ impl Scan {
     /// A row is large, so it is built once, in the place where the caller takes it.
     #[inline]
     pub(crate) fn row(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
-        let State::Open(cursor) = &mut self.0 else { return self.end(None).map(Err) };
+        let State::Open(cursor) = &mut self.0 else {
+            return self.other(|scan| scan.row(direction));
+        };
         let error = match cursor.next_row(direction) {
             Ok(Some(row)) => {
                 return Some(Ok((Value::copy_of(row.key), Value::part_of(row.bytes, row.value))));
@@ -74,12 +118,25 @@ impl Scan {
 
     #[inline]
     fn key(&mut self, direction: Direction) -> Option<Result<Value>> {
-        let State::Open(cursor) = &mut self.0 else { return self.end(None).map(Err) };
+        let State::Open(cursor) = &mut self.0 else {
+            return self.other(|scan| scan.key(direction));
+        };
         let error = match cursor.next_key(direction) {
             Ok(Some(key)) => return Some(Ok(Value::copy_of(key))),
             ended => ended.err(),
         };
         self.end(error).map(Err)
+    }
+
+    /// The next item of a scan that is observed, has failed or is over.
+    #[inline(never)]
+    fn other<T>(&mut self, next: impl FnOnce(&mut Scan) -> Option<Result<T>>) -> Option<Result<T>> {
+        let State::Observed(observed) = &mut self.0 else { return self.end(None).map(Err) };
+        let item = observed.tally.count(|| next(&mut observed.scan));
+        if !matches!(item, Some(Ok(_))) {
+            self.0 = State::Done;
+        }
+        item
     }
 
     /// Lets its view go, and returns the error that is its last item, if any.

@@ -1,12 +1,12 @@
 //! A tenant, held still for reading.
 
-use super::family::Family;
+use super::family::{Family, FamilyCall};
 use super::scan::Scan;
-use super::tenant::{Tenant, observe};
+use super::tenant::Tenant;
 use crate::engine::read::stored::Need;
 use crate::engine::{Call, Purpose, View};
 use crate::model::{Bounds, Entry, KeyRange, Pointer, Result, Ttl, Value, limits};
-use crate::observe::Operation;
+use crate::observe::{Action, Effect, Trail};
 use crate::shard::PREFETCHED_KEYS;
 use std::sync::Arc;
 
@@ -68,7 +68,7 @@ impl Snapshot {
         family: &Family,
         key: &[u8],
     ) -> Result<Option<Value>> {
-        Ok(self.read(call, family, (key, Need::Value), false)?.map(|entry| entry.to_value()))
+        Ok(self.read_one(call.on(family), key, Need::Value)?.map(|entry| entry.to_value()))
     }
 
     pub(super) fn get_many_in(
@@ -77,6 +77,16 @@ impl Snapshot {
         family: &Family,
         keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Vec<Option<Value>>> {
+        let read = |trail: &Trail| self.read_many(call.on(family), keys, trail);
+        self.view.tenant.observe((call, Action::Get), read)
+    }
+
+    pub(super) fn read_many(
+        &self,
+        FamilyCall { call, family }: FamilyCall<'_>,
+        keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        trail: &Trail,
+    ) -> Result<Vec<Option<Value>>> {
         family.check_belongs_to(&self.view.tenant)?;
         self.view.check_family(&family.state)?;
         let (mut keys, mut found) = (keys.into_iter().fuse().peekable(), Vec::new());
@@ -84,8 +94,9 @@ impl Snapshot {
             let lot = Vec::from_iter(keys.by_ref().take(PREFETCHED_KEYS));
             self.view.prefetch(&family.state, &lot);
             for key in lot {
-                let entry = self.read(call, family, (key.as_ref(), Need::Value), !found.is_empty());
-                found.push(entry?.map(|entry| entry.to_value()));
+                let entry = self.read(call, family, (key.as_ref(), Need::Value))?;
+                family.note(trail, key.as_ref(), || effect_of_reading(&entry));
+                found.push(entry.map(|entry| entry.to_value()));
             }
         }
         Ok(found)
@@ -98,30 +109,25 @@ impl Snapshot {
         key: &[u8],
     ) -> Result<Option<Ttl>> {
         Ok(self
-            .read(call, family, (key, Need::Description), false)?
+            .read_one(call.on(family), key, Need::Description)?
             .map(|entry| entry.expiry.ttl(self.view.now_us)))
     }
 
-    /// `further` says that the same call has just read another key.
+    fn read_one(&self, on: FamilyCall<'_>, key: &[u8], need: Need) -> Result<Option<Entry>> {
+        let read = || self.read(on.call, on.family, (key, need));
+        on.observe((Action::Get, key), read, effect_of_reading)
+    }
+
+    /// A read that is part of some other call, and so is not observed.
     pub(crate) fn read(
         &self,
         call: Call<'_>,
         family: &Family,
         (key, need): (&[u8], Need),
-        further: bool,
     ) -> Result<Option<Entry>> {
         family.check_belongs_to(&self.view.tenant)?;
         limits::check_key(key)?;
-        let found = self.view.get(call, &family.state, key, need)?;
-        let size = found.as_ref().map_or(0, |entry| Pointer::value_len(entry.row()));
-        observe(
-            &self.view.tenant,
-            &family.state,
-            (Operation::read(found.is_some()), further),
-            key,
-            size,
-        );
-        Ok(found)
+        self.view.get(call, &family.state, key, need)
     }
 
     /// Every row of the family.
@@ -140,6 +146,10 @@ impl Snapshot {
     }
 
     pub(crate) fn scan(&self, family: &Family, bounds: Bounds) -> Scan {
-        Scan::new(self.view.clone(), family, bounds, None)
+        Scan::observed(family, bounds, |bounds| Scan::new(self.view.clone(), family, bounds, None))
     }
+}
+
+pub(super) fn effect_of_reading(found: &Option<Entry>) -> Effect {
+    Effect::read(found.as_ref().map(|entry| Pointer::value_len(entry.row())))
 }

@@ -3,9 +3,9 @@
 use super::store::Store;
 use crate::engine::catalog::{families, saved_clock};
 use crate::engine::write::write;
-use crate::engine::{Call, FamilyState, TenantState, Write};
-use crate::model::{Expiry, Kind, Result};
-use crate::observe::{Operation, Use};
+use crate::engine::{Call, TenantState, Write};
+use crate::model::{Expiry, Kind, Result, Row, Ttl};
+use crate::observe::{Action, Effect, Operation, Trail};
 use std::sync::Arc;
 
 impl Store {
@@ -69,11 +69,19 @@ impl Tenant {
 
     /// Writes rows that are within the limits, atomically, and waits as the durability requires.
     #[inline]
-    pub(super) fn write(&self, call: Call<'_>, writes: &[Write<'_>]) -> Result<()> {
-        self.save_clock_if(call, || writes.iter().any(expires))?;
-        let unsynced = write(call, &self.state, writes)?;
-        self.observe_writes(writes);
-        unsynced.wait(call, self.name())
+    pub(super) fn write(
+        &self,
+        (call, action): (Call<'_>, Action),
+        writes: &[Write<'_>],
+    ) -> Result<()> {
+        self.state.observe((call, action), |trail| {
+            self.save_clock_if(call, || writes.iter().any(expires))?;
+            let unsynced = write(call, &self.state, writes)?;
+            if self.state.env.observer.wants_steps() {
+                self.note_writes(trail, writes);
+            }
+            unsynced.wait(call, &self.state.meter)
+        })
     }
 
     /// If the clock's skew has changed, it must be durable before a write that `sets_expiry`.
@@ -89,39 +97,23 @@ impl Tenant {
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn observe_writes(&self, writes: &[Write<'_>]) {
-        if !self.state.env.observer.is_on() {
-            return;
+    fn note_writes(&self, trail: &Trail, writes: &[Write<'_>]) {
+        // A collection's rows are written here only while an index is built.
+        for Write { family, row } in writes.iter().filter(|it| it.family.kind == Kind::Bytes) {
+            self.state.note(trail, (family, row.key), || self.effect_of(*row));
         }
-        let mut previous = None;
-        for Write { family, row } in writes {
-            let operation =
-                if row.expiry == Expiry::DELETED { Operation::Delete } else { Operation::Set };
-            let this = Some((operation, std::ptr::from_ref(*family)));
-            let further = std::mem::replace(&mut previous, this) == this;
-            observe(&self.state, family, (operation, further), row.key, row.value.len());
+    }
+
+    fn effect_of(&self, row: Row<'_>) -> Effect {
+        let set = Effect::new(Operation::Set, row.value.len());
+        match row.expiry.ttl(self.state.env.clock.now_us()) {
+            _ if row.expiry == Expiry::DELETED => Effect::new(Operation::Delete, 0),
+            Ttl::In(ttl) => set.until(Some(ttl)),
+            _ => set,
         }
     }
 }
 
 pub(super) fn expires(write: &Write<'_>) -> bool {
     ![Expiry::NEVER, Expiry::DELETED].contains(&write.row.expiry)
-}
-
-/// Tells the profile and the recorder of an operation on one key, if either is on. `further` says
-/// that the same call has just done the same to another key.
-#[inline]
-pub(super) fn observe(
-    tenant: &TenantState,
-    family: &FamilyState,
-    (operation, further): (Operation, bool),
-    key: &[u8],
-    size: usize,
-) {
-    tenant.env.observer.operation(move || {
-        let shard = tenant.env.memory.shards.address(family.cache_id(), key).shard();
-        let (tenant, family) = (&*tenant.name, &*family.name);
-        (Use { operation, tenant, family, key, size, further }, Some(shard))
-    });
 }

@@ -2,7 +2,8 @@
 
 use super::family::Family;
 use super::scan::Scan;
-use super::tenant::{Tenant, expires, observe};
+use super::snapshot::effect_of_reading;
+use super::tenant::{Tenant, expires};
 use crate::engine::read::point::Found;
 use crate::engine::read::scan::OwnWrites;
 use crate::engine::read::stored::Need;
@@ -10,10 +11,10 @@ use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
 use crate::engine::{Call, FamilyState, Write};
 use crate::model::{
-    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Pointer, Result, Row, Ttl, Value,
-    counter, limits,
+    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Kind, Result, Row, Ttl, Value, counter,
+    limits,
 };
-use crate::observe::Operation;
+use crate::observe::{Action, Effect, Operation, Trail};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,12 +55,35 @@ impl Call<'_> {
     pub fn transaction<T, E: From<Error>>(
         self,
         tenant: &Tenant,
+        body: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.transaction_as(Action::Transaction, tenant, body)
+    }
+
+    /// A transaction that its user knows as `action`.
+    pub(crate) fn transaction_as<T, E: From<Error>>(
+        self,
+        action: Action,
+        tenant: &Tenant,
+        body: impl FnMut(&mut Transaction) -> Result<T, E>,
+    ) -> Result<T, E> {
+        tenant
+            .state
+            .observe((self, action), |trail| self.attempt_until_committed(tenant, trail, body))
+    }
+
+    fn attempt_until_committed<T, E: From<Error>>(
+        self,
+        tenant: &Tenant,
+        trail: &Trail,
         mut body: impl FnMut(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
         let mut retries = Retries::new(&tenant.state);
         loop {
             let pending = Pending::begin(self, &tenant.state)?;
-            let mut transaction = Transaction { pending, written: Vec::new(), bytes: 0 };
+            trail.clear();
+            let mut transaction =
+                Transaction { pending, written: Vec::new(), bytes: 0, trail: trail.clone() };
             let outcome = retries.run(|| body(&mut transaction));
             let Transaction { pending, written, .. } = transaction;
             let kept = written.into_iter().filter(|_| outcome.is_ok());
@@ -71,8 +95,7 @@ impl Call<'_> {
             match pending.commit(self, &writes)? {
                 Ok(unsynced) => {
                     drop(retries);
-                    tenant.observe_writes(&writes);
-                    unsynced.wait(self, tenant.name())?;
+                    unsynced.wait(self, &tenant.state.meter)?;
                     return outcome;
                 }
                 Err(conflict) => retries.after_conflict(self, conflict)?,
@@ -89,20 +112,35 @@ pub struct Transaction {
     pending: Pending,
     written: Vec<(Arc<FamilyState>, OwnWrites)>,
     bytes: usize,
+    pub(crate) trail: Trail,
 }
 
 impl Transaction {
     /// The key's value.
     pub fn get(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Value>> {
-        Ok(self.get_row(family, key)?.map(|(value, _)| value))
+        Ok(self.read_noted(family, key.as_ref(), Need::Value)?.map(|entry| entry.to_value()))
     }
 
     /// How long the key has left. `None` if it is absent.
     pub fn ttl(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
-        let found = self.read(family, key.as_ref(), Need::Description)?;
+        let found = self.read_noted(family, key.as_ref(), Need::Description)?;
         Ok(found.map(|entry| entry.expiry.ttl(family.now_us())))
     }
 
+    fn read_noted(&mut self, family: &Family, key: &[u8], need: Need) -> Result<Option<Entry>> {
+        let found = self.read(family, key, need)?;
+        family.note(&self.trail, key, || effect_of_reading(&found));
+        Ok(found)
+    }
+
+    /// Notes a write. Those to a collection are noted by the code that knows them as documents.
+    fn note(&self, family: &Family, key: impl AsRef<[u8]>, effect: Effect) {
+        if family.state.kind == Kind::Bytes {
+            family.note(&self.trail, key.as_ref(), || effect);
+        }
+    }
+
+    /// A read that is part of some other step, and so is not noted.
     pub(crate) fn get_row(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Found> {
         Ok(self
             .read(family, key.as_ref(), Need::Value)?
@@ -116,11 +154,7 @@ impl Transaction {
             let live = entry.expiry.is_live(|| self.pending.view.now_us);
             return Ok(live.then_some(entry));
         }
-        let found = self.pending.get(&family.state, key, need)?;
-        let size = found.as_ref().map_or(0, |entry| Pointer::value_len(entry.row()));
-        let operation = Operation::read(found.is_some());
-        observe(&family.tenant.state, &family.state, (operation, false), key, size);
-        Ok(found)
+        self.pending.get(&family.state, key, need)
     }
 
     fn own(&self, family: &Family) -> Option<&OwnWrites> {
@@ -155,12 +189,12 @@ impl Transaction {
     }
 
     fn unwatched_scan(&self, family: &Family, bounds: Bounds) -> Scan {
-        Scan::new(
-            self.pending.view.clone(),
-            family,
-            bounds,
-            self.own(family).map(OwnWrites::so_far),
-        )
+        let own = self.own(family).map(OwnWrites::so_far);
+        let open = |bounds| Scan::new(self.pending.view.clone(), family, bounds, own);
+        match family.state.kind {
+            Kind::Bytes => Scan::observed_in(Some(&self.trail), (family, bounds), open),
+            _ => open(bounds),
+        }
     }
 
     /// The row that a scan in `direction` meets first. Writes beyond it are no conflict.
@@ -187,7 +221,9 @@ impl Transaction {
         key: impl AsRef<[u8]>,
         value: impl AsRef<[u8]>,
     ) -> Result<()> {
-        self.set_row(family, key, value, Expiry::NEVER)
+        self.set_row(family, &key, &value, Expiry::NEVER)?;
+        self.note(family, key, Effect::new(Operation::Set, value.as_ref().len()));
+        Ok(())
     }
 
     /// Sets the key until `ttl` from now.
@@ -198,12 +234,16 @@ impl Transaction {
         value: impl AsRef<[u8]>,
         ttl: Duration,
     ) -> Result<()> {
-        self.set_row(family, key, value, family.expiry_in(ttl))
+        self.set_row(family, &key, &value, family.expiry_in(ttl))?;
+        self.note(family, key, Effect::new(Operation::Set, value.as_ref().len()).until(Some(ttl)));
+        Ok(())
     }
 
     /// Removes the key, if it is there.
     pub fn delete(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<()> {
-        self.set_row(family, key, [], Expiry::DELETED)
+        self.set_row(family, &key, [], Expiry::DELETED)?;
+        self.note(family, key, Effect::new(Operation::Delete, 0));
+        Ok(())
     }
 
     /// Makes the key expire `ttl` from now. `false` if it is absent.
@@ -213,15 +253,17 @@ impl Transaction {
         key: impl AsRef<[u8]>,
         ttl: Duration,
     ) -> Result<bool> {
+        self.note(family, &key, Effect::new(Operation::Expire, 0).until(Some(ttl)));
         let Some((value, _)) = self.get_row(family, &key)? else { return Ok(false) };
-        self.set_with_ttl(family, key, value, ttl).map(|()| true)
+        self.set_row(family, key, value, family.expiry_in(ttl)).map(|()| true)
     }
 
     /// Makes the key last. `true` if that removed an expiry.
     pub fn persist(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.note(family, &key, Effect::new(Operation::Expire, 0));
         match self.get_row(family, &key)? {
             None | Some((_, Expiry::NEVER)) => Ok(false),
-            Some((value, _)) => self.set(family, key, value).map(|()| true),
+            Some((value, _)) => self.set_row(family, key, value, Expiry::NEVER).map(|()| true),
         }
     }
 
@@ -229,6 +271,7 @@ impl Transaction {
     pub fn incr(&mut self, family: &Family, key: impl AsRef<[u8]>, by: i64) -> Result<i64> {
         let (current, expiry) = self.get_row(family, &key)?.unzip();
         let (sum, text) = counter::add(key.as_ref(), current.as_deref(), by)?;
+        self.note(family, &key, Effect::new(Operation::Incr, 0));
         self.set_row(family, key, text, expiry.unwrap_or(Expiry::NEVER)).map(|()| sum)
     }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::json::order::Key;
 use super::json::{self, Json, Patch, invalid};
 use super::version::Version;
+use crate::api::DOCUMENT_PREFIX;
 use crate::{Error, ErrorKind, Result, Value};
 
 /// Leaves room in a key for an index's prefix and value.
@@ -12,7 +13,7 @@ const MAX_ID_BYTES: usize = 65_000;
 const VERSION_BYTES: usize = 8;
 
 /// The keys of all documents lie from the first of these up to the second.
-pub(super) const DOCUMENTS: [&[u8]; 2] = [b"d", b"e"];
+pub(super) const DOCUMENTS: [&[u8]; 2] = [DOCUMENT_PREFIX, b"e"];
 
 /// The family's key for the document `id`.
 pub(super) fn key(id: &[u8]) -> Key {
@@ -76,6 +77,10 @@ impl Draft {
 
     pub(super) fn patched(row: &[u8], patch: &Patch) -> Result<Draft> {
         Draft::written_by(|patched| patch.apply(json_in(row), patched))
+    }
+
+    pub(super) fn json_bytes(&self) -> usize {
+        self.0.len() - VERSION_BYTES
     }
 
     pub(super) fn stamp(&mut self, version: Version) -> &[u8] {

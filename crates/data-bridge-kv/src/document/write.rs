@@ -14,6 +14,7 @@ use super::json::order::Key;
 use super::record::{self, Document, Draft};
 use super::version::Version;
 use crate::model::Expiry;
+use crate::observe::{Effect, Operation};
 use crate::{Error, ErrorKind, Family, Result, Transaction, Value};
 
 /// A document's row and expiry.
@@ -42,6 +43,7 @@ impl<'a> Writer<'a> {
         ttl: Option<Duration>,
     ) -> Result<Version> {
         let (key, old) = self.read(id)?;
+        self.note(&key, Effect::new(Operation::Set, draft.json_bytes()).until(ttl));
         self.store(&key, old.as_ref(), draft, self.expiry(ttl))
     }
 
@@ -65,6 +67,7 @@ impl<'a> Writer<'a> {
             let message = format!("collection {name:?} already has a document {id:?}");
             return Err(Error::new(ErrorKind::AlreadyExists, message));
         };
+        self.note(&key, Effect::new(Operation::Create, draft.json_bytes()).until(ttl));
         self.store(&key, None, draft, self.expiry(ttl))
     }
 
@@ -72,6 +75,7 @@ impl<'a> Writer<'a> {
         loop {
             let id = format!("{:016x}", u64::from(self.next_version()));
             if let (key, None) = self.read(&id)? {
+                self.note(&key, Effect::new(Operation::Create, draft.json_bytes()).until(ttl));
                 self.store(&key, None, draft, self.expiry(ttl))?;
                 return Ok(id);
             }
@@ -84,8 +88,10 @@ impl<'a> Writer<'a> {
         expected: Version,
         draft: &mut Draft,
     ) -> Result<Option<Version>> {
-        match self.read(id)? {
-            (key, Some(old)) if record::version_in(&old.0) == Some(expected) => {
+        let (key, old) = self.read(id)?;
+        self.note(&key, Effect::new(Operation::Modify, draft.json_bytes()));
+        match old {
+            Some(old) if record::version_in(&old.0) == Some(expected) => {
                 self.store(&key, Some(&old), draft, old.1).map(Some)
             }
             _ => Ok(None),
@@ -98,20 +104,25 @@ impl<'a> Writer<'a> {
             return Err(Error::new(ErrorKind::NotFound, message));
         };
         let mut draft = Draft::patched(&old.0, patch)?;
+        self.note(&key, Effect::new(Operation::Modify, draft.json_bytes()));
         let version = self.store(&key, Some(&old), &mut draft, old.1)?;
         Document::new(id.as_bytes(), draft.stamp(version))
     }
 
     pub(super) fn delete(&mut self, id: &str) -> Result<bool> {
-        let (key, Some((row, expiry))) = self.read(id)? else { return Ok(false) };
+        let (key, old) = self.read(id)?;
+        self.note(&key, Effect::new(Operation::Delete, 0));
+        let Some((row, expiry)) = old else { return Ok(false) };
         self.change(&key, Some((&row, expiry)), None)?;
         Ok(true)
     }
 
     /// Sets or removes the expiry, keeping the version. Returns whether there was anything to change.
     pub(super) fn expire(&mut self, id: &str, ttl: Option<Duration>) -> Result<bool> {
-        match self.read(id)? {
-            (key, Some((row, old))) if ttl.is_some() || old != Expiry::NEVER => {
+        let (key, old) = self.read(id)?;
+        self.note(&key, Effect::new(Operation::Expire, 0).until(ttl));
+        match old {
+            Some((row, old)) if ttl.is_some() || old != Expiry::NEVER => {
                 self.change(&key, Some((&row, old)), Some((&row, self.expiry(ttl))))?;
                 Ok(true)
             }
@@ -132,6 +143,11 @@ impl<'a> Writer<'a> {
         let key = record::checked_key(id)?;
         let old = self.txn.get_row(self.family, &key)?;
         Ok((key, old))
+    }
+
+    fn note(&self, key: &[u8], effect: Effect) {
+        let effect = || Effect { indexes: self.schema.live().count(), ..effect };
+        self.family.note(&self.txn.trail, key, effect);
     }
 
     fn expiry(&self, ttl: Option<Duration>) -> Expiry {

@@ -8,10 +8,11 @@
 use super::volume::health;
 use crate::engine::OpenVolume;
 use crate::model::{Error, Result, Seq};
-use crate::observe::{Place, Stage};
+use crate::observe::{Meter, Observed, Stage};
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 /// Internal: what the caller of an operation allows it to wait for.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +22,17 @@ pub struct Call<'a> {
     /// it gives up as if it would block, and nobody reads that error.
     pub(crate) cancelled: Option<&'a AtomicBool>,
     /// Where to leave the syncs that the caller will await. Without it, the call waits itself.
-    pub(crate) deferred: Option<&'a RefCell<Vec<PendingSync>>>,
+    pub(crate) deferred: Option<&'a RefCell<Deferred>>,
+}
+
+/// What is left of some calls for their task to do.
+#[derive(Debug, Default)]
+pub(crate) struct Deferred {
+    pub syncs: Vec<PendingSync>,
+    /// The calls that are being observed. They are over once the syncs are.
+    pub observed: Vec<Observed>,
+    /// When the next call began to wait for its thread.
+    pub queued_at: Option<Instant>,
 }
 
 impl Call<'_> {
@@ -72,14 +83,14 @@ impl Unsynced {
 
     /// Waits, or leaves that to an async caller. The profile charges the time to `tenant`.
     #[inline]
-    pub fn wait(self, call: Call<'_>, tenant: &str) -> Result<()> {
+    pub fn wait(self, call: Call<'_>, tenant: &Meter) -> Result<()> {
         let Some(sync) = self.0 else { return Ok(()) };
         if let Some(deferred) = call.deferred {
-            sync.add_to(&mut deferred.borrow_mut());
+            sync.add_to(&mut deferred.borrow_mut().syncs);
             return Ok(());
         }
         let wait = || sync.open.log.wait_durable(sync.seq).map_err(Error::log);
-        let outcome = sync.open.env.observer.time(Stage::Sync, Place::tenant(tenant), wait);
+        let outcome = sync.open.env.observer.time(Stage::Sync, tenant.place(), wait);
         outcome.map_err(|error| health::stop_writes(&sync.open, &error))
     }
 }

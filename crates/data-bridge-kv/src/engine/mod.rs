@@ -23,6 +23,8 @@ pub mod transaction;
 pub mod volume;
 pub mod write;
 
+#[cfg(feature = "tokio")]
+pub(crate) use call::Deferred;
 pub use call::{Call, PendingSync, Unsynced};
 pub use catalog::tenants::Tenants;
 pub use disk::directory::Directory;
@@ -59,6 +61,15 @@ pub struct Engine {
     pub background: Arc<Background>,
     /// The lock on the directory. The mutex is held while closing, so a second close waits for the first.
     lock: Mutex<Option<StoreLock>>,
+    service: Mutex<Option<Box<dyn Service>>>,
+    /// A guest is the same store, but neither keeps it open nor closes it.
+    is_guest: bool,
+}
+
+/// Threads that work on a store through a guest. Dropping it waits for them.
+pub trait Service: Send {
+    /// Takes no more work, and gives up whatever it has in the store's directory. It does not wait.
+    fn stop(&self);
 }
 
 impl Engine {
@@ -76,7 +87,8 @@ impl Engine {
         let pool = Arc::new(VolumePool::new(env.clone()));
         let tenants = Arc::new(Tenants::new(&pool));
         let background = Background::new(tenants.clone());
-        let engine = Engine { env, pool, tenants, background, lock: Mutex::new(lock) };
+        let (lock, service) = (Mutex::new(lock), Mutex::default());
+        let engine = Engine { env, pool, tenants, background, lock, service, is_guest: false };
         engine.start().inspect_err(|_| drop(engine.close()))?;
         Ok(engine)
     }
@@ -97,12 +109,33 @@ impl Engine {
         env.threads.start_ticker(TICK, move || background.tick())
     }
 
+    /// Starts a service with a guest of this store, unless it has one. The service ends with the store.
+    #[cfg(all(unix, feature = "live"))]
+    pub fn serve(&self, start: impl FnOnce(Engine) -> Result<Box<dyn Service>>) -> Result<()> {
+        let _not_closing = self.lock.lock();
+        self.env.check_open()?;
+        let mut service = self.service.lock();
+        if service.is_none() {
+            *service = Some(start(Engine {
+                env: self.env.clone(),
+                pool: self.pool.clone(),
+                tenants: self.tenants.clone(),
+                background: self.background.clone(),
+                lock: Mutex::default(),
+                service: Mutex::default(),
+                is_guest: true,
+            })?);
+        }
+        Ok(())
+    }
+
     /// When it returns, no thread will touch the store's files again.
     pub fn close(&self) -> Result<()> {
         // A failure of the root volume is reported below.
         let _ = saved_clock::save_at_close(&self.tenants.root);
         let mut lock = self.lock.lock();
         self.env.mark_closed()?;
+        let service = self.service.lock().take().inspect(|service| service.stop());
         let (mut outcome, mut closed, keeps_data) =
             (Ok(()), Vec::new(), self.env.directory.is_some());
         for tenant in self.tenants.take_all() {
@@ -117,13 +150,15 @@ impl Engine {
         drop(lock);
         closed.iter().for_each(|open| volume::tasks::wake_waiters(open));
         self.env.threads.stop();
+        drop(service);
         outcome
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if self.env.check_open().is_ok()
+        if !self.is_guest
+            && self.env.check_open().is_ok()
             && let Err(error) = self.close()
         {
             tracing::error!(%error, "the store did not close cleanly");

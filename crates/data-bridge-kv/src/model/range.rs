@@ -55,6 +55,14 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub const ALL: Bounds = Bounds { start: Bound::Unbounded, end: Bound::Unbounded };
 
+    /// The key at which it starts, whether or not that is within it.
+    pub fn first_key(&self) -> &[u8] {
+        match &self.start {
+            Bound::Included(key) | Bound::Excluded(key) => key,
+            Bound::Unbounded => &[],
+        }
+    }
+
     pub fn of(range: impl KeyRange) -> Bounds {
         let (start, end) = range.ends();
         Bounds { start: start.map(Key::from_slice), end: end.map(Key::from_slice) }

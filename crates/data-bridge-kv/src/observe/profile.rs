@@ -14,7 +14,8 @@ pub struct Profile {
     pub running: bool,
     /// The time that it covers.
     pub elapsed_ns: u64,
-    /// The operations, counting a call on many keys once for each.
+    /// The operations, counting a call on many keys or documents once for each, and a scan or a
+    /// query once.
     pub operations: u64,
     /// How many of them were looked at.
     pub samples: u64,
@@ -36,7 +37,7 @@ pub struct Waits {
     pub shard_lock: Wait,
     /// For the log's mutex, while another call held it.
     pub log_lock: Wait,
-    /// For the disk to make the log durable, or to give it room.
+    /// For the disk to make the log durable.
     pub sync: Wait,
     /// For a checkpoint to free memory or log.
     pub back_pressure: Wait,
@@ -44,6 +45,10 @@ pub struct Waits {
     pub base_read: Wait,
     /// For a tenant's files to open.
     pub tenant_open: Wait,
+    /// For the log's next segment to be made.
+    pub log_segment: Wait,
+    /// For a transaction that has kept conflicting, and that other writers now let go first.
+    pub conflict: Wait,
 }
 
 /// How often calls waited for something, and for how long in all.
@@ -86,6 +91,8 @@ pub struct HotKey {
     pub tenant: String,
     /// Its family.
     pub family: String,
+    /// Whether that family is a collection. The key is then `d` and the id of a document.
+    pub collection: bool,
     /// Its first 256 bytes. They serialize as ASCII text, with other bytes escaped as in a Rust byte string.
     #[serde(serialize_with = "escaped")]
     pub key: Vec<u8>,
@@ -117,13 +124,21 @@ impl Waits {
             Stage::BackPressure => &mut self.back_pressure,
             Stage::BaseRead => &mut self.base_read,
             Stage::TenantOpen => &mut self.tenant_open,
+            Stage::LogSegment => &mut self.log_segment,
+            Stage::Conflict => &mut self.conflict,
         }
     }
 
+    /// Each stage's name and wait, in the order of [`Stage::ALL`].
+    pub(crate) fn each(mut self) -> [(&'static str, Wait); Stage::ALL.len()] {
+        Stage::ALL.map(|(stage, name)| (name, *self.of(stage)))
+    }
+
+    pub(crate) fn total_ns(self) -> u64 {
+        self.each().iter().fold(0, |sum, (_, wait)| sum.saturating_add(wait.total_ns))
+    }
+
     pub(super) fn add(&mut self, mut other: Waits) {
-        use Stage::{BackPressure, BaseRead, LogLock, ShardLock, Sync, TenantOpen};
-        for stage in [ShardLock, LogLock, Sync, BackPressure, BaseRead, TenantOpen] {
-            self.of(stage).add(*other.of(stage));
-        }
+        Stage::ALL.into_iter().for_each(|(stage, _)| self.of(stage).add(*other.of(stage)));
     }
 }

@@ -5,7 +5,7 @@
 use super::counters::{STRIPES, stripe};
 use super::profile::{HotKey, Profile, ShardProfile, TenantProfile, Wait, Waits};
 use super::sketch::{Name, Sketch};
-use super::{Place, Stage};
+use super::{Place, Stage, Step};
 use ahash::AHashMap;
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ const HOT_KEYS: usize = 32;
 const MAX_TENANTS: usize = 8192;
 
 #[derive(Debug, Default)]
-pub(super) struct Profiler([CachePadded<Mutex<Tally>>; STRIPES]);
+pub(crate) struct Profiler([CachePadded<Mutex<Tally>>; STRIPES]);
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -60,35 +60,32 @@ impl Tally {
 }
 
 fn name_of(place: Place<'_>) -> Option<Name<'_>> {
-    place.key.map(|(family, key)| Name { tenant: place.tenant, family, key })
+    place.key.map(|(family, key)| Name { tenant: &place.meter.tenant, family, key })
 }
 
 impl Profiler {
     /// Notes a sample that stands for `operations`.
-    pub fn sampled(&self, place: Place<'_>, operations: u64) {
+    pub(super) fn sampled(&self, tenant: &str, step: &Step<'_>, shard: u8, operations: u64) {
         let mut tally = self.0[stripe()].lock();
         tally.samples += 1;
-        tally.charge(place.tenant, |part| part.operations += operations);
-        if let Some(shard) = place.shard {
+        tally.charge(tenant, |part| part.operations += operations);
+        if step.effect.is_on_one_key() {
             tally.shard(shard).operations += operations;
-            name_of(place).inspect(|name| tally.keys.add(*name, shard, operations));
+            let name = Name { tenant, family: step.family, key: step.key };
+            tally.keys.add(name, (shard, step.is_collection), operations);
         }
     }
 
-    pub fn waited(&self, stage: Stage, place: Place<'_>, time: Duration) {
+    pub(super) fn waited(&self, stage: Stage, place: Place<'_>, time: Duration) {
         let wait = Wait { count: 1, total_ns: time.as_nanos() as u64 };
         let mut tally = self.0[stripe()].lock();
-        tally.charge(place.tenant, |part| part.waits.of(stage).add(wait));
+        tally.charge(&place.meter.tenant, |part| part.waits.of(stage).add(wait));
         if let (Stage::ShardLock, Some(shard)) = (stage, place.shard) {
             tally.shard(shard).shard_lock.add(wait);
         }
         if let Some(hot) = name_of(place).and_then(|name| tally.keys.get_mut(name)) {
             hot.waits.of(stage).add(wait);
         }
-    }
-
-    pub fn clear(&self) {
-        self.0.iter().for_each(|tally| *tally.lock() = Tally::default());
     }
 
     pub fn profile(&self) -> Profile {

@@ -2,12 +2,13 @@
 //!
 //! No other lock is taken, and no I/O is done, under the queue's mutex.
 
+use super::Action;
+use super::clients::Clients;
 use super::counters::thread_number;
-use super::{Use, trace};
+use super::trace::{self, Lines, Secret};
 use crate::model::{Error, ErrorKind, Result};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
-use std::cell::Cell;
 use std::fs::File;
 use std::hash::RandomState;
 use std::io::{self, Write};
@@ -20,8 +21,6 @@ const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The queue is written when it is this long, or this old.
 const WRITE_BYTES: usize = 256 << 10;
 const WRITE_EVERY: Duration = Duration::from_millis(200);
-
-thread_local!(static LINE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
 /// How [`Store::start_recording`](crate::Store::start_recording) records.
 #[derive(Clone, Debug)]
@@ -55,7 +54,8 @@ impl RecordOptions {
     }
 }
 
-/// What a finished recording holds. A call on many keys counts once for each.
+/// What a finished recording holds. A call with many steps counts once for each, and is in the file
+/// whole or not at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Recording {
@@ -69,7 +69,7 @@ pub struct Recording {
 pub(super) struct Recorder {
     path: PathBuf,
     began: Instant,
-    secret: Option<RandomState>,
+    pub secret: Secret,
     shared: Arc<Shared>,
     writer: Mutex<Option<JoinHandle<io::Result<()>>>>,
 }
@@ -86,6 +86,7 @@ struct Queue {
     /// What the file may still take.
     room_bytes: u64,
     counts: Recording,
+    clients: Clients,
     finished: bool,
 }
 
@@ -106,21 +107,24 @@ impl Recorder {
         Ok(Recorder {
             path: path.to_owned(),
             began: Instant::now(),
-            secret: options.hash_keys.then(RandomState::new),
+            secret: Secret { hasher: RandomState::new(), hashes_keys: options.hash_keys },
             shared,
             writer: Mutex::new(Some(writer)),
         })
     }
 
-    pub fn record(&self, used: &Use<'_>) {
-        let mut line = LINE.try_with(Cell::take).unwrap_or_default();
-        line.clear();
-        let time_us = self.began.elapsed().as_micros() as u64;
-        trace::encode(&mut line, (time_us, thread_number()), used, self.secret.as_ref());
-        if self.shared.queue.lock().push(&line) {
+    /// Records a call that took `time` and ended at `ended`.
+    pub fn record(&self, action: Action, lines: &Lines, (time, ended): (Duration, Instant)) {
+        let end_ns = ended.saturating_duration_since(self.began).as_nanos() as u64;
+        let start_ns = end_ns.saturating_sub(time.as_nanos() as u64);
+        let thread = Some(thread_number()).filter(|_| !is_on_runtime());
+        let mut queue = self.shared.queue.lock();
+        let client = queue.clients.of(thread, start_ns..end_ns);
+        let times_us = (start_ns / 1000, (end_ns - start_ns) / 1000);
+        let write = |out: &mut Vec<u8>| lines.write(out, (action, client), times_us);
+        if queue.push(lines.count, Some(write).filter(|_| lines.is_whole())) {
             self.shared.wake.notify_one();
         }
-        let _ = LINE.try_with(|kept| kept.set(line));
     }
 
     /// Writes what is queued, and closes the file.
@@ -135,27 +139,35 @@ impl Recorder {
     }
 }
 
+fn is_on_runtime() -> bool {
+    #[cfg(feature = "tokio")]
+    return tokio::runtime::Handle::try_current().is_ok();
+    #[cfg(not(feature = "tokio"))]
+    false
+}
+
 impl Queue {
-    /// Queues or drops a line, and returns whether the writer should now be woken.
-    fn push(&mut self, line: &[u8]) -> bool {
+    /// Queues the `count` lines that `write` makes, or drops them all. Returns whether the writer
+    /// should now be woken.
+    fn push(&mut self, count: u64, write: Option<impl FnOnce(&mut Vec<u8>)>) -> bool {
         if self.finished {
             return false;
         }
-        // After one line has not fitted, none is taken, or the end of a trace would favour short keys.
-        let room_bytes = self.room_bytes.checked_sub(line.len() as u64);
-        if room_bytes.is_none() {
-            self.room_bytes = 0;
-        }
         let before = self.lines.len();
-        match room_bytes.filter(|_| before < MAX_QUEUED_BYTES) {
-            Some(room_bytes) => {
-                self.lines.extend_from_slice(line);
-                self.room_bytes = room_bytes;
-                self.counts.recorded += 1;
+        let has_room = before < MAX_QUEUED_BYTES && self.room_bytes > 0;
+        if let Some(write) = write.filter(|_| has_room) {
+            write(&mut self.lines);
+            let room_bytes = self.room_bytes.checked_sub((self.lines.len() - before) as u64);
+            // After one call has not fitted, none is taken, or the end of a trace would favour short ones.
+            self.room_bytes = room_bytes.unwrap_or(0);
+            if room_bytes.is_some() {
+                self.counts.recorded += count;
+                return before < WRITE_BYTES && self.lines.len() >= WRITE_BYTES;
             }
-            None => self.counts.dropped += 1,
+            self.lines.truncate(before);
         }
-        before < WRITE_BYTES && self.lines.len() >= WRITE_BYTES
+        self.counts.dropped += count;
+        false
     }
 }
 
@@ -194,7 +206,8 @@ mod tests {
     #[test]
     fn a_queue_that_nobody_writes_stays_bounded_and_counts_what_it_drops() {
         let mut queue = Queue { room_bytes: u64::MAX, ..Queue::default() };
-        let wakes = (0..10_000).filter(|_| queue.push(&[b'x'; 1024])).count();
+        let write = |out: &mut Vec<u8>| out.extend([b'x'; 1024]);
+        let wakes = (0..10_000).filter(|_| queue.push(1, Some(write))).count();
         assert_eq!((queue.lines.len(), wakes), (MAX_QUEUED_BYTES, 1));
         assert_eq!(queue.counts, Recording { recorded: 8192, dropped: 1808 });
     }

@@ -31,7 +31,7 @@ pub(super) struct Sketch {
 }
 
 impl Sketch {
-    pub fn add(&mut self, name: Name<'_>, shard: u8, operations: u64) {
+    pub fn add(&mut self, name: Name<'_>, (shard, collection): (u8, bool), operations: u64) {
         if self.keys.len() >= CAPACITY {
             let mut credits: Vec<u64> = self.keys.values().map(|(credit, _)| *credit).collect();
             let median = *credits.select_nth_unstable(CAPACITY / 2).1;
@@ -43,7 +43,7 @@ impl Sketch {
         let (credit, hot) = self.keys.entry(name.id()).or_insert_with(|| {
             let key = name.key[..name.key.len().min(KEPT_KEY_BYTES)].to_vec();
             let (tenant, family) = (name.tenant.to_owned(), name.family.to_owned());
-            (0, HotKey { tenant, family, key, ..HotKey::default() })
+            (0, HotKey { tenant, family, collection, key, ..HotKey::default() })
         });
         *credit += operations;
         hot.operations += operations;
@@ -74,9 +74,9 @@ mod tests {
         let mut sketch = Sketch::default();
         let name = |key| Name { tenant: "t", family: "f", key };
         let keys: Vec<[u8; 4]> = (0..100_000_u32).map(u32::to_le_bytes).collect();
-        keys[..400].iter().for_each(|key| sketch.add(name(key), 0, 50));
+        keys[..400].iter().for_each(|key| sketch.add(name(key), (0, false), 50));
         for (n, key) in keys.iter().enumerate().skip(400) {
-            sketch.add(name(if n % 50 == 0 { b"late" } else { key }), 0, 1);
+            sketch.add(name(if n % 50 == 0 { b"late" } else { key }), (0, false), 1);
             assert!(sketch.keys.len() <= CAPACITY);
         }
         assert!(sketch.get_mut(name(b"late")).unwrap().operations > 1800);

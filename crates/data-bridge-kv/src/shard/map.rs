@@ -21,6 +21,11 @@ pub(crate) fn footprint(bytes: usize) -> usize {
     (bytes + 24).next_multiple_of(16)
 }
 
+/// All that an entry of `bytes` takes of a shard, whose table is about two thirds full.
+pub(crate) fn cached_bytes(bytes: usize) -> usize {
+    footprint(bytes) + size_of::<Slot>() * 3 / 2
+}
+
 /// A key, with all that is needed to find it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address<'a> {

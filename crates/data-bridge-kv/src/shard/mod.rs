@@ -9,5 +9,5 @@ mod map;
 mod set;
 
 pub(crate) use blocks::OnMiss;
-pub(crate) use map::{Address, BlockId, Shard, Slot, Stamp, Version, footprint};
+pub(crate) use map::{Address, BlockId, Shard, Slot, Stamp, Version, cached_bytes, footprint};
 pub(crate) use set::{PREFETCHED_KEYS, SHARD_COUNT, Shards};

@@ -4,6 +4,7 @@ use crate::world::{HOUR, World};
 use data_bridge_kv::{AsyncFamily, Layout, Patch, Query, RecordOptions, Result, Transaction};
 use serde_json::{Value as Json, json};
 use std::pin::Pin;
+use std::time::Duration;
 
 pub type Run = for<'a> fn(&'a mut World) -> Pin<Box<dyn Future<Output = String> + 'a>>;
 
@@ -34,6 +35,10 @@ pub const CALLS: &[Call] = calls! { w;
     "AsyncStore::sync" => w.store.sync().await,
     "AsyncStore::checkpoint" => w.store.checkpoint().await,
     "AsyncStore::stats" => w.store.stats().await.map(drop),
+    "AsyncStore::metrics" => w.store.metrics().await.map(drop),
+    "AsyncStore::diagnose" => w.store.diagnose(Duration::from_millis(1)).await.map(drop),
+    // The simulated disk has no place for a socket.
+    "AsyncStore::listen" => w.store.listen().await.is_ok(),
     "AsyncStore::backup" => w.store.backup("/backup").await,
     "AsyncStore::backup_as" => w.store.backup_as("/backup", Layout::SingleFile).await,
     "AsyncStore::compact" => w.store.compact().await,

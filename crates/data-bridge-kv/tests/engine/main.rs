@@ -5,13 +5,17 @@ mod child;
 mod clock;
 mod closures;
 mod collection;
+mod diagnosis;
 mod expiry;
 mod group_commit;
 mod killed;
 mod large_tables;
 mod leases;
 mod limits;
+#[cfg(all(unix, feature = "live"))]
+mod listening;
 mod long_writes;
+mod metrics;
 mod model;
 mod observe;
 mod opening;
@@ -19,6 +23,7 @@ mod progress;
 mod queues;
 mod range_deletions;
 mod read_only;
+mod recording;
 mod releasing;
 #[cfg(target_os = "linux")]
 mod shortages;

@@ -1,6 +1,6 @@
-//! The contention profile and the trace recorder.
+//! The contention profile.
 
-use data_bridge_kv::{Durability, ErrorKind, Layout, Options, RecordOptions, Store, Waits};
+use data_bridge_kv::{Durability, Layout, Options, Store, Waits};
 
 #[test]
 fn a_profile_covers_only_the_time_that_it_was_on() {
@@ -68,56 +68,33 @@ fn waits_are_charged_to_their_stage_and_tenant() {
 }
 
 #[test]
-fn a_trace_has_a_line_for_each_key_and_closing_the_store_completes_it() {
-    let (dir, store) = (tempfile::tempdir().unwrap(), Store::in_memory().unwrap());
-    let (path, family) = (dir.path().join("t"), store.tenant("=a").unwrap().family("f").unwrap());
-    store.start_recording(&path, RecordOptions::new()).unwrap();
-    family.set_many([("-k-", "one"), ("a,\n", "")]).unwrap();
-    family.get_many(["-k-", "none"]).unwrap();
-    family.incr("n", 1).unwrap();
-    family.update("n", |_| Some(b"12".to_vec())).unwrap();
-    assert_eq!(family.range("a"..).count(), 2);
-    family.delete("n").unwrap();
-    store.close().unwrap();
-
-    let trace = std::fs::read_to_string(path).unwrap();
-    let lines: Vec<_> = trace.lines().filter_map(|line| line.splitn(3, ',').last()).collect();
-    let expected = [
-        "# data-bridge-kv trace 1",
-        "tenant,family,operation,key,key_size,size,part",
-        "%3Da,f,update,%2Dk-,3,3,0",
-        "%3Da,f,update,a%2C%0A,3,0,1",
-        "%3Da,f,read,%2Dk-,3,3,0",
-        "%3Da,f,read,none,4,absent,1",
-        "%3Da,f,incr,n,1,0,0",
-        "%3Da,f,read_modify_write,n,1,2,0",
-        "%3Da,f,scan,a,1,2,0",
-        "%3Da,f,delete,n,1,0,0",
-        "# dropped 0",
-    ];
-    assert_eq!(lines, expected);
+fn a_buffered_writer_waits_for_segments_and_never_for_a_sync() {
+    for site in crate::support::sites() {
+        let store = site.open();
+        let family = store.family("f").unwrap();
+        store.start_profile();
+        // No segment that is made ahead has room for this.
+        family.set("k", vec![0; 40 << 20]).unwrap();
+        let waits = store.profile().waits;
+        assert!(waits.log_segment.count > 0 && waits.sync.count == 0, "{waits:?}");
+    }
 }
 
+#[cfg(feature = "documents")]
 #[test]
-fn a_recording_keeps_to_its_size_and_overwrites_nothing() {
-    let (dir, store) = (tempfile::tempdir().unwrap(), Store::in_memory().unwrap());
-    let start = |name: &str, max_bytes| {
-        let options = RecordOptions::new().max_bytes(max_bytes);
-        store.start_recording(dir.path().join(name), options).map_err(|error| error.kind())
-    };
-    assert_eq!(store.stop_recording().unwrap_err().kind(), ErrorKind::NotFound);
-    assert_eq!(start("t", 10), Err(ErrorKind::InvalidInput));
-    assert_eq!(start("nowhere/t", 1000), Err(ErrorKind::Io));
-    start("t", 1000).unwrap();
-    assert_eq!(start("u", 1000), Err(ErrorKind::AlreadyExists));
-    (0..100).for_each(|_| store.family("f").unwrap().set("k", "v").unwrap());
-    let recording = store.stop_recording().unwrap();
-    assert_eq!(start("t", 1000), Err(ErrorKind::AlreadyExists));
-
-    let trace = std::fs::read_to_string(dir.path().join("t")).unwrap();
-    assert!((900..=1000).contains(&trace.len()), "{}", trace.len());
-    assert_eq!(trace.lines().count() as u64, recording.recorded + 3);
-    assert!(trace.ends_with(&format!("# dropped {}\n", 100 - recording.recorded)));
-    store.clone().close().unwrap();
-    assert_eq!(start("u", 1000), Err(ErrorKind::Closed));
+fn a_hot_document_stands_out_among_queries_and_index_entries() {
+    use serde_json::json;
+    let store = Store::in_memory().unwrap();
+    let tickets = store.collection("tickets").unwrap();
+    tickets.create_index("n").unwrap();
+    (0..100).for_each(|n| _ = tickets.put(&n.to_string(), &json!({"n": n})).unwrap());
+    store.start_profile();
+    for n in 0..20 {
+        assert!(tickets.find(&data_bridge_kv::Query::all().sort("n")).unwrap().count() >= 100);
+        tickets.put("hot", &json!({"n": n})).unwrap();
+    }
+    let profile = store.profile();
+    let hot =
+        Vec::from_iter(profile.hot_keys.iter().map(|it| (it.collection, &*it.key, it.operations)));
+    assert_eq!((hot, profile.operations), (vec![(true, &b"dhot"[..], 20)], 40));
 }

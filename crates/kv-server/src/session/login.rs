@@ -55,6 +55,7 @@ impl Login {
         let (server, served, is_local) = (self.server.clone(), self.served.clone(), self.is_local);
         let mut replies = out.sibling();
         let offloaded = self.pipeline.offload(&self.served.tenant, move |call| {
+            served.notice_collections()?;
             let scope = Scope { call, server: &server, served: &served, is_local };
             Ok((work(&scope, &mut replies)?, replies))
         });

@@ -4,8 +4,10 @@ mod cursors;
 mod share;
 mod watches;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use data_bridge_kv::internal::new_collections;
 use data_bridge_kv::{Collection, Family, Result, Tenant};
 use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard};
 
@@ -25,6 +27,8 @@ pub struct ServedTenant {
     /// It is taken for writing to give a database its collection. It is recursive so that readers
     /// on the runtime never queue behind a writer that is waiting for a slow reader.
     collections_lock: RecursiveRwLock<()>,
+    /// How many of the tenant's new collections the databases have been told of.
+    noticed_collections: AtomicU64,
 }
 
 /// Database `N` is the family `N` and, once it has held a document, the collection `N.json`.
@@ -43,6 +47,7 @@ impl ServedTenant {
             cursors: Mutex::default(),
             databases: Default::default(),
             collections_lock: RecursiveRwLock::default(),
+            noticed_collections: AtomicU64::new(0),
         }
     }
 
@@ -53,9 +58,24 @@ impl ServedTenant {
     }
 
     pub fn is_open(&self, number: usize, with_documents: bool) -> bool {
+        let is_current = || self.noticed_collections.load(Relaxed) == new_collections(&self.tenant);
         self.databases[number]
             .get()
-            .is_some_and(|open| !with_documents || open.documents.get().is_some())
+            .is_some_and(|open| open.documents.get().is_some() || (!with_documents && is_current()))
+    }
+
+    /// Gives the open databases any collections that `dbkv` has made beside the server. It may wait.
+    pub fn notice_collections(&self) -> Result<()> {
+        let count = new_collections(&self.tenant);
+        if self.noticed_collections.load(Relaxed) < count {
+            let names = self.tenant.collections()?;
+            let open = (0..DATABASES).filter(|number| self.databases[*number].get().is_some());
+            for number in open.filter(|number| names.contains(&format!("{number}.json"))) {
+                self.database(number, true)?;
+            }
+            self.noticed_collections.fetch_max(count, Relaxed);
+        }
+        Ok(())
     }
 
     /// The database `number`. Unless it is open already, this writes and may wait for the disk.

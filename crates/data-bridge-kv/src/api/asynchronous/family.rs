@@ -161,10 +161,7 @@ impl AsyncFamily {
         keys: impl IntoIterator<Item = K>,
     ) -> Result<Vec<Option<Value>>> {
         let keys = Vec::from_iter(keys.into_iter().map(copy));
-        self.call(&[], &[], move |FamilyCall { call, family }, _, _| {
-            family.tenant.snapshot_in(call)?.get_many_in(call, family, &keys)
-        })
-        .await
+        self.call(&[], &[], move |family, _, _| family.get_many(&keys)).await
     }
 
     /// See [`Family::set_many`].

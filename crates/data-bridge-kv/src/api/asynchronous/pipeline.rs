@@ -3,9 +3,10 @@
 
 use crate::api::tenant::Tenant;
 use crate::engine::volume::tasks::poll_durable;
-use crate::engine::{Call, PendingSync, TenantState};
+use crate::engine::{Call, Deferred, PendingSync, TenantState};
 use crate::model::{Error, ErrorKind, Result};
-use crate::observe::{Place, Stage};
+use crate::observe::Stage;
+use std::borrow::{Borrow, BorrowMut};
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -51,17 +52,33 @@ pub(crate) async fn spawn_cancellable<T: Send + 'static>(
 /// Internal: calls of one task that share one wait for their syncs.
 #[derive(Debug, Default)]
 pub struct Pipeline {
-    syncs: Vec<PendingSync>,
+    deferred: Deferred,
+}
+
+/// Finishes the observed calls of a tenant when it is dropped, so a cancelled call counts too.
+struct Finisher<T: Borrow<TenantState>, D: BorrowMut<Deferred>>(T, D);
+
+impl<T: Borrow<TenantState>, D: BorrowMut<Deferred>> Drop for Finisher<T, D> {
+    #[inline]
+    fn drop(&mut self) {
+        let calls = self.1.borrow_mut().observed.drain(..);
+        calls.for_each(|call| self.0.borrow().finish_call(&call));
+    }
 }
 
 impl Pipeline {
     /// Runs `work` on this thread. `None` if it would have to wait, and so has changed nothing.
     /// `work` must pass errors on, and make at most one write, as its last call.
     pub fn attempt<T>(&mut self, work: impl FnOnce(Call<'_>) -> Result<T>) -> Option<Result<T>> {
-        let syncs = RefCell::new(std::mem::take(&mut self.syncs));
-        let outcome = work(Call { may_block: false, cancelled: None, deferred: Some(&syncs) });
-        self.syncs = syncs.into_inner();
-        (!outcome.as_ref().is_err_and(Error::is_would_block)).then_some(outcome)
+        let earlier = self.deferred.observed.len();
+        let deferred = RefCell::new(std::mem::take(&mut self.deferred));
+        let outcome = work(Call { may_block: false, cancelled: None, deferred: Some(&deferred) });
+        self.deferred = deferred.into_inner();
+        if outcome.as_ref().is_err_and(Error::is_would_block) {
+            self.deferred.observed.truncate(earlier);
+            return None;
+        }
+        Some(outcome)
     }
 
     /// Runs `work` on one of the blocking threads that the tenant may take.
@@ -70,24 +87,32 @@ impl Pipeline {
         tenant: &Tenant,
         work: impl FnOnce(Call<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (outcome, syncs) = with_thread(&tenant.state, move |call| {
-            let syncs = RefCell::default();
-            (work(Call { deferred: Some(&syncs), ..call }), syncs.into_inner())
+        let state = tenant.state.clone();
+        let queued_at = state.env.observer.wants_calls().then(Instant::now);
+        let (outcome, mut left) = with_thread(&tenant.state, move |call| {
+            let deferred = RefCell::new(Deferred { queued_at, ..Deferred::default() });
+            let outcome = work(Call { deferred: Some(&deferred), ..call });
+            (outcome, Finisher(state, deferred.into_inner()))
         })
         .await?;
-        syncs.into_iter().for_each(|sync| sync.add_to(&mut self.syncs));
+        left.1.syncs.drain(..).for_each(|sync| sync.add_to(&mut self.deferred.syncs));
+        self.deferred.observed.append(&mut left.1.observed);
         outcome
     }
 
     /// Waits until all that was written or read is as durable as the store promises.
     pub async fn await_syncs(&mut self, tenant: &Tenant) -> Result<()> {
-        let observer = &tenant.state.env.observer;
-        while let Some(PendingSync { open, seq }) = self.syncs.last() {
-            let began = observer.is_on().then(Instant::now);
+        let (tenant, observer) = (&*tenant.state, &tenant.state.env.observer);
+        let Finisher(_, deferred) = &mut Finisher(tenant, &mut self.deferred);
+        let waited = |time| observer.waited(Stage::Sync, tenant.meter.place(), time);
+        while let Some(PendingSync { open, seq }) = deferred.syncs.last() {
+            let began = observer.wants_waits().then(Instant::now);
             let outcome = poll_fn(|context| poll_durable(open, *seq, context.waker())).await;
-            self.syncs.pop();
-            if let Some(began) = began {
-                observer.waited(Stage::Sync, Place::tenant(tenant.name()), began.elapsed());
+            deferred.syncs.pop();
+            // Each call that shares the sync has waited for it since its own work was done.
+            match &mut deferred.observed[..] {
+                [] => began.into_iter().for_each(|began| waited(began.elapsed())),
+                calls => calls.iter_mut().for_each(|call| waited(call.leave())),
             }
             outcome?;
         }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::stream::AsyncDocuments;
 use crate::api::FamilyCall;
-use crate::document::handles::{Collection, DocumentScan};
+use crate::document::handles::Collection;
 use crate::document::index::schema::{self, IndexInfo, Schema};
 use crate::document::index_build;
 use crate::document::json::Patch;
@@ -18,6 +18,7 @@ use crate::document::version::Version;
 use crate::document::write::Writer;
 use crate::engine::Call;
 use crate::model::Kind;
+use crate::observe::Action;
 use crate::{AsyncStore, AsyncTenant, Result, Ttl};
 
 /// A [`Collection`] whose methods never block the thread that polls them.
@@ -157,22 +158,22 @@ impl AsyncCollection {
     /// See [`Collection::patch`].
     pub async fn patch(&self, id: &str, patch: &Patch) -> Result<Document> {
         let patch = patch.clone();
-        self.write(id, move |writer, id| writer.patch(id, &patch)).await
+        self.write((Action::Modify, id), move |writer, id| writer.patch(id, &patch)).await
     }
 
     /// See [`Collection::delete`].
     pub async fn delete(&self, id: &str) -> Result<bool> {
-        self.write(id, |writer, id| writer.delete(id)).await
+        self.write((Action::Delete, id), |writer, id| writer.delete(id)).await
     }
 
     /// See [`Collection::expire`].
     pub async fn expire(&self, id: &str, ttl: Duration) -> Result<bool> {
-        self.write(id, move |writer, id| writer.expire(id, Some(ttl))).await
+        self.write((Action::Modify, id), move |writer, id| writer.expire(id, Some(ttl))).await
     }
 
     /// See [`Collection::persist`].
     pub async fn persist(&self, id: &str) -> Result<bool> {
-        self.write(id, |writer, id| writer.expire(id, None)).await
+        self.write((Action::Modify, id), |writer, id| writer.expire(id, None)).await
     }
 
     /// See [`Collection::ttl`].
@@ -188,9 +189,9 @@ impl AsyncCollection {
 
     /// See [`Collection::prefix`]. The ids ascend.
     pub async fn prefix(&self, prefix: &str) -> Result<AsyncDocuments> {
-        let prefix = record::key(prefix.as_bytes());
-        AsyncDocuments::open(&self.collection, move |Collection { family }| {
-            Ok(DocumentScan(family.tenant.snapshot()?.prefix(family, prefix)))
+        let prefix = prefix.to_owned();
+        AsyncDocuments::open(&self.collection, move |collection| {
+            collection.family.tenant.snapshot().map(|_| collection.prefix(&prefix))
         })
         .await
     }
@@ -236,16 +237,18 @@ impl AsyncCollection {
         mut draft: Draft,
         change: impl Fn(&mut Writer, &str, &mut Draft) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.write(id, move |writer, id| change(writer, id, &mut draft)).await
+        self.write((Action::Set, id), move |writer, id| change(writer, id, &mut draft)).await
     }
 
     async fn write<T: Send + 'static>(
         &self,
-        id: &str,
+        (action, id): (Action, &str),
         mut change: impl FnMut(&mut Writer, &str) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.short(id, move |FamilyCall { call, family }, id| {
-            call.transaction(&family.tenant, |txn| change(&mut Writer::new(txn, family)?, id))
+            call.transaction_as(action, &family.tenant, |txn| {
+                change(&mut Writer::new(txn, family)?, id)
+            })
         })
         .await
     }

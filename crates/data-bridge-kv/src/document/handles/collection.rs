@@ -16,6 +16,7 @@ use crate::document::version::Version;
 use crate::document::write::Writer;
 use crate::engine::Call;
 use crate::model::Kind;
+use crate::observe::Action;
 use crate::{Family, Result, Store, Tenant, Ttl};
 
 /// JSON documents under string ids, with indexes and queries. A cheap handle that keeps the store
@@ -155,22 +156,22 @@ impl Collection {
     /// An absent document is `NotFound`, a failed `test` is `Conflict`, and a path that the document
     /// lacks is `InvalidInput`.
     pub fn patch(&self, id: &str, patch: &Patch) -> Result<Document> {
-        self.write(|writer| writer.patch(id, patch))
+        self.write(Action::Modify, |writer| writer.patch(id, patch))
     }
 
     /// Deletes a document; false if there was none.
     pub fn delete(&self, id: &str) -> Result<bool> {
-        self.write(|writer| writer.delete(id))
+        self.write(Action::Delete, |writer| writer.delete(id))
     }
 
     /// Makes a document expire after `ttl`; false if there is none. Its version stays.
     pub fn expire(&self, id: &str, ttl: Duration) -> Result<bool> {
-        self.write(|writer| writer.expire(id, Some(ttl)))
+        self.write(Action::Modify, |writer| writer.expire(id, Some(ttl)))
     }
 
     /// Removes a document's expiry; true if it had one. Its version stays.
     pub fn persist(&self, id: &str) -> Result<bool> {
-        self.write(|writer| writer.expire(id, None))
+        self.write(Action::Modify, |writer| writer.expire(id, None))
     }
 
     /// How long a document has left; `None` if it is absent.
@@ -185,7 +186,7 @@ impl Collection {
 
     /// Streams the documents whose ids start with `prefix`, in id order from either end.
     pub fn prefix(&self, prefix: &str) -> DocumentScan {
-        DocumentScan(self.family.prefix(record::key(prefix.as_bytes())))
+        DocumentScan::new(&self.family, prefix)
     }
 
     /// How many documents match, up to the query's limit.
@@ -223,8 +224,14 @@ impl Collection {
         Ok(Schema::decode(self.family.get(schema::KEY)?)?.describe())
     }
 
-    pub(crate) fn write<T>(&self, mut change: impl FnMut(&mut Writer) -> Result<T>) -> Result<T> {
-        self.family.tenant.transaction(|txn| change(&mut Writer::new(txn, &self.family)?))
+    pub(crate) fn write<T>(
+        &self,
+        action: Action,
+        mut change: impl FnMut(&mut Writer) -> Result<T>,
+    ) -> Result<T> {
+        let family = &self.family;
+        Call::BLOCKING
+            .transaction_as(action, &family.tenant, |txn| change(&mut Writer::new(txn, family)?))
     }
 
     /// Serializes `document` once, however often the transaction runs.
@@ -234,6 +241,6 @@ impl Collection {
         change: impl Fn(&mut Writer, &mut Draft) -> Result<T>,
     ) -> Result<T> {
         let mut draft = Draft::of(document)?;
-        self.write(|writer| change(writer, &mut draft))
+        self.write(Action::Set, |writer| change(writer, &mut draft))
     }
 }

@@ -3,14 +3,22 @@
 use std::iter::FusedIterator;
 
 use crate::document::record::{self, Document};
-use crate::{Result, Scan, Value};
+use crate::model::Bounds;
+use crate::{Family, Result, Scan, Value};
 
 /// The documents of [`Collection::prefix`](crate::Collection::prefix), in id order from either end.
 ///
 /// It shows the collection as it was when the scan began, and holds no lock.
 #[derive(Debug)]
 #[must_use = "a scan reads nothing until it is iterated"]
-pub struct DocumentScan(pub(crate) Scan);
+pub struct DocumentScan(Scan);
+
+impl DocumentScan {
+    pub(crate) fn new(family: &Family, prefix: &str) -> DocumentScan {
+        let bounds = Bounds::prefix(&record::key(prefix.as_bytes()));
+        DocumentScan(Scan::observed_in(None, (family, bounds), |bounds| family.scan(bounds)))
+    }
+}
 
 fn document(found: Result<(Value, Value)>) -> Result<Document> {
     let (key, row) = found?;

@@ -9,6 +9,7 @@ use crate::document::index::schema::{self, Schema};
 use crate::document::json::names::{self, Names};
 use crate::document::json::{self, Json, Type, path};
 use crate::document::record::{self, Draft};
+use crate::observe::Action;
 
 /// A unique value that a document would take.
 #[derive(Debug)]
@@ -20,28 +21,37 @@ pub struct Claim {
     pub description: String,
 }
 
-/// Documents that are written together, to a collection that nobody else is writing to.
+/// Documents that are written together.
 #[derive(Debug, Default)]
-pub struct Load {
+pub(crate) struct Load {
     documents: Vec<(Option<String>, Draft)>,
+}
+
+/// How a load treats the ids that are in the collection.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mode {
+    /// It replaces their documents, and nobody else is writing, which spares it a read of each.
+    Alone,
+    Replace,
+    Insert,
 }
 
 impl Load {
     /// Adds a document, which will get a generated id if it has none.
-    pub fn push(&mut self, id: Option<&str>, text: &str) -> Result<()> {
-        self.documents.push((id.map(str::to_owned), Draft::of_valid(text)?));
+    pub fn push(&mut self, id: Option<String>, text: &str) -> Result<()> {
+        self.documents.push((id, Draft::of_valid(text)?));
         Ok(())
     }
 
-    /// Writes the documents in place of any with their ids, and returns how many there were.
-    pub fn commit(&mut self, collection: &Collection) -> Result<usize> {
-        collection.write(|writer| {
-            self.documents.iter_mut().try_for_each(|(id, draft)| match id {
-                Some(id) => writer.overwrite(id, draft),
-                None => writer.add(draft, None).map(drop),
+    pub fn commit(mut self, collection: &Collection, mode: Mode) -> Result<()> {
+        collection.write(Action::Transaction, |writer| {
+            self.documents.iter_mut().try_for_each(|(id, draft)| match (id, mode) {
+                (Some(id), Mode::Alone) => writer.overwrite(id, draft),
+                (Some(id), Mode::Replace) => writer.put(id, draft, None).map(drop),
+                (Some(id), Mode::Insert) => writer.insert(id, draft, None).map(drop),
+                (None, _) => writer.add(draft, None).map(drop),
             })
-        })?;
-        Ok(self.documents.drain(..).count())
+        })
     }
 }
 

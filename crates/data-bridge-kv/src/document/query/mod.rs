@@ -11,6 +11,7 @@ mod plan;
 mod request;
 mod sort;
 pub(super) mod source;
+mod tally;
 
 pub use cursor::Documents;
 pub use request::{Explanation, Query};

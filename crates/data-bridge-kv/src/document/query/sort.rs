@@ -12,6 +12,7 @@ use crate::Result;
 use crate::document::json::order::Key;
 use crate::document::json::path::{self, Keys, Reading};
 use crate::document::record;
+use crate::observe::Search;
 
 const PASS_BYTES: usize = 32 << 20;
 const PLACE_OVERHEAD_BYTES: usize = 64;
@@ -36,12 +37,23 @@ pub(super) struct Sorter {
     pending: BTreeSet<Place>,
     handed_out: Option<Place>,
     needs_pass: bool,
+    /// What its passes have done.
+    pub(super) search: Search,
 }
 
 impl Sorter {
     pub(super) fn new(sort: Sort, lookup: Option<Lookup>) -> Sorter {
         let pending = BTreeSet::new();
-        Sorter { sort, lookup, pass_bytes: PASS_BYTES, pending, handed_out: None, needs_pass: true }
+        let search = Search { sorts_in_memory: true, ..Search::default() };
+        Sorter {
+            sort,
+            lookup,
+            pass_bytes: PASS_BYTES,
+            pending,
+            handed_out: None,
+            needs_pass: true,
+            search,
+        }
     }
 
     /// The next document; the query's limit is how many more may be asked for.
@@ -74,6 +86,8 @@ impl Sorter {
                 held_bytes -= first_left_out.as_ref().map_or(0, Place::held_bytes);
             }
         }
+        self.search.examined += matches.examined;
+        self.search.uses_index = matches.uses_index();
         self.needs_pass = first_left_out.is_some();
         Ok(())
     }

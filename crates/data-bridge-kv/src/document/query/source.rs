@@ -5,6 +5,8 @@ use super::request::Query;
 use crate::document::index::entry::{self, GREATEST, LEAST};
 use crate::document::json::order::Key;
 use crate::document::record::{self, DOCUMENTS, Document};
+use crate::engine::Call;
+use crate::engine::read::stored::Need;
 use crate::shard::PREFETCHED_KEYS;
 use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value};
 
@@ -19,10 +21,12 @@ pub(crate) enum View<'a> {
 
 impl View<'_> {
     pub(super) fn get(&mut self, key: &[u8]) -> Result<Option<Value>> {
-        match self {
-            View::Snapshot(snapshot, family) => snapshot.get(family, key),
-            View::Transaction(txn, family) => txn.get(family, key),
-        }
+        Ok(match self {
+            View::Snapshot(snapshot, family) => {
+                snapshot.read(Call::BLOCKING, family, (key, Need::Value))?.map(|it| it.to_value())
+            }
+            View::Transaction(txn, family) => txn.get_row(family, key)?.map(|(row, _)| row),
+        })
     }
 
     pub(super) fn range(&mut self, start: &[u8], end: &[u8]) -> Scan {
@@ -33,7 +37,10 @@ impl View<'_> {
     }
 
     pub(crate) fn document(&mut self, id: &str) -> Result<Option<Document>> {
-        Document::read(id, |key| self.get(key))
+        Document::read(id, |key| match self {
+            View::Snapshot(snapshot, family) => snapshot.get(family, key),
+            View::Transaction(txn, family) => txn.get(family, key),
+        })
     }
 
     /// The row of a document that this view is known to hold.
@@ -108,6 +115,8 @@ pub(super) struct Matches {
     ahead: Vec<Key>,
     /// The error that ended those, which is reported after them.
     error: Option<Error>,
+    /// How many candidates it has read.
+    pub(super) examined: usize,
 }
 
 enum Candidates {
@@ -118,7 +127,7 @@ enum Candidates {
 
 impl Matches {
     fn new(candidates: Candidates, exact: bool) -> Matches {
-        Matches { candidates, exact, ahead: Vec::new(), error: None }
+        Matches { candidates, exact, ahead: Vec::new(), error: None, examined: 0 }
     }
 
     pub(super) fn by_id(view: &mut View, lookup: Option<Lookup>) -> Result<Matches> {
@@ -144,6 +153,7 @@ impl Matches {
 
     pub(super) fn next(&mut self, view: &mut View, query: &Query) -> Result<Option<Found>> {
         while let Some(found) = self.next_candidate(view, query.limit)? {
+            self.examined += 1;
             if self.exact || query.filter.matches(record::json_in(&found.row)) {
                 return Ok(Some(found));
             }

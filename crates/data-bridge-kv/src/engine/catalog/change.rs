@@ -39,7 +39,7 @@ impl Change<'_> {
             row: value.as_ref().map_or(Row::deleted(key), |value| Row::lasting(key, value)),
         });
         let unsynced = write_with(call, tenant, &Vec::from_iter(writes), &mut self)?;
-        unsynced.unwrap_or_default().wait(call, &tenant.name)
+        unsynced.unwrap_or_default().wait(call, &tenant.meter)
     }
 }
 

@@ -63,12 +63,13 @@ pub fn find_or_create(
         let family = Arc::new(FamilyState::new(name, kind));
         start_table(call, tenant, &family, TableId(id), None)?;
         tenant.namespace(kind).write().insert(name.to_owned(), family.clone());
+        tenant.new_collections.fetch_add((kind == Kind::Collection).into(), Ordering::Release);
         Ok(family)
     })
 }
 
 pub fn clear(call: Call<'_>, tenant: &TenantState, family: &FamilyState) -> Result<()> {
-    tenant.priority.give_way(call)?;
+    tenant.give_way(call)?;
     with_catalog_lock(call, tenant, |call, id| {
         start_table(call, tenant, family, TableId(id), Some(family.table()?.id))
     })
@@ -86,7 +87,7 @@ pub fn remove(call: Call<'_>, tenant: &TenantState, name: &str, kind: Kind) -> R
             ..Change::default()
         };
         change.write(call, tenant)?;
-        tenant.namespace(kind).write().remove(name);
+        tenant.forget(&family);
         Ok(true)
     })
 }

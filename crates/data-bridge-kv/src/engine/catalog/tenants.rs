@@ -11,12 +11,13 @@ use super::leftovers::{Leftover, Leftovers};
 use crate::base::Header;
 use crate::engine::disk::volume_files::{create_volume, open_log};
 use crate::engine::tenant::listings::{Listings, for_each_listing, malformed};
+use crate::engine::tenant::sums::Sums;
 use crate::engine::volume::attach::ListedTables;
 use crate::engine::write::make_writable;
 use crate::engine::{Call, Directory, TenantState, Volume, VolumePool};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Layout, Result, Seq, limits};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,6 +28,8 @@ pub struct Tenants {
     /// A tenant without a name, which stands for the store itself and owns the root volume.
     pub root: Arc<TenantState>,
     by_name: RwLock<BTreeMap<String, Arc<TenantState>>>,
+    /// Those of the dropped tenants. It changes only under the write lock of `by_name`.
+    dropped: Mutex<Sums>,
     leftovers: Leftovers,
     /// Above the id of every tenant's directory.
     next_id: AtomicU64,
@@ -35,14 +38,14 @@ pub struct Tenants {
 impl Tenants {
     pub fn new(pool: &Arc<VolumePool>) -> Tenants {
         let root = TenantState::new(("", 0), pool, pool.root.clone(), Listings::new(&pool.env));
-        let (by_name, leftovers) = Default::default();
-        Tenants { root, by_name, leftovers, next_id: AtomicU64::new(1) }
+        let (by_name, dropped, leftovers) = Default::default();
+        Tenants { root, by_name, dropped, leftovers, next_id: AtomicU64::new(1) }
     }
 
     /// Opens the root volume, and reads the tenants from it.
     pub fn open_root(&self) -> Result<()> {
         let root = &self.root;
-        root.pool.open(&root.volume, || Ok(()), |header| self.load(header)).map(drop)
+        root.pool.open((&root.volume, &root.meter), || Ok(()), |header| self.load(header)).map(drop)
     }
 
     fn load(&self, header: &Header) -> Result<ListedTables> {
@@ -92,6 +95,19 @@ impl Tenants {
     pub fn all(&self) -> Result<Vec<Arc<TenantState>>> {
         let tenants = self.by_name.read().values().cloned().collect();
         self.root.env.check_open().map(|()| tenants)
+    }
+
+    /// As [`Tenants::all`], with the sums of the tenants that have been dropped.
+    pub(crate) fn all_and_dropped(&self) -> Result<(Vec<Arc<TenantState>>, Sums)> {
+        let by_name = self.by_name.read();
+        let found = (by_name.values().cloned().collect(), *self.dropped.lock());
+        self.root.env.check_open().map(|()| found)
+    }
+
+    fn forget(&self, tenant: &TenantState) {
+        let (sums, mut by_name) = (tenant.sums(), self.by_name.write());
+        by_name.remove(&tenant.name);
+        *self.dropped.lock() += sums;
     }
 
     /// One tenant for each volume, through which to reach it. The root comes first.
@@ -171,7 +187,7 @@ impl Tenants {
             change.dropped_tables.push(table);
         }
         change.write(call, &self.root)?;
-        self.by_name.write().remove(&tenant.name);
+        self.forget(tenant);
         Ok(())
     }
 
@@ -200,7 +216,7 @@ impl Tenants {
         let lock = tenant.listings.lock.lock();
         end_tenant(tenant, Seq(0));
         drop(lock);
-        self.by_name.write().remove(name);
+        self.forget(tenant);
         self.leftovers.remove_or_keep(root, directory, Leftover::Dropped(id));
         Ok(())
     }

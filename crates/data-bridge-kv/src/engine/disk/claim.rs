@@ -55,14 +55,20 @@ pub fn claim(mut directory: Directory, mode: OpenMode) -> Result<Claim> {
         directory.create(mode.layout.unwrap_or(Layout::SingleFile), create_root)?;
     }
     let layout = directory.read_layout()?;
-    if let Some(asked) = mode.layout.filter(|asked| *asked != layout) {
-        return Err(Error::invalid(format!(
-            "the store at {} has the layout {layout:?}, not {asked:?}; leave the layout unset, or \
-             convert the store with backup_as",
-            directory.path.display()
-        )));
-    }
+    mode.layout.map_or(Ok(()), |asked| check_layout(&directory, layout, asked))?;
     // Its maker may have died between the last rename and the sync of it.
     directory.sync(&directory.path)?;
     Ok(Claim { directory, lock, layout, read_only })
+}
+
+/// Refuses a store that has another layout than was asked for.
+pub fn check_layout(directory: &Directory, layout: Layout, asked: Layout) -> Result<()> {
+    if layout == asked {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "the store at {} has the layout {layout:?}, not {asked:?}; leave the layout unset, or \
+         convert the store with backup_as",
+        directory.path.display()
+    )))
 }

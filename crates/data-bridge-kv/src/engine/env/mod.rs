@@ -59,9 +59,9 @@ impl Env {
             upgrade: Arc::new(move || upgraded.as_ref().map_or(Ok(()), Directory::upgrade)),
         };
         Env {
+            observer: Observer::new(memory.shares.shard_bytes()),
             memory,
             values,
-            observer: Observer::default(),
             clock: Clock::new(settings.clock.clone()),
             threads: Threads::new(layout, settings.is_simulated()),
             syncs: directory.is_some() && durability == Durability::Sync,

@@ -4,10 +4,10 @@
 //! loaded later has the answer. If that header is still the newest under the shard's lock, nothing
 //! was written and evicted in between, and the answer may be cached.
 
-use super::stored::{Need, cache, read_base, resolve};
+use super::stored::{Need, cache, read_base, resolve, value_bytes};
 use crate::engine::{Call, FamilyState, TenantState, Unsynced};
 use crate::model::{Entry, Expiry, Pointer, Result, Seq, Value};
-use crate::observe::Counter;
+use crate::observe::Access;
 use crate::shard::Slot;
 
 /// A live value, and when it expires.
@@ -61,12 +61,12 @@ fn read<T>(
         && !family.may_have_tombstones()
     {
         slot.touch();
-        family.counters.add(Counter::Hits, 1);
+        tenant.count((family, &address), Access::Hit, || slot.row().value.len());
         return Ok(slot.expiry.is_live(|| env.clock.now_us()).then(|| of_slot(slot)));
     }
     drop(shard);
     let (found, unsynced) = look_up(call, tenant, family, (key, need))?;
-    unsynced.wait(call, &tenant.name)?;
+    unsynced.wait(call, &tenant.meter)?;
     Ok(found.map(of_entry))
 }
 
@@ -119,7 +119,7 @@ pub fn look_up(
                 };
                 found = Some(resolve(call, open, entry, place())?);
             }
-            family.counters.add(Counter::Hits, 1);
+            tenant.count((family, &address), Access::Hit, || value_bytes(found.as_ref()));
             return Ok((
                 found,
                 if is_dirty { unsynced(version.seq)? } else { Unsynced::default() },
@@ -135,8 +135,8 @@ pub fn look_up(
         if family.cache_id() != address.cache_id {
             continue;
         }
-        family.counters.add(Counter::Misses, 1);
         let found = stored.entry.clone().filter(is_live);
+        tenant.count((family, &address), Access::Miss, || value_bytes(found.as_ref()));
         if open.header.load().has(table.id) {
             cache(&open, &address, stored.entry, stored.position);
         }

@@ -4,7 +4,7 @@ use crate::base::{Access, Header};
 use crate::engine::volume::attach::recover_again;
 use crate::engine::volume::health;
 use crate::engine::{Call, OpenVolume, TenantState};
-use crate::model::{Entry, Error, Result, Row, Seq, TableId};
+use crate::model::{Entry, Error, Pointer, Result, Row, Seq, TableId};
 use crate::observe::{Place, Stage};
 use crate::shard::{Address, OnMiss, footprint};
 use crate::values::ValueFile;
@@ -24,6 +24,11 @@ pub struct Stored {
     pub position: Seq,
     /// The file that the entry points into, if it is a pointer.
     _held: Option<Arc<ValueFile>>,
+}
+
+/// The length of the value that was found, or 0.
+pub fn value_bytes(found: Option<&Entry>) -> usize {
+    found.map_or(0, |entry| Pointer::value_len(entry.row()))
 }
 
 /// A call that must not block can still be answered from cached pages.

@@ -1,7 +1,7 @@
 //! A view is one tenant as of one record: a sequence, a header, and the deltas between the two.
 //! Snapshots, scans and transactions all read through one, and it blocks no writer.
 
-use super::stored::{Need, cache, on_miss, read_header, refresh_header, resolve};
+use super::stored::{Need, cache, on_miss, read_header, refresh_header, resolve, value_bytes};
 use crate::base::Header;
 use crate::engine::memory::gaps::{GapSet, Moment};
 use crate::engine::memory::range_deletions::RangeDeletions;
@@ -9,7 +9,7 @@ use crate::engine::{Call, Delta, FamilyState, Generation, OpenVolume, TenantStat
 use crate::model::{
     CacheId, Direction, Entry, Error, ErrorKind, Expiry, Key, Result, Row, Seq, Tombstones,
 };
-use crate::observe::{Counter, Stage};
+use crate::observe::{Access, Stage};
 use crate::shard::{Address, OnMiss, PREFETCHED_KEYS};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -190,7 +190,7 @@ impl View {
     pub(super) fn depend_on(&self, call: Call<'_>, seq: Seq) -> Result<()> {
         match self.purpose {
             Purpose::Transaction => _ = self.newest_seen.fetch_max(seq.0, Relaxed),
-            Purpose::Snapshot => Unsynced::of(&self.open, seq).wait(call, &self.tenant.name)?,
+            Purpose::Snapshot => Unsynced::of(&self.open, seq).wait(call, &self.tenant.meter)?,
         }
         Ok(())
     }
@@ -265,7 +265,7 @@ impl View {
                 known => known,
             };
             if known.is_some() || !self.header.has(table.id) {
-                family.counters.add(Counter::Hits, 1);
+                self.tenant.count((family, address), Access::Hit, || value_bytes(known.as_ref()));
                 return match known {
                     Some(it)
                         if it.is_pointer
@@ -280,7 +280,7 @@ impl View {
             let read =
                 || read_header(call, &self.header, (table.id, address.key, need), || self.now_us);
             let found = self.tenant.env.observer.time(Stage::BaseRead, place(), read)?;
-            family.counters.add(Counter::Misses, 1);
+            self.tenant.count((family, address), Access::Miss, || value_bytes(found.as_ref()));
             // If its header is still the newest, what it found may be cached, as by any read.
             found
                 .iter()

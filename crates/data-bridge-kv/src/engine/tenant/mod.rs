@@ -3,6 +3,8 @@
 pub mod family;
 pub mod listings;
 pub mod long_write_lock;
+mod observing;
 pub mod priority;
 pub mod recent_writes;
 pub mod state;
+pub mod sums;

@@ -35,14 +35,13 @@ pub struct Priority {
 }
 
 impl Priority {
-    /// Every write calls this first.
     #[inline]
-    pub fn give_way(&self, call: Call<'_>) -> Result<()> {
-        if self.held.load(Ordering::Relaxed) { self.wait_for_holder(call) } else { Ok(()) }
+    pub fn is_held(&self) -> bool {
+        self.held.load(Ordering::Relaxed)
     }
 
     #[cold]
-    fn wait_for_holder(&self, call: Call<'_>) -> Result<()> {
+    pub fn wait_for_holder(&self, call: Call<'_>) -> Result<()> {
         let mut state = self.state.lock();
         let Some(holder) = &mut state.holder else { return Ok(()) };
         if holder.thread == thread::current().id() {

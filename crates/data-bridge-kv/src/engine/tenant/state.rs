@@ -13,14 +13,14 @@ use crate::engine::volume::pool::Pinned;
 use crate::engine::{Call, Env, LogState, OpenVolume, PendingSync, Unsynced, Volume, VolumePool};
 use crate::model::catalog::Listing;
 use crate::model::{Error, ErrorKind, Kind, Layout, Result, Seq, TableId};
-use crate::observe::{Counter, Counters, Place, Stage};
+use crate::observe::{Counter, Counters, Meter, Place, Stage};
 use crate::shard::Address;
 use kv_wal::Tail;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 type Families = BTreeMap<String, Arc<FamilyState>>;
@@ -29,7 +29,11 @@ type Families = BTreeMap<String, Arc<FamilyState>>;
 pub struct TenantState {
     pub name: String,
     pub id: u64,
+    /// Besides its own counts, it has those of the families that it has dropped.
     pub counters: Counters,
+    pub meter: Meter,
+    /// How many collections it has made since the store was opened.
+    pub new_collections: AtomicU64,
     pub env: Arc<Env>,
     pub pool: Arc<VolumePool>,
     pub volume: Arc<Volume>,
@@ -61,6 +65,8 @@ impl TenantState {
             name: name.to_owned(),
             id,
             counters: Counters::default(),
+            meter: Meter::new(name),
+            new_collections: AtomicU64::new(0),
             env: pool.env.clone(),
             pool: pool.clone(),
             volume,
@@ -112,7 +118,7 @@ impl TenantState {
             }
             Ok(self.tables())
         };
-        self.pool.open(&self.volume, || self.check_alive(), read_catalog)
+        self.pool.open((&self.volume, &self.meter), || self.check_alive(), read_catalog)
     }
 
     /// Reads the catalog of its own volume, which lists nothing but its families.
@@ -153,13 +159,22 @@ impl TenantState {
     /// Where the profile charges a wait for this key.
     #[inline]
     pub fn place<'a>(&'a self, family: &'a FamilyState, at: &Address<'a>) -> Place<'a> {
-        Place { tenant: &self.name, key: Some((&family.name, at.key)), shard: Some(at.shard()) }
+        Place { meter: &self.meter, key: Some((&family.name, at.key)), shard: Some(at.shard()) }
     }
 
     /// Runs `wait`, and charges the time to this tenant.
     #[inline]
     pub fn time<T>(&self, stage: Stage, wait: impl FnOnce() -> T) -> T {
-        self.env.observer.time(stage, Place::tenant(&self.name), wait)
+        self.env.observer.time(stage, self.meter.place(), wait)
+    }
+
+    /// Waits while a transaction has priority. Every write calls this first.
+    #[inline]
+    pub fn give_way(&self, call: Call<'_>) -> Result<()> {
+        match self.priority.is_held() {
+            true => self.time(Stage::Conflict, || self.priority.wait_for_holder(call)),
+            false => Ok(()),
+        }
     }
 
     #[inline]
@@ -189,7 +204,7 @@ impl TenantState {
     pub fn sync(&self, call: Call<'_>) -> Result<()> {
         let open = Arc::clone(&*self.pin(call)?);
         let sync = PendingSync { seq: open.log.last_seq(), open };
-        Unsynced(self.env.directory.is_some().then_some(sync)).wait(call, &self.name)
+        Unsynced(self.env.directory.is_some().then_some(sync)).wait(call, &self.meter)
     }
 
     /// Takes the tenant for a long write. Each earlier write holds its shard locks until it is

@@ -102,7 +102,7 @@ impl Pending {
         // The volume stays pinned. The view goes, so that nothing keeps the versions it overwrites.
         let (tenant, _pinned) = (view.tenant.clone(), view.open.clone());
         drop(view);
-        tenant.priority.give_way(call)?;
+        tenant.give_way(call)?;
         Ok(write_with(call, &tenant, writes, &mut validation)?.ok_or(validation.conflict))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::engine::{Call, TenantState};
 use crate::model::{Error, ErrorKind, Result};
+use crate::observe::Stage;
 use std::time::{Duration, Instant};
 
 /// After this many conflicts, a call takes priority.
@@ -79,7 +80,8 @@ impl<'a> Retries<'a> {
             }
             if !valid {
                 self.hold.take().inspect(|lapsed| priority.release(*lapsed));
-                self.hold = priority.take((took * 4).clamp(MIN_HOLD, MAX_HOLD));
+                let hold = (took * 4).clamp(MIN_HOLD, MAX_HOLD);
+                self.hold = self.tenant.time(Stage::Conflict, || priority.take(hold));
             }
         }
         self.began = Some(Instant::now());

@@ -14,7 +14,7 @@ use crate::base::{Effort, Header, Resources, Zeal};
 use crate::engine::env::threads::Lane;
 use crate::engine::{Directory, Env};
 use crate::model::{Error, Expiry, Layout, Result};
-use crate::observe::{Place, Stage};
+use crate::observe::{Meter, Stage};
 use crate::values::ValueFiles;
 use arc_swap::{ArcSwapOption, Guard};
 use parking_lot::Mutex;
@@ -49,6 +49,22 @@ impl Volume {
         let identity = Arc::new(Identity { name: name.to_owned(), dir });
         let (open, totals, gate, last_used, upkeep_due) = Default::default();
         Arc::new(Volume { identity, open, totals, gate, last_used, upkeep_due })
+    }
+
+    /// Whether it is being opened or closed.
+    pub fn is_at_gate(&self) -> bool {
+        self.gate.is_locked()
+    }
+
+    /// Its syncs, the records that they covered, and its checkpoints.
+    pub fn counts(&self) -> (u64, u64, u64) {
+        let mut totals = self.totals.lock();
+        let now = self.open.load().as_ref().map(|open| open.log.sync_counts()).unwrap_or_default();
+        // While it closes, its log is gone and has not been added to the totals yet.
+        let (syncs, records) = totals.most_seen;
+        totals.most_seen =
+            (syncs.max(totals.syncs + now.syncs), records.max(totals.synced_records + now.records));
+        (totals.most_seen.0, totals.most_seen.1, totals.checkpoints)
     }
 }
 
@@ -102,12 +118,11 @@ impl VolumePool {
     /// gets the recovered header before anyone else can use the volume.
     pub fn open(
         &self,
-        volume: &Arc<Volume>,
+        (volume, meter): (&Arc<Volume>, &Meter),
         check_alive: impl FnOnce() -> Result<()>,
         read_catalog: impl FnOnce(&Header) -> Result<ListedTables>,
     ) -> Result<Pinned> {
-        let place = Place::tenant(&volume.identity.name);
-        let open = self.env.observer.time(Stage::TenantOpen, place, || {
+        let open = self.env.observer.time(Stage::TenantOpen, meter.place(), || {
             let _gate = volume.gate.lock();
             self.env.check_open()?;
             check_alive()?;

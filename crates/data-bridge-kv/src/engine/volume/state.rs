@@ -102,6 +102,10 @@ pub struct Totals {
     pub syncs: u64,
     pub synced_records: u64,
     pub largest_group: u64,
+    /// The most syncs and records that have been reported, with those of the open log.
+    pub most_seen: (u64, u64),
+    /// The size of its files while it is closed, and how often it had been opened by then.
+    pub closed_bytes: Option<(u64, u64)>,
     pub checkpoints: u64,
     pub stalls: u64,
     pub stalled_us: u64,

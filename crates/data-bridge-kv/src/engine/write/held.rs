@@ -10,7 +10,7 @@ use crate::engine::volume::checkpoint::no_space;
 use crate::engine::volume::health;
 use crate::engine::{Amount, Call, LogState, OpenVolume, TenantState};
 use crate::model::{Error, ErrorKind, Result};
-use crate::observe::{Place, Stage};
+use crate::observe::Stage;
 use kv_wal::SpareClaim;
 use parking_lot::{MutexGuard, RwLockReadGuard};
 use std::mem;
@@ -135,7 +135,7 @@ impl<'a> Held<'a> {
         let Held { call, tenant, open, .. } = *self;
         call.check_may_block()?;
         self.release_after_segment();
-        let made = tenant.time(Stage::Sync, || {
+        let made = tenant.time(Stage::LogSegment, || {
             self.spare.get_or_insert_with(|| open.log.claim_spare());
             // The log must not use up the space in which its deletions are to be committed.
             if health::is_suspended(open) {
@@ -195,9 +195,7 @@ impl<'a> Held<'a> {
             totals.stalls += 1;
             totals.stalled_us += stalled.as_micros() as u64;
             drop(totals);
-            if env.observer.is_on() {
-                env.observer.waited(Stage::BackPressure, Place::tenant(&tenant.name), stalled);
-            }
+            env.observer.waited(Stage::BackPressure, tenant.meter.place(), stalled);
         }
         let Some(reserved) = reserved else {
             open.check_writable()?;

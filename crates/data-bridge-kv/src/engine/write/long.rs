@@ -119,7 +119,7 @@ fn install(
         histories.keep_replaced(&shard, row, seq);
         *bytes = bytes.take().and_then(|new| shard.swap(&row.address, new, row.stamp(seq)));
         shard.trim(writer.env.memory.shards.share_bytes());
-        row.family.counters.add(Counter::Writes, 1);
+        row.count(writer.tenant);
     }
     drop(shard);
     used_bytes

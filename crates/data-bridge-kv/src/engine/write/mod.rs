@@ -29,7 +29,7 @@ use writer::Writer;
 /// Writes the rows atomically. Of two for one key, the later wins.
 #[inline]
 pub fn write(call: Call<'_>, tenant: &TenantState, writes: &[Write<'_>]) -> Result<Unsynced> {
-    tenant.priority.give_way(call)?;
+    tenant.give_way(call)?;
     Ok(write_with(call, tenant, writes, &mut ())?.unwrap_or_default())
 }
 

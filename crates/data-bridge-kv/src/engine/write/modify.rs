@@ -52,7 +52,7 @@ pub fn modify<'a, T>(
     (key, need): (&[u8], Need),
     mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
 ) -> Result<(T, Unsynced)> {
-    tenant.priority.give_way(call)?;
+    tenant.give_way(call)?;
     let (env, open) = (&*tenant.env, tenant.pin(call)?);
     let mut writer = Writer::new(call, tenant, &open, false);
     let mut stored: Option<(Generation, Stored)> = None;

@@ -16,7 +16,7 @@ pub fn delete_range(
     span: &Span,
 ) -> Result<Unsynced> {
     call.check_may_block()?;
-    tenant.priority.give_way(call)?;
+    tenant.give_way(call)?;
     let open = tenant.pin(call)?;
     open.check_writable()?;
     tenant.env.upgrade_format().or_else(|error| {

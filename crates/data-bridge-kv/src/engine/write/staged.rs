@@ -1,8 +1,10 @@
 //! A row on its way into its shard: the memory that it will take, and the version that it replaces.
 
+use crate::engine::TenantState;
 use crate::engine::memory::delta::INDEX_BYTES;
 use crate::engine::{Delta, FamilyState, LogState};
 use crate::model::{Expiry, FileId, INLINE_KEY_BYTES, Seq, TableId};
+use crate::observe::Access;
 use crate::shard::{Address, Shard, Slot, Stamp, footprint};
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,6 +32,12 @@ pub struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    #[inline]
+    pub fn count(&self, tenant: &TenantState) {
+        let value_bytes = || self.bytes.len() - self.address.key.len();
+        tenant.count((self.family, &self.address), Access::Write, value_bytes);
+    }
+
     #[inline]
     pub fn stamp(&self, seq: Seq) -> Stamp {
         Stamp { seq, expiry: self.expiry, is_pointer: self.file.is_some() }

@@ -112,7 +112,7 @@ impl<'a> Writer<'a> {
             histories.keep_replaced(shard, row, seq);
             shard.put(&row.address, &self.record[row.bytes.clone()], row.stamp(seq));
             shard.trim(share_bytes);
-            row.family.counters.add(Counter::Writes, 1);
+            row.count(self.tenant);
         }
         Ok(Attempt::Written(seq))
     }

@@ -7,11 +7,9 @@ mod table;
 use super::view::View;
 use crate::engine::FamilyState;
 use crate::model::{Bounds, Direction, Lent, Result};
-use crate::observe::{Operation, Use};
 use live::{Layer, Live};
 use own::Overlaid;
 pub use own::{OwnView, OwnWrites};
-use std::ops::Bound;
 use std::sync::Arc;
 use table::TableRows;
 
@@ -39,7 +37,6 @@ pub struct Cursor {
     family: Arc<FamilyState>,
     bounds: Bounds,
     own: Option<OwnView>,
-    yielded: usize,
     /// For each direction. One that has been used is at the last row that it yielded.
     ends: [Rows; 2],
 }
@@ -52,7 +49,7 @@ impl Cursor {
         own: Option<OwnView>,
     ) -> Result<Cursor> {
         view.check_family(&family)?;
-        Ok(Cursor { view, family, bounds, own, ends: [Rows::Unused, Rows::Unused], yielded: 0 })
+        Ok(Cursor { view, family, bounds, own, ends: [Rows::Unused, Rows::Unused] })
     }
 
     /// It stays unused if the family is newer than the view, and so has no rows.
@@ -113,22 +110,6 @@ impl Cursor {
             Rows::Unused => false,
         };
         let is_before = |met| this.key().is_some_and(|key| direction.order(key, met).is_lt());
-        let is_new = has_moved && other.key().is_none_or(is_before);
-        self.yielded += usize::from(is_new);
-        Ok(is_new)
-    }
-}
-
-impl Drop for Cursor {
-    fn drop(&mut self) {
-        self.view.tenant.env.observer.operation(|| {
-            let key = match &self.bounds.start {
-                Bound::Included(key) | Bound::Excluded(key) => &key[..],
-                Bound::Unbounded => &[],
-            };
-            let (tenant, family, size) =
-                (&*self.view.tenant.name, &*self.family.name, self.yielded);
-            (Use { operation: Operation::Scan, tenant, family, key, size, further: false }, None)
-        });
+        Ok(has_moved && other.key().is_none_or(is_before))
     }
 }
