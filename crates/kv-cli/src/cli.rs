@@ -11,6 +11,9 @@ const EXAMPLES: &str = r#"Examples:
   dbkv find   data airports '{"state": "AK"}' --sort -latitude --limit 3
   dbkv set    data settings theme dark
 
+Every command but repair and serve also works on a store that is open
+in dbkv serve, or in a program that has called Store::listen.
+
 Exit status: 0 for success, 1 for a negative answer
 (absent key, damage found, data lost), 2 for any error."#;
 
@@ -49,6 +52,10 @@ pub enum Command {
     Export(documents::Export),
     /// Print what a store holds, as JSON
     Stats(upkeep::Whole),
+    /// Print a store's metrics, in the text format of Prometheus
+    Metrics(upkeep::Whole),
+    /// Watch a store that a program has open: its tenants, waits and hot keys
+    Top(upkeep::Whole),
     /// Check every file of a store, and every index against its documents
     Verify(upkeep::Whole),
     /// Salvage a damaged store, and list what was lost

@@ -2,14 +2,18 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod cli;
 mod commands;
 mod dotted;
 mod import;
 mod messages;
+#[cfg(unix)]
+mod metrics_page;
 mod output;
 mod place;
 mod printed;
+mod top;
 mod with_id;
 
 use std::process::ExitCode;
@@ -17,6 +21,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
+use access::Access;
 use cli::{Cli, Command};
 #[cfg(unix)]
 use commands::serve;
@@ -46,26 +51,28 @@ fn describe(error: &anyhow::Error) -> String {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    let options = place::options(cli.memory_budget);
-    let reading = options.clone().read_only(true);
+    let writing = Access::new(cli.memory_budget);
+    let reading = writing.clone().reading();
     match cli.command {
-        Command::Set(args) => rows::set(options, args),
+        Command::Set(args) => rows::set(writing, args),
         Command::Get(args) => rows::get(reading, args),
-        Command::Delete(args) => rows::delete(options, args),
+        Command::Delete(args) => rows::delete(writing, args),
         Command::Scan(args) => rows::scan(reading, args),
-        Command::Put(args) => documents::put(options, args),
-        Command::Patch(args) => documents::patch(options, args),
-        Command::Index(args) => documents::index(options, args),
+        Command::Put(args) => documents::put(writing, args),
+        Command::Patch(args) => documents::patch(writing, args),
+        Command::Index(args) => documents::index(writing, args),
         Command::Find(args) => documents::find(reading, args),
-        Command::Import(args) => import::run(options, args),
+        Command::Import(args) => import::run(writing, args),
         Command::Export(args) => documents::export(reading, args),
         Command::Stats(args) => upkeep::stats(reading, args),
         Command::Verify(args) => upkeep::verify(reading, args),
-        Command::Repair(args) => upkeep::repair(options, args),
-        Command::Compact(args) => upkeep::compact(options, args),
+        Command::Repair(args) => upkeep::repair(writing, args),
+        Command::Compact(args) => upkeep::compact(writing, args),
         Command::Backup(args) => upkeep::backup(reading, args),
+        Command::Metrics(args) => upkeep::metrics(reading, args),
+        Command::Top(args) => top::run(&args.dir),
         #[cfg(unix)]
-        Command::Serve(args) => serve::run(options, args),
+        Command::Serve(args) => serve::run(writing, args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "dbkv", &mut script);

@@ -1,12 +1,14 @@
-//! The store, tenant and family that a command names, and how they are opened. Nothing is created
-//! unless the command asks for it.
+//! The store, tenant and family that a command names. Nothing is created unless the command asks for it.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use data_bridge_kv::{Collection, Family, Layout, Options, Store};
+use data_bridge_kv::Layout;
+use data_bridge_kv::internal::Session;
+use data_bridge_kv::internal::request::{Locate, Located, Target};
 
+use crate::access::Access;
 use crate::messages::listing;
 use crate::output::Negative;
 
@@ -48,53 +50,31 @@ pub struct Creation {
     pub layout: Option<LayoutName>,
 }
 
-pub enum Named {
-    Family(Family),
-    Collection(Collection),
-}
-
-/// Options that open only a store which exists.
-pub fn options(memory_budget: Option<usize>) -> Options {
-    let options = Options::new().create(false);
-    match memory_budget {
-        Some(bytes) => options.memory_budget(bytes),
-        None => options,
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Family,
+    Collection,
 }
 
 impl Creation {
-    pub fn apply(&self, options: Options) -> Options {
-        match self.layout {
-            Some(layout) => options.layout(layout.into()),
-            None => options,
-        }
+    pub fn apply(&self, access: Access) -> Access {
+        access.layout(self.layout.map(Layout::from))
     }
 }
 
 impl Place {
-    /// Runs `work` on the store, and reports a failure to close it too.
-    pub fn with_store(
-        &self,
-        options: Options,
-        work: impl FnOnce(&Store) -> Result<()>,
-    ) -> Result<()> {
-        let store = options.open(&self.dir)?;
-        let outcome = work(&store);
-        match (outcome, store.close()) {
-            // The first failure is reported, but a negative answer must not hide a failure to close.
-            (Err(cause), _) if !cause.is::<Negative>() => Err(cause),
-            (outcome, closed) => closed.map_err(anyhow::Error::from).and(outcome),
-        }
+    pub fn target(&self) -> Target {
+        Target { tenant: self.tenant.clone(), name: self.name.clone() }
     }
 
-    /// Like `with_store`, but creates the store if need be.
+    /// Runs `work` on the store, which is created if need be.
     pub fn with_new_store(
         &self,
-        options: Options,
-        work: impl FnOnce(&Store) -> Result<()>,
+        access: Access,
+        work: impl FnOnce(&Session) -> Result<()>,
     ) -> Result<()> {
         self.check_names()?;
-        self.with_store(options.create(true), work)
+        access.creating().run(&self.dir, work)
     }
 
     /// Refuses a bad name before a store is made for it.
@@ -107,41 +87,40 @@ impl Place {
         Ok(())
     }
 
-    /// The family or collection; its absence is an error.
-    pub fn named(&self, store: &Store) -> Result<Named> {
-        self.lookup(store)?.map_err(anyhow::Error::msg)
+    /// What the name stands for; its absence is an error.
+    pub fn kind(&self, store: &Session) -> Result<Kind> {
+        self.look_up(store)?.map_err(anyhow::Error::msg)
     }
 
-    /// Like `named`, for a command about one key, where absence is a negative answer and no error.
-    pub fn holder(&self, store: &Store) -> Result<Named> {
-        Ok(self.lookup(store)?.map_err(Negative)?)
+    /// Like `kind`, for a command about one key, where absence is a negative answer and no error.
+    pub fn holder(&self, store: &Session) -> Result<Kind> {
+        Ok(self.look_up(store)?.map_err(Negative)?)
     }
 
-    pub fn collection(&self, named: Named) -> Result<Collection> {
-        match named {
-            Named::Collection(collection) => Ok(collection),
-            Named::Family(_) => bail!(
+    /// The target, if `kind` says that it is a collection.
+    pub fn collection(&self, kind: Kind) -> Result<Target> {
+        if kind == Kind::Family {
+            bail!(
                 "{:?} is a family of bytes, not a collection of documents; read it with get or scan",
                 self.name
-            ),
+            );
         }
+        Ok(self.target())
     }
 
-    fn lookup(&self, store: &Store) -> Result<Result<Named, String>> {
-        let Some(tenant) = store.existing_tenant(&self.tenant)? else {
-            let known = listing(store.tenants()?);
-            return Ok(Err(format!("the store has no tenant {:?}; it has {known}", self.tenant)));
-        };
-        let mut names = tenant.collections()?;
-        let found = if names.contains(&self.name) {
-            tenant.existing_collection(&self.name)?.map(Named::Collection)
-        } else {
-            tenant.existing_family(&self.name)?.map(Named::Family)
-        };
-        names.extend(tenant.families()?);
-        Ok(found.ok_or_else(|| {
-            let (name, known) = (&self.name, listing(names));
-            format!("tenant {:?} has no family or collection {name:?}; it has {known}", self.tenant)
-        }))
+    /// What the name stands for, or else a message that says what there is.
+    pub fn look_up(&self, store: &Session) -> Result<Result<Kind, String>> {
+        let Place { tenant, name, .. } = self;
+        Ok(match store.ask(Locate { target: self.target() })? {
+            Located::Family => Ok(Kind::Family),
+            Located::Collection => Ok(Kind::Collection),
+            Located::NoTenant(known) => {
+                Err(format!("the store has no tenant {tenant:?}; it has {}", listing(known)))
+            }
+            Located::NoName(known) => Err(format!(
+                "tenant {tenant:?} has no family or collection {name:?}; it has {}",
+                listing(known)
+            )),
+        })
     }
 }

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use data_bridge_kv::ErrorKind;
+use data_bridge_kv::internal::Session;
 use data_bridge_kv::internal::import::check_document;
-use data_bridge_kv::{Collection, Documents, Durability, ErrorKind, Options, Patch, Query};
+use data_bridge_kv::internal::request::{self, Bytes, Target, Wanted};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::rows::{absent, id_of, read_input};
+use crate::access::Access;
 use crate::messages::{note, spinner};
 use crate::output::{Negative, Output};
-use crate::place::{Creation, Place};
+use crate::place::{Creation, Kind, Place};
 use crate::printed::on_one_line;
 use crate::{dotted, with_id};
 
@@ -100,93 +103,83 @@ pub struct Export {
     with_ids: bool,
 }
 
-pub fn put(options: Options, Put { place, id, json, ttl, creation }: Put) -> Result<()> {
-    let (id, document) = (id_of(&id)?, json_argument("document", json)?);
-    check_document(&id, document.get())?;
-    place.with_new_store(creation.apply(options), |store| {
-        let collection = store.tenant(&place.tenant)?.collection(&place.name)?;
-        match ttl {
-            Some(ttl) => collection.put_with_ttl(&id, &document, ttl)?,
-            None => collection.put(&id, &document)?,
-        };
-        Ok(())
-    })
+pub fn put(access: Access, Put { place, id, json, ttl, creation }: Put) -> Result<()> {
+    let (id, json) = (id_of(&id)?, json_argument("document", json)?);
+    check_document(&id, &json)?;
+    let put = request::Put { target: place.target(), id, json, ttl };
+    place.with_new_store(creation.apply(access), |store| Ok(store.ask(put)?))
 }
 
-pub fn patch(options: Options, Edit { place, id, patch }: Edit) -> Result<()> {
-    let json = json_argument("patch", patch)?;
+pub fn patch(access: Access, Edit { place, id, patch }: Edit) -> Result<()> {
+    let patch = json_argument("patch", patch)?;
     ensure!(
-        json.get().starts_with(['[', '{']),
+        patch.starts_with(['[', '{']),
         "a patch is an array of operations (RFC 6902) or an object to merge (RFC 7396)"
     );
-    let patch =
-        if json.get().starts_with('[') { Patch::operations(&json) } else { Patch::merge(&json) }?;
-    place.with_store(options, |store| {
-        let document = match place.collection(place.holder(store)?)?.patch(&id_of(&id)?, &patch) {
+    let edit = request::Edit { target: place.target(), id: id_of(&id)?, patch };
+    edit.parse()?;
+    access.run(&place.dir, |store| {
+        place.collection(place.holder(store)?)?;
+        let document = match store.ask(edit) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                Err(absent(&place, "document", &id))?
+                Err(absent(&place, Kind::Collection, &id))?
             }
             patched => patched?,
         };
         let mut output = Output::new();
-        output.json(document.json())?;
+        output.json(&document)?;
         output.finish()
     })
 }
 
-pub fn index(options: Options, Index { place, field, unique, drop }: Index) -> Result<()> {
-    place.with_store(options.durability(Durability::Buffered), |store| {
+pub fn index(access: Access, Index { place, field, unique, drop }: Index) -> Result<()> {
+    access.buffered().run(&place.dir, |store| {
         let _spinner = spinner(if drop { "dropping" } else { "indexing" });
         if drop {
-            let dropped = place.collection(place.named(store)?)?.drop_index(&field)?;
-            ensure!(dropped, Negative(format!("{:?} has no index on {field:?}", place.name)));
-        } else {
-            let tenant = store.tenant(&place.tenant)?;
-            let is_new = tenant.existing_collection(&place.name)?.is_none();
-            let collection = tenant.collection(&place.name)?;
-            if is_new {
-                note(format!("created the empty collection {:?}", place.name));
-            }
-            note_dotted_names(&collection, |path| path == field);
-            if unique {
-                collection.create_unique_index(&field)?
-            } else {
-                collection.create_index(&field)?
-            }
+            let target = place.collection(place.kind(store)?)?;
+            let absent = Negative(format!("{:?} has no index on {field:?}", place.name));
+            ensure!(store.ask(request::DropIndex { target, field })?, absent);
+            return Ok(());
         }
-        Ok(store.sync()?)
+        if store.ask(request::CreateCollection { target: place.target() })? {
+            note(format!("created the empty collection {:?}", place.name));
+        }
+        note_dotted_names(store, place.target(), |path| path == field);
+        Ok(store.ask(request::Index { target: place.target(), field, unique })?)
     })
 }
 
-pub fn find(options: Options, args: Find) -> Result<()> {
-    let filter = json_argument("filter", args.filter)?;
-    let query = Query::new(&filter)?;
-    let query = match args.sort.as_deref().map(|field| (field, field.strip_prefix('-'))) {
-        Some((_, Some(field))) => query.sort_descending(field),
-        Some((field, None)) => query.sort(field),
-        None => query,
+pub fn find(
+    access: Access,
+    Find { place, filter, sort, limit, count, explain }: Find,
+) -> Result<()> {
+    let wanted = match (explain, count) {
+        (true, _) => Wanted::Explanation,
+        (_, true) => Wanted::Count,
+        _ => Wanted::Documents,
     };
-    let query = query.limit(args.limit.unwrap_or(usize::MAX));
-    args.place.with_store(options, |store| {
-        let collection = args.place.collection(args.place.named(store)?)?;
-        let sorted_by = args.sort.as_deref().map(|sort| sort.strip_prefix('-').unwrap_or(sort));
-        let filter = serde_json::from_str(filter.get()).unwrap_or_default();
-        note_dotted_names(&collection, |path| sorted_by == Some(path) || has_name(&filter, path));
-        if args.explain {
-            Output::print(collection.explain(&query)?.to_string())
-        } else if args.count {
-            Output::print(collection.count(&query)?.to_string())
-        } else {
-            print_all(collection.find(&query)?, false, Output::new()).map(drop)
+    let (filter, limit) = (json_argument("filter", filter)?, limit.unwrap_or(usize::MAX));
+    let find = request::Find { target: place.target(), filter, sort, limit, wanted };
+    find.parse()?;
+    access.run(&place.dir, |store| {
+        let target = place.collection(place.kind(store)?)?;
+        let sorted_by = find.sort.as_deref().map(|sort| sort.strip_prefix('-').unwrap_or(sort));
+        let filter = serde_json::from_str(&find.filter).unwrap_or_default();
+        note_dotted_names(store, target, |path| sorted_by == Some(path) || has_name(&filter, path));
+        match wanted {
+            Wanted::Documents => print_all(store, find, false, Output::new()).map(drop),
+            _ => Output::print(store.ask(find)?.unwrap_or_default()),
         }
     })
 }
 
-pub fn export(options: Options, Export { place, with_ids }: Export) -> Result<()> {
-    place.with_store(options, |store| {
-        let (collection, output) = (place.collection(place.named(store)?)?, Output::new());
+pub fn export(access: Access, Export { place, with_ids }: Export) -> Result<()> {
+    access.run(&place.dir, |store| {
+        let (target, output) = (place.collection(place.kind(store)?)?, Output::new());
         let spinner = (!output.is_terminal).then(|| spinner("exporting"));
-        let printed_any = print_all(collection.find(&Query::all())?, with_ids, output)?;
+        let (filter, wanted) = ("{}".to_owned(), Wanted::Documents);
+        let all = request::Find { target, filter, sort: None, limit: usize::MAX, wanted };
+        let printed_any = print_all(store, all, with_ids, output)?;
         drop(spinner);
         if printed_any && !with_ids {
             note("the ids are left out; to keep them, pass --with-ids to export and to import");
@@ -196,25 +189,34 @@ pub fn export(options: Options, Export { place, with_ids }: Export) -> Result<()
 }
 
 /// Returns whether any document was printed.
-fn print_all(documents: Documents, with_ids: bool, mut output: Output) -> Result<bool> {
+fn print_all(
+    store: &Session,
+    find: request::Find,
+    with_ids: bool,
+    mut output: Output,
+) -> Result<bool> {
     let mut printed_any = false;
-    for found in documents {
-        let document = found?;
-        let json = on_one_line(document.json());
-        output.json(&if with_ids { with_id::join(document.id(), &json).into() } else { json })?;
+    store.ask_for_rows(find, |id, json| {
+        let json = on_one_line(str::from_utf8(json)?);
         printed_any = true;
-    }
+        output.json(&if with_ids { with_id::join(str::from_utf8(id)?, &json).into() } else { json })
+    })?;
     output.finish().map(|()| printed_any)
 }
 
 /// Warns if the command uses a path such as `a.b`, while the first document has a field named `a.b`,
 /// which that path does not reach.
-fn note_dotted_names(collection: &Collection, is_used: impl Fn(&str) -> bool) {
+fn note_dotted_names(store: &Session, target: Target, is_used: impl Fn(&str) -> bool) {
+    let first = request::Scan { target, prefix: Bytes::default(), limit: 1, backwards: false };
     // Damage there is no reason to fail a command that may never read that document.
-    let Some(Ok(first)) = collection.prefix("").next() else { return };
-    for field in dotted::fields_in(first.json()).iter().filter(|field| is_used(&field.joined)) {
-        note(format!("a dot in a plain path leads into an object; {}", field.advice()));
-    }
+    let _ = store.ask_for_rows(first, |_, json| -> Result<()> {
+        for field in
+            dotted::fields_in(str::from_utf8(json)?).iter().filter(|it| is_used(&it.joined))
+        {
+            note(format!("a dot in a plain path leads into an object; {}", field.advice()));
+        }
+        Ok(())
+    });
 }
 
 /// Whether a condition of `filter` is on `path`.
@@ -228,7 +230,7 @@ fn has_name(filter: &Value, path: &str) -> bool {
     }
 }
 
-fn json_argument(what: &str, argument: String) -> Result<Box<RawValue>> {
+fn json_argument(what: &str, argument: String) -> Result<String> {
     let text = if argument == "-" {
         let bytes = read_input(MAX_DOCUMENT_MIB)?;
         let (encoding, mark_bytes) =
@@ -239,7 +241,8 @@ fn json_argument(what: &str, argument: String) -> Result<Box<RawValue>> {
     } else {
         argument
     };
-    serde_json::from_str(&text).with_context(|| {
+    let json = serde_json::from_str::<&RawValue>(&text).map(RawValue::to_string);
+    json.with_context(|| {
         format!(r#"the {what} is not valid JSON (in a shell, quote it like '{{"name": "Ada"}}')"#)
     })
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_bridge_kv::Options;
+use data_bridge_kv::internal::request::{self, Bytes};
 
+use crate::access::Access;
 use crate::output::{Negative, Output};
-use crate::place::{Creation, Named, Place};
+use crate::place::{Creation, Kind, Place};
 use crate::printed::{on_one_line, parse, print, print_alone};
 
 const MAX_KEY_BYTES: usize = 65_535;
@@ -60,7 +61,7 @@ pub struct Scan {
 }
 
 pub fn set(
-    options: Options,
+    access: Access,
     Set { keyed: Keyed { place, key }, value, ttl, creation }: Set,
 ) -> Result<()> {
     let key = bytes_of(&key);
@@ -70,76 +71,54 @@ pub fn set(
         key.len()
     );
     let value = if value == "-" { read_input(MAX_VALUE_MIB)? } else { bytes_of(&value) };
-    place.with_new_store(creation.apply(options), |store| {
-        let family = store.tenant(&place.tenant)?.family(&place.name)?;
-        Ok(match ttl {
-            Some(ttl) => family.set_with_ttl(&key, &value, ttl),
-            None => family.set(&key, &value),
-        }?)
-    })
+    let set = request::Set { target: place.target(), key: Bytes(key), value: Bytes(value), ttl };
+    place.with_new_store(creation.apply(access), |store| Ok(store.ask(set)?))
 }
 
-pub fn get(options: Options, Get { keyed: Keyed { place, key }, raw }: Get) -> Result<()> {
-    place.with_store(options, |store| {
-        let mut output = Output::new();
-        match place.holder(store)? {
-            Named::Family(family) => {
-                let value =
-                    family.get(bytes_of(&key))?.ok_or_else(|| absent(&place, "key", &key))?;
-                if !raw {
-                    return Output::print(&*print_alone(&value));
-                }
-                output.write(value)?;
-            }
-            Named::Collection(collection) => {
-                let found = collection.document(&id_of(&key)?)?;
-                let document = found.ok_or_else(|| absent(&place, "document", &key))?;
-                if raw { output.write(document.json())? } else { output.json(document.json())? }
-            }
+pub fn get(access: Access, Get { keyed: Keyed { place, key }, raw }: Get) -> Result<()> {
+    access.run(&place.dir, |store| {
+        let (kind, mut output) = (place.holder(store)?, Output::new());
+        let found = store.ask(request::Get { target: place.target(), key: key_in(kind, &key)? })?;
+        let Bytes(value) = found.ok_or_else(|| absent(&place, kind, &key))?;
+        match kind {
+            _ if raw => output.write(value)?,
+            Kind::Family => return Output::print(&*print_alone(&value)),
+            Kind::Collection => output.json(str::from_utf8(&value)?)?,
         }
         output.finish()
     })
 }
 
-pub fn delete(options: Options, Keyed { place, key }: Keyed) -> Result<()> {
-    place.with_store(options, |store| {
-        match place.holder(store)? {
-            Named::Family(family) => {
-                ensure!(family.contains(bytes_of(&key))?, absent(&place, "key", &key));
-                family.delete(bytes_of(&key))?;
-            }
-            Named::Collection(collection) => {
-                ensure!(collection.delete(&id_of(&key)?)?, absent(&place, "document", &key));
-            }
-        }
+pub fn delete(access: Access, Keyed { place, key }: Keyed) -> Result<()> {
+    access.run(&place.dir, |store| {
+        let kind = place.holder(store)?;
+        let delete = request::Delete { target: place.target(), key: key_in(kind, &key)? };
+        ensure!(store.ask(delete)?, absent(&place, kind, &key));
         Ok(())
     })
 }
 
-pub fn scan(options: Options, Scan { place, prefix, limit }: Scan) -> Result<()> {
-    let (prefix, limit) = (prefix.unwrap_or_default(), limit.unwrap_or(usize::MAX));
-    place.with_store(options, |store| {
-        let mut output = Output::new();
-        match place.named(store)? {
-            Named::Family(family) => {
-                for row in family.prefix(bytes_of(&prefix)).take(limit) {
-                    let (key, value) = row?;
-                    [&*print(&key), "\t", &*print(&value), "\n"]
-                        .iter()
-                        .try_for_each(|part| output.write(part))?;
+pub fn scan(access: Access, Scan { place, prefix, limit }: Scan) -> Result<()> {
+    access.run(&place.dir, |store| {
+        let (kind, mut output) = (place.kind(store)?, Output::new());
+        let (prefix, limit) =
+            (key_in(kind, &prefix.unwrap_or_default())?, limit.unwrap_or(usize::MAX));
+        let scan = request::Scan { target: place.target(), prefix, limit, backwards: false };
+        store.ask_for_rows(scan, |key, value| {
+            [&*print(key), "\t"].iter().try_for_each(|part| output.write(part))?;
+            match kind {
+                Kind::Family => {
+                    [&*print(value), "\n"].iter().try_for_each(|part| output.write(part))
                 }
+                Kind::Collection => output.json(&on_one_line(str::from_utf8(value)?)),
             }
-            Named::Collection(collection) => {
-                for found in collection.prefix(&id_of(&prefix)?).take(limit) {
-                    let document = found?;
-                    output.write(&*print(document.id().as_bytes()))?;
-                    output.write("\t")?;
-                    output.json(&on_one_line(document.json()))?;
-                }
-            }
-        }
+        })?;
         output.finish()
     })
+}
+
+fn key_in(kind: Kind, argument: &OsStr) -> Result<Bytes> {
+    Ok(Bytes(if kind == Kind::Family { bytes_of(argument) } else { id_of(argument)?.into() }))
 }
 
 /// All of standard input, which may hold at most `limit_mib` MiB.
@@ -157,7 +136,8 @@ pub fn id_of(argument: &OsStr) -> Result<String> {
     String::from_utf8(bytes_of(argument)).context("a document's id is UTF-8 text")
 }
 
-pub fn absent(place: &Place, what: &str, key: &OsStr) -> Negative {
+pub fn absent(place: &Place, kind: Kind, key: &OsStr) -> Negative {
+    let what = if kind == Kind::Family { "key" } else { "document" };
     Negative(format!("{:?} has no {what} {}", place.name, print(&bytes_of(key))))
 }
 

@@ -1,18 +1,20 @@
 //! `dbkv serve`: the flags, the runtime and the signals around the crate `kv-server`.
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use data_bridge_kv::{Durability, Options, Store};
+use data_bridge_kv::{Durability, ErrorKind, Store};
 use kv_server::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::access::Access;
 use crate::messages::note;
+use crate::metrics_page;
 use crate::place::Creation;
 
 const SOCKET_NAME: &str = "dbkv.sock";
@@ -48,6 +50,9 @@ pub struct Serve {
     /// Threads that serve connections [default: half the cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// Serve the metrics at http://ADDR/metrics, to anyone who can reach that address
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    metrics: Option<SocketAddr>,
     /// Gather no contention profile for INFO
     #[arg(long)]
     no_profile: bool,
@@ -61,7 +66,7 @@ enum DurabilityName {
     Buffered,
 }
 
-pub fn run(options: Options, args: Serve) -> Result<()> {
+pub fn run(access: Access, args: Serve) -> Result<()> {
     let socket = args.socket.clone().or(args.listen.is_none().then(|| args.dir.join(SOCKET_NAME)));
     let config = args.config(socket.as_deref())?;
     let runtime = runtime(args.threads).context("cannot start the server's threads")?;
@@ -71,12 +76,21 @@ pub fn run(options: Options, args: Serve) -> Result<()> {
         DurabilityName::Sync => Durability::Sync,
         DurabilityName::Buffered => Durability::Buffered,
     };
-    let store = args.creation.apply(options).create(true).durability(durability).open(&args.dir)?;
+    let bind =
+        |address| TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"));
+    let metrics = args.metrics.map(bind).transpose()?;
+    let options = args.creation.apply(access).creating().options;
+    let store = options.durability(durability).open(&args.dir)?;
+    match store.listen() {
+        // Other commands can open such a store themselves. Its metrics still need their timing.
+        Err(cause) if cause.kind() == ErrorKind::ReadOnly => drop(store.metrics()?),
+        listening => listening?,
+    }
     if !args.no_profile {
         store.start_profile();
     }
     tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).init();
-    let served = runtime.block_on(serve(config, &store, socket.as_deref(), stop));
+    let served = runtime.block_on(serve(config, &store, (socket.as_deref(), metrics), stop));
     // Closing ends any command that is still running on a thread, which the runtime waits for.
     store.close()?;
     served
@@ -85,10 +99,15 @@ pub fn run(options: Options, args: Serve) -> Result<()> {
 async fn serve(
     config: Config,
     store: &Store,
-    socket: Option<&Path>,
+    (socket, metrics): (Option<&Path>, Option<TcpListener>),
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let server = config.bind(store.clone()).await?;
+    if let Some(listener) = metrics {
+        note(format!("dbkv: metrics at http://{}/metrics", listener.local_addr()?));
+        listener.set_nonblocking(true)?;
+        tokio::spawn(metrics_page::serve(listener.try_into()?, store.to_async()));
+    }
     let socket = socket.map(|path| path.display().to_string());
     let places = socket.into_iter().chain(server.address().map(|address| address.to_string()));
     note(format!("dbkv: listening on {}", Vec::from_iter(places).join(" and ")));

@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_bridge_kv::{ErrorKind, Options};
+use data_bridge_kv::internal::request;
+use data_bridge_kv::{ErrorKind, Layout};
 
+use crate::access::Access;
 use crate::messages::{counted, harmless, note, spinner};
 use crate::output::{Negative, Output};
 use crate::place::LayoutName;
@@ -15,7 +17,7 @@ use crate::place::LayoutName;
 pub struct Whole {
     /// The store's directory
     #[arg(value_hint = clap::ValueHint::DirPath)]
-    dir: PathBuf,
+    pub dir: PathBuf,
 }
 
 #[derive(Debug, Args)]
@@ -30,20 +32,26 @@ pub struct Backup {
     layout: Option<LayoutName>,
 }
 
-pub fn stats(options: Options, Whole { dir }: Whole) -> Result<()> {
-    let store = options.open(dir)?;
-    // This makes the counts cover whatever a crash left in the log.
-    store.checkpoint()?;
-    let mut output = Output::new();
-    output.json(&serde_json::to_string_pretty(&store.stats()?)?)?;
-    store.close()?;
-    output.finish()
+pub fn stats(access: Access, Whole { dir }: Whole) -> Result<()> {
+    access.run(&dir, |store| {
+        let mut output = Output::new();
+        output.json(&store.ask(request::Stats)?)?;
+        output.finish()
+    })
 }
 
-pub fn verify(options: Options, Whole { dir }: Whole) -> Result<()> {
+pub fn metrics(access: Access, Whole { dir }: Whole) -> Result<()> {
+    access.run(&dir, |store| {
+        let (text, mut output) = (store.ask(request::Metrics)?, Output::new());
+        output.write(if output.is_terminal { harmless(&text) } else { text })?;
+        output.finish()
+    })
+}
+
+pub fn verify(access: Access, Whole { dir }: Whole) -> Result<()> {
     let spinner = spinner("verifying");
-    let (rows, damage) = match options.open(&dir).and_then(|store| store.verify()) {
-        Ok(report) => (report.checked_rows, labelled("damaged", &report.damage)),
+    let (rows, damage) = match access.open(&dir).and_then(|store| store.ask(request::Verify)) {
+        Ok((rows, damage)) => (rows, labelled("damaged", &damage)),
         Err(cause) if cause.kind() == ErrorKind::Corrupt => (0, labelled("damaged", &[cause])),
         Err(cause) => return Err(cause.into()),
     };
@@ -57,9 +65,9 @@ pub fn verify(options: Options, Whole { dir }: Whole) -> Result<()> {
     Err(Negative(format!("{advice} {}", dir.display())).into())
 }
 
-pub fn repair(options: Options, Whole { dir }: Whole) -> Result<()> {
+pub fn repair(access: Access, Whole { dir }: Whole) -> Result<()> {
     let spinner = spinner("repairing");
-    let report = options.repair(dir)?;
+    let report = access.options.repair(dir)?;
     drop(spinner);
     if report.damage.is_empty() && report.lost.is_empty() {
         return Output::print("ok: no damage, nothing to repair");
@@ -78,19 +86,21 @@ fn labelled(label: &str, items: &[impl Display]) -> Vec<String> {
     items.iter().map(|item| harmless(&format!("{label}: {item}"))).collect()
 }
 
-pub fn compact(options: Options, Whole { dir }: Whole) -> Result<()> {
-    let store = options.open(dir)?;
-    let _spinner = spinner("compacting");
-    store.compact()?;
-    Ok(store.close()?)
+pub fn compact(access: Access, Whole { dir }: Whole) -> Result<()> {
+    access.run(&dir, |store| {
+        let _spinner = spinner("compacting");
+        Ok(store.ask(request::Compact)?)
+    })
 }
 
-pub fn backup(options: Options, Backup { store, dest, layout }: Backup) -> Result<()> {
-    let store = options.open(store.dir)?;
-    let spinner = spinner("copying");
-    store.backup_as(&dest, layout.map_or(store.layout(), Into::into))?;
-    store.close()?;
-    drop(spinner);
+pub fn backup(access: Access, Backup { store, dest, layout }: Backup) -> Result<()> {
+    let has_file_per_tenant = layout.map(|name| Layout::from(name) == Layout::FilePerTenant);
+    // The process that makes the copy may have another working directory.
+    let dir = std::path::absolute(&dest).with_context(|| format!("{dest:?} is no path"))?.into();
+    access.run(&store.dir, |store| {
+        let _spinner = spinner("copying");
+        Ok(store.ask(request::Backup { dir, has_file_per_tenant })?)
+    })?;
     note(format!("copied the store to {}", dest.display()));
     Ok(())
 }

@@ -2,18 +2,19 @@
 //!
 //! They wait in id order, which brings repeated ids together and lets the store append them.
 
-use anyhow::{Result, bail};
-use data_bridge_kv::Collection;
-use data_bridge_kv::internal::import::{Load, check_document, claims};
+use anyhow::{Result, anyhow, bail, ensure};
+use data_bridge_kv::internal::import::check_document;
+use data_bridge_kv::internal::request::Incoming;
 
+use super::existing::Existing;
 use super::read::{Position, Record, Records};
 use super::sorter::{Sorted, Sorter};
 use crate::messages::bar;
 
 const DOCUMENTS_RUN_BYTES: usize = 12 << 20;
 const CLAIMS_RUN_BYTES: usize = 4 << 20;
-/// How much is written in one transaction.
-const LOAD_BYTES: usize = 128 << 10;
+/// How much is checked in one request, or written in one transaction.
+const LOT_BYTES: usize = 128 << 10;
 const DOCUMENT_OVERHEAD_BYTES: usize = 256;
 
 pub struct Checked {
@@ -23,33 +24,67 @@ pub struct Checked {
     has_ids: bool,
 }
 
+/// Documents that go to the store together.
+#[derive(Default)]
+struct Lot {
+    documents: Vec<Incoming>,
+    positions: Vec<Position>,
+    bytes: usize,
+}
+
+impl Lot {
+    /// Returns whether it is now full.
+    fn add(&mut self, Record { at, id, json }: &Record) -> bool {
+        self.documents.push((id.map(str::to_owned), json.to_string()));
+        self.positions.push(*at);
+        self.bytes += id.map_or(0, str::len) + json.len() + DOCUMENT_OVERHEAD_BYTES;
+        self.bytes >= LOT_BYTES
+    }
+
+    /// Empties it, and adds the unique values that its documents would take.
+    fn check(&mut self, collection: &Existing<'_>, unique_values: &mut Sorter) -> Result<()> {
+        let Lot { documents, positions, .. } = std::mem::take(self);
+        for (at, claimed) in positions.into_iter().zip(collection.claims(documents)?) {
+            for (key, description) in claimed.map_err(|refusal| anyhow!("{at}: {refusal}"))? {
+                unique_values.add(&key.0, [&at.to_bytes(), description.as_bytes()])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Empties it, and returns how many documents it has written.
+    fn write(&mut self, collection: &Existing<'_>) -> Result<u64> {
+        let Lot { documents, positions, .. } = std::mem::take(self);
+        collection.load(documents).map(|()| positions.len() as u64)
+    }
+}
+
 impl Checked {
     /// Fails for a record that could not be written to `collection`, or to a new one. `observe`
     /// is shown each record.
     pub fn new(
         records: &Records,
-        collection: Option<&Collection>,
-        replace: bool,
+        collection: Option<&Existing<'_>>,
         mut observe: impl FnMut(&Record),
     ) -> Result<Checked> {
         let mut documents = Sorter::new(DOCUMENTS_RUN_BYTES);
         let mut unique_values = Sorter::new(CLAIMS_RUN_BYTES);
-        let mut has_ids = false;
-        records.each("checking", |record| {
+        let (mut has_ids, mut lot, mut checked) = (false, Lot::default(), Ok(()));
+        let read = records.each("checking", |record| {
             observe(record);
             has_ids = record.id.is_some();
             let (id, at) = (record.id.unwrap_or_default(), record.at.to_bytes());
             check_document(id, record.json)?;
-            if let Some(collection) = collection {
-                if record.id.is_some() && !replace && collection.ttl(id)?.is_some() {
-                    bail!("the key {id:?} is already in the collection; pass --replace to overwrite it");
-                }
-                for claim in claims(collection, record.id, record.json)? {
-                    unique_values.add(&claim.key, [&at, claim.description.as_bytes()])?;
-                }
+            if let Some(collection) = collection.filter(|_| lot.add(record)) {
+                checked = lot.check(collection, &mut unique_values);
+                ensure!(checked.is_ok(), "an earlier record was refused");
             }
             documents.add(id.as_bytes(), [&at, record.json.as_bytes()])
-        })?;
+        });
+        // Whatever the collection refuses comes earlier in the file than what ended the reading.
+        checked?;
+        collection.map_or(Ok(()), |collection| lot.check(collection, &mut unique_values))?;
+        read?;
         let documents = documents.finish()?;
         if has_ids {
             refuse_repeats(&documents, |id, _| {
@@ -61,23 +96,20 @@ impl Checked {
     }
 
     /// Adds to `written` after each transaction, so that a failure can say how many were imported.
-    pub fn write(&self, collection: &Collection, written: &mut u64) -> Result<()> {
+    pub fn write(&self, collection: &Existing<'_>, written: &mut u64) -> Result<()> {
         let bar = bar("writing", self.documents.bytes());
-        let (mut load, mut load_bytes, mut done_bytes) = (Load::default(), 0, 0);
+        let (mut lot, mut done_bytes) = (Lot::default(), 0);
         self.documents.each(|id, body| {
-            let id = Some(str::from_utf8(id)?).filter(|_| self.has_ids);
-            load.push(id, str::from_utf8(Position::split(body).1)?)?;
-            let bytes = id.map_or(0, str::len) + body.len();
-            (load_bytes, done_bytes) =
-                (load_bytes + bytes + DOCUMENT_OVERHEAD_BYTES, done_bytes + bytes);
-            if load_bytes >= LOAD_BYTES {
-                load_bytes = 0;
-                *written += load.commit(collection)? as u64;
+            done_bytes += id.len() + body.len();
+            let (id, (at, json)) =
+                (Some(str::from_utf8(id)?).filter(|_| self.has_ids), Position::split(body));
+            if lot.add(&Record { at, id, json: str::from_utf8(json)? }) {
+                *written += lot.write(collection)?;
                 bar.set_position(done_bytes as u64);
             }
             Ok(())
         })?;
-        *written += load.commit(collection)? as u64;
+        *written += lot.write(collection)?;
         Ok(())
     }
 }

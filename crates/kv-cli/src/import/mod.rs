@@ -1,19 +1,23 @@
 //! `import`: checks the whole file and only then writes it, in bounded memory.
 
 mod checked;
+mod existing;
 mod hints;
 mod read;
 mod sorter;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_bridge_kv::{Collection, Durability, ErrorKind, Options, Store};
+use data_bridge_kv::ErrorKind;
+use data_bridge_kv::internal::request::CreateCollection;
 
+use crate::access::Access;
 use crate::messages::{counted, note};
-use crate::place::{Creation, Place};
+use crate::place::{Creation, Kind, Place};
 use checked::Checked;
+use existing::Existing;
 use hints::Hints;
 use read::{Reading, Records};
 
@@ -38,38 +42,44 @@ pub struct Import {
     reading: Reading,
 }
 
-pub fn run(options: Options, args: Import) -> Result<()> {
+pub fn run(access: Access, args: Import) -> Result<()> {
     let place = &args.place;
     place.check_names()?;
-    let options = args.creation.apply(options).durability(Durability::Buffered);
+    let access = args.creation.apply(access).buffered();
     let refused = || format!("nothing was imported from {}", read::name_of(&args.file));
     let records = Records::open(&args.file, &args.reading).with_context(refused)?;
 
-    let existing = match options.clone().open(&place.dir) {
+    let opened = match access.open(&place.dir) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => None,
         opened => Some(opened?),
     };
-    let collection =
-        existing.as_ref().map(|store| existing_collection(store, place)).transpose()?.flatten();
-    records.doubts(collection.as_ref())?.iter().for_each(note);
+    let mut existing = None;
+    if let Some(store) = &opened
+        && let Ok(kind) = place.look_up(store)?
+    {
+        ensure!(
+            kind == Kind::Collection,
+            "{:?} in tenant {:?} is a family, not a collection",
+            place.name,
+            place.tenant
+        );
+        existing = Some(Existing { store, target: place.target(), replace: args.replace });
+    }
+    let sample = || existing.as_ref().map_or(Ok(Vec::new()), Existing::sample);
+    records.doubts(sample)?.iter().for_each(note);
     let mut hints = Hints::default();
-    let checked = Checked::new(&records, collection.as_ref(), args.replace, |it| hints.add(it))
-        .with_context(refused)?;
+    let checked =
+        Checked::new(&records, existing.as_ref(), |it| hints.add(it)).with_context(refused)?;
     hints.print();
 
-    let store = existing.map_or_else(|| options.create(true).open(&place.dir), Ok)?;
-    let collection = store.tenant(&place.tenant)?.collection(&place.name)?;
-    let mut written = 0;
-    checked
+    let store = opened.map_or_else(|| access.clone().creating().open(&place.dir), Ok)?;
+    store.ask(CreateCollection { target: place.target() })?;
+    let (collection, mut written) =
+        (Existing { store: &store, target: place.target(), replace: args.replace }, 0);
+    let outcome = checked
         .write(&collection, &mut written)
-        .with_context(|| format!("the import stopped after {}", counted(written, "document")))?;
-    store.sync()?;
-    store.close()?;
+        .with_context(|| format!("the import stopped after {}", counted(written, "document")));
+    access.finish(store, outcome)?;
     note(format!("imported {} into {:?}", counted(written, "document"), place.name));
     Ok(())
-}
-
-fn existing_collection(store: &Store, place: &Place) -> Result<Option<Collection>> {
-    let Some(tenant) = store.existing_tenant(&place.tenant)? else { return Ok(None) };
-    Ok(tenant.existing_collection(&place.name)?)
 }

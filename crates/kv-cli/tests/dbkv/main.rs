@@ -7,6 +7,8 @@ mod import_json;
 mod import_numbers;
 mod import_tables;
 #[cfg(unix)]
+mod open_store;
+#[cfg(unix)]
 mod permissions;
 mod real_files;
 #[cfg(unix)]

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::Shell;
 
 /// Kills the server when dropped.
-struct Serving(Child);
+pub struct Serving(Child);
 
 impl Drop for Serving {
     fn drop(&mut self) {
@@ -21,28 +21,32 @@ impl Drop for Serving {
     }
 }
 
-/// Returns once it is listening, with the line that says where.
-fn serve(shell: &Shell, flags: &str) -> (Serving, String) {
+/// Returns once it is listening, with the lines that say where.
+pub fn serve(shell: &Shell, flags: &str) -> (Serving, String) {
     let mut server = Serving(shell.command(&format!("serve db {flags}")).spawn().unwrap());
     let lines = BufReader::new(server.0.stderr.take().unwrap()).lines().map(Result::unwrap);
     let mut said = Vec::new();
     for line in lines {
-        if line.starts_with("dbkv: listening on") {
-            return (server, line);
-        }
         said.push(line);
+        if said.last().is_some_and(|line| line.starts_with("dbkv: listening on")) {
+            return (server, said.join("\n"));
+        }
     }
     panic!("the server ended: {said:?}");
 }
 
-fn connect(shell: &Shell) -> BufReader<UnixStream> {
+pub fn connect(shell: &Shell) -> BufReader<UnixStream> {
     let stream = UnixStream::connect(shell.0.path().join("db/dbkv.sock")).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     BufReader::new(stream)
 }
 
 /// The last of the reply's first `lines` lines; `None` if the server has gone.
-fn ask(client: &mut BufReader<impl Read + Write>, request: &str, lines: usize) -> Option<String> {
+pub fn ask(
+    client: &mut BufReader<impl Read + Write>,
+    request: &str,
+    lines: usize,
+) -> Option<String> {
     client.get_mut().write_all(format!("{request}\r\n").as_bytes()).ok()?;
     let mut reply = String::new();
     for _ in 0..lines {

@@ -43,7 +43,7 @@ fn documents(content: &[u8], extension: &str, flags: &str) -> Result<Vec<String>
         CommandLine::parse_from(["dbkv"].into_iter().chain(flags.split_whitespace()));
     let mut documents = Vec::new();
     let outcome = Records::open(file.path(), &reading).and_then(|records| {
-        records.doubts(None).unwrap();
+        records.doubts(|| Ok(Vec::new())).unwrap();
         records.each("checking", |record| {
             let json = record.json;
             assert!(serde_json::from_str::<IgnoredAny>(json).is_ok(), "{json:?} is not JSON");

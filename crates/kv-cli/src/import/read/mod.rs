@@ -10,7 +10,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::value_at;
 use encoding_rs::Encoding;
 
@@ -96,10 +95,10 @@ impl<'a> Records<'a> {
     }
 
     /// Returns notes on the columns of a table whose type may be wrong. JSON states its types, so
-    /// it has none.
-    pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
+    /// it has none. `sample` gives some of the documents that the collection holds.
+    pub fn doubts(&self, sample: impl FnOnce() -> Result<Vec<String>>) -> Result<Vec<String>> {
         match &self.shape {
-            Shape::Table(table) => table.doubts(collection),
+            Shape::Table(table) => Ok(table.doubts(&sample()?)),
             _ => Ok(Vec::new()),
         }
     }

@@ -10,7 +10,6 @@ mod stored;
 use std::io::BufRead;
 
 use anyhow::{Result, bail, ensure};
-use data_bridge_kv::Collection;
 use data_bridge_kv::internal::import::path_through;
 
 use super::input::Input;
@@ -70,14 +69,14 @@ impl<'a> Table<'a> {
     }
 
     /// Returns a note for each reason to think that a column was given the wrong type.
-    pub fn doubts(&self, collection: Option<&Collection>) -> Result<Vec<String>> {
+    pub fn doubts(&self, sample: &[String]) -> Vec<String> {
         let Header { names, dialect, .. } = &self.header;
         // Where the comma is the decimal mark, something else separates the columns.
         let shows_decimal_points = dialect.delimiter == ','
             && names.len() > 1
             && !self.tallies.iter().any(Tally::needs_decimal_comma);
         let mut doubts = Vec::new();
-        for (column, stored) in stored::sample(collection, names)?.into_iter().enumerate() {
+        for (column, stored) in stored::types_in(sample, names).into_iter().enumerate() {
             let name = &names[column];
             if name.is_empty() || self.text_columns.contains(&column) {
                 continue;
@@ -91,7 +90,7 @@ impl<'a> Table<'a> {
                 ));
             }
         }
-        Ok(doubts)
+        doubts
     }
 
     pub fn each(

@@ -1,0 +1,167 @@
+//! Draws one window of `dbkv top`.
+
+use data_bridge_kv::internal::evidence::{stages, work};
+use data_bridge_kv::internal::request::Observed;
+use data_bridge_kv::internal::rules::symptoms;
+use data_bridge_kv::internal::text::{counted, grouped, latency, percent, printable, size};
+use data_bridge_kv::internal::window::Traffic;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Text};
+use ratatui::widgets::{Block, Row, Table, Widget};
+
+/// The height of the waits and of the hot keys, with their borders.
+const PANEL_ROWS: u16 = 9;
+const BAR_CELLS: f64 = 10.0;
+/// The width of a screen that is printed as text.
+const TEXT_COLUMNS: u16 = 110;
+
+#[derive(Debug)]
+pub struct Screen {
+    pub title: String,
+    pub seen: Observed,
+    /// How far the tenants have been scrolled.
+    pub first_tenant: usize,
+}
+
+impl Widget for &Screen {
+    fn render(self, area: Rect, buffer: &mut Buffer) {
+        let [summary, tenants, panels] =
+            Layout::vertical([Length(3), Fill(1), Length(PANEL_ROWS)]).areas(area);
+        let [waits, hot_keys] = Layout::horizontal([Length(38), Fill(1)]).areas(panels);
+        self.summary().render(summary, buffer);
+        self.tenants().render(tenants, buffer);
+        self.waits().render(waits, buffer);
+        self.hot_keys().render(hot_keys, buffer);
+    }
+}
+
+impl Screen {
+    /// The whole screen, with a line for every tenant.
+    pub fn to_text(&self) -> String {
+        let area = Rect::new(0, 0, TEXT_COLUMNS, 7 + self.seen.tenants.len() as u16 + PANEL_ROWS);
+        let mut buffer = Buffer::empty(area);
+        self.render(area, &mut buffer);
+        let line = |cells: &[ratatui::buffer::Cell]| {
+            let (mut line, mut cells) = (String::new(), cells.iter());
+            while let Some(cell) = cells.next() {
+                line += cell.symbol();
+                // A wide character covers the cell after it.
+                cells.by_ref().take(Line::raw(cell.symbol()).width().saturating_sub(1)).count();
+            }
+            line.trim_end().to_owned()
+        };
+        Vec::from_iter(buffer.content.chunks(TEXT_COLUMNS.into()).map(line)).join("\n")
+    }
+
+    fn summary(&self) -> Text<'_> {
+        let (seen, vitals) = (&self.seen.evidence, &self.seen.evidence.vitals);
+        let layout = if seen.has_file_per_tenant { "file-per-tenant" } else { "single-file" };
+        let durability = if seen.is_buffered { "buffered" } else { "sync" };
+        let setup = format!("  {layout}, {durability}, {}", counted(vitals.tenants, "tenant"));
+        let sizes = format!(
+            "cache {} of {}, dirty {}, stored {}, garbage {}, {} syncs/s",
+            size(vitals.cached_bytes),
+            size(vitals.cache_limit_bytes),
+            size(vitals.dirty_bytes),
+            size(vitals.stored_bytes),
+            size(vitals.garbage_bytes),
+            grouped(seen.contention.load.syncs_per_s)
+        );
+        let found =
+            symptoms(seen).into_iter().map(|it| format!("{} {}", it.cause, percent(it.share)));
+        let findings = match Vec::from_iter(found).join(", ") {
+            none if none.is_empty() => "no findings".green(),
+            some => format!("findings: {some}").yellow(),
+        };
+        Text::from(vec![
+            Line::from(vec![self.title.as_str().bold(), setup.into()]),
+            sizes.into(),
+            findings.into(),
+        ])
+    }
+
+    fn tenants(&self) -> Table<'_> {
+        let header =
+            ["tenant", "reads/s", "writes/s", "p50", "p99", "hits", "log/s", "longest wait"];
+        let widths =
+            [Fill(1), Length(9), Length(9), Length(7), Length(7), Length(4), Length(8), Length(17)];
+        let all = row(traffic("all tenants", &self.seen.all)).bold();
+        let each = self.seen.tenants.iter().skip(self.first_tenant);
+        let rows = [all].into_iter().chain(each.map(|it| row(traffic(&it.tenant, it))));
+        table(" Tenants ", rows, widths).header(row(header.map(str::to_owned)).cyan()).block(
+            Block::bordered()
+                .title(" Tenants ")
+                .title_bottom(Line::raw(" ↑↓ scroll, q quit ").right_aligned()),
+        )
+    }
+
+    fn waits(&self) -> Table<'_> {
+        let seen = &self.seen.evidence;
+        let mut shares = Vec::from(stages(&seen.contention.waits));
+        shares.extend((seen.callers > 0.0).then(|| ("work", work(&seen.contention.waits))));
+        shares.retain(|(_, share)| *share >= 0.0005);
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let rows = shares.into_iter().map(|(stage, share)| {
+            let bar = "█".repeat((share * BAR_CELLS).round() as usize);
+            Row::new([
+                Line::raw(stage),
+                Line::raw(percent(share)).right_aligned(),
+                Line::raw(bar).cyan(),
+            ])
+        });
+        table(" Waits, of the time in calls ", rows, [Length(18), Length(5), Fill(1)])
+    }
+
+    fn hot_keys(&self) -> Table<'_> {
+        let rows = self.seen.evidence.contention.outstanding_keys().map(|hot| {
+            let [key, tenant, family] =
+                [&hot.key, &hot.tenant, &hot.family].map(|text| printable(text.as_bytes()));
+            Row::new([
+                Line::raw(percent(hot.share)).right_aligned(),
+                key.into(),
+                format!("{tenant}/{family}").dim().into(),
+            ])
+        });
+        table(" Hot keys, of all key uses ", rows, [Length(5), Fill(1), Fill(1)])
+    }
+}
+
+fn table<'a>(
+    title: &'a str,
+    rows: impl Iterator<Item = Row<'a>>,
+    widths: impl IntoIterator<Item = Constraint>,
+) -> Table<'a> {
+    Table::new(rows, widths).block(Block::bordered().title(title))
+}
+
+/// A name, and then figures.
+fn row(cells: [String; 8]) -> Row<'static> {
+    let cell = |(column, text)| {
+        if column == 0 { Line::raw(text) } else { Line::raw(text).right_aligned() }
+    };
+    Row::new(cells.into_iter().enumerate().map(cell))
+}
+
+fn traffic(name: &str, calls: &Traffic) -> [String; 8] {
+    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+    let took =
+        |micros| or_dash((calls.reads_per_s + calls.writes_per_s > 0.0).then(|| latency(micros)));
+    [
+        printable(name.as_bytes()),
+        grouped(calls.reads_per_s),
+        grouped(calls.writes_per_s),
+        took(calls.p50_us),
+        took(calls.p99_us),
+        or_dash(calls.hit_rate.map(percent)),
+        size(calls.log_bytes_per_s as u64),
+        or_dash(
+            calls
+                .longest_wait
+                .as_ref()
+                .map(|(stage, share)| format!("{stage} {}", percent(*share))),
+        ),
+    ]
+}
