@@ -6,7 +6,6 @@
 //! ```
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use kv_bench::{Diagnosis, Settings, Workload};
 
@@ -14,8 +13,7 @@ fn diagnose() -> kv_bench::Result<Diagnosis> {
     let workload = Workload::load(std::env::args_os().nth(1).unwrap_or_else(|| "crud".into()))?;
     kv_bench::stop_on_signals()?;
     let mut settings = Settings::default();
-    // A diagnosis is about two dozen runs. `kv-bench diagnose` takes longer ones, and every other setting.
-    settings.duration = Some(Duration::from_millis(500));
+    // Each run goes on until it is steady. `settings.quick` gives bursts, in a fraction of the time.
     settings.progress = true;
     workload.diagnose(&settings)
 }

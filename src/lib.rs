@@ -9,6 +9,10 @@ struct Diagnostic;
 struct Documents;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/monitoring.md")]
+struct Monitoring;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/operations.md")]
 struct Operations;
 

@@ -1,8 +1,8 @@
 //! Both layouts under loads that should favour one or the other, as Markdown: the measurements of
-//! `kb/60-kv-store/benchmarks/04-contention-analysis.md`. It makes 78 runs.
+//! `kb/60-kv-store/benchmarks/04-contention-analysis.md`. Its runs are steady, and take about 15 minutes.
 //!
 //! ```sh
-//! cargo run --release --example layouts [-- DURATION_MS]
+//! cargo run --release --example layouts [-- DURATION_MS]    # with a duration, bursts of that length
 //! ```
 
 use std::time::Duration;
@@ -51,7 +51,7 @@ fn percent(share: &Value) -> String {
 
 /// One layout's cells in the table of causes.
 fn causes(run: &Value) -> String {
-    let stages = ["sync", "log_lock", "shard_lock", "back_pressure", "tenant_open"];
+    let stages = ["sync", "log_lock", "shard_lock", "back_pressure", "log_segment", "tenant_open"];
     let shares = stages.map(|stage| percent(&run["waits"][stage])).join(" | ");
     let (load, quiet) = (&run["load"], &run["fairness"]["quiet"]);
     format!(
@@ -65,17 +65,16 @@ fn causes(run: &Value) -> String {
 }
 
 fn main() -> Result<()> {
-    let millis = std::env::args().nth(1).map_or(Ok(800), |millis| millis.parse())?;
+    let millis = std::env::args().nth(1).map(|millis| millis.parse()).transpose()?;
     let mut settings = Settings::default();
-    settings.duration = Some(Duration::from_millis(millis));
+    settings.duration = millis.map(Duration::from_millis);
     kv_bench::stop_on_signals()?;
     let (file, mut details) = (tempfile::NamedTempFile::new()?, Vec::new());
 
-    println!("Medians of 3 interleaved rounds of {millis} ms, with the profile on.\n");
     println!(
-        "| Load | Tenants × workers | single-file ops/s | file-per-tenant ops/s | Ratio | Noise | Verdict |"
+        "| Load | Tenants × workers | single-file ops/s | file-per-tenant ops/s | Ratio | Interval | Verdict | Steady |"
     );
-    println!("|{}", " --- |".repeat(7));
+    println!("|{}", " --- |".repeat(8));
     for (name, tenants, workers, more) in LOADS {
         let toml = format!("tenants = {tenants}\nworkers_per_tenant = {workers}\n");
         std::fs::write(&file, toml + &more.join("\n"))?;
@@ -83,12 +82,17 @@ fn main() -> Result<()> {
         ensure!(found["errors"] == 0, "operations failed in {name}");
         let (load, runs) = (format!("{name} | {tenants} × {workers}"), &found["layouts"]);
         println!(
-            "| {load} | {:.0} | {:.0} | {:.2} | {} | {} |",
+            "| {load} | {:.0} | {:.0} | {:.2} | {:.2} to {:.2} | {} | {} |",
             number(&runs[0]["ops_per_s"]),
             number(&runs[1]["ops_per_s"]),
             number(&found["comparison"]["gain"]),
-            percent(&found["comparison"]["noise"]),
-            found["recommended_layout"].as_str().unwrap_or_default()
+            number(&found["comparison"]["interval"][0]),
+            number(&found["comparison"]["interval"][1]),
+            match found["comparison"]["outcome"] == "too-noisy" {
+                true => "too noisy",
+                false => found["recommended_layout"].as_str().unwrap_or_default(),
+            },
+            if runs[0]["steady"] == true && runs[1]["steady"] == true { "yes" } else { "no" }
         );
         for run in [&runs[0], &runs[1]] {
             let layout = run["layout"].as_str().unwrap_or_default();
@@ -100,10 +104,10 @@ fn main() -> Result<()> {
         "\nWaits are shares of worker time. The quiet tenant has the fewest workers or operations.\n"
     );
     println!(
-        "| Load | Tenants × workers | Layout | Sync | Log lock | Shard lock | Back-pressure | Tenant open \
+        "| Load | Tenants × workers | Layout | Sync | Log lock | Shard lock | Back-pressure | Log segment | Tenant open \
          | Use of the cores | Syncs/s | Records a sync | p99 µs | Quiet tenant's p99 µs |"
     );
-    println!("|{}\n{}", " --- |".repeat(13), details.join("\n"));
+    println!("|{}\n{}", " --- |".repeat(14), details.join("\n"));
     println!("\n```text\n{}```", kv_bench::internal::probe_file_system(&settings)?);
     Ok(())
 }

@@ -11,12 +11,28 @@ use clap::{Args, Parser, Subcommand};
 use data_bridge_kv::{Durability, Layout};
 use serde::Serialize;
 
+use crate::diagnose::LiveDiagnosis;
 use crate::system::terminal::say;
 use crate::text::units;
 use crate::{Error, Result, Settings, Workload, stop_on_signals};
 
 const WORKLOAD_HELP: &str = "A preset (crud, ycsb-a to ycsb-f), - for standard input, or a file: TOML, YCSB properties, \
                              Redis MONITOR output, a Twitter or Meta cache trace, or a recorded trace";
+
+/// What only makes sense for runs that `kv-bench` makes itself.
+const NOT_LIVE: [&str; 11] = [
+    "workload",
+    "quick",
+    "tenants",
+    "workers_per_tenant",
+    "warm_up",
+    "durability",
+    "memory_budget",
+    "max_open_tenants",
+    "documents",
+    "seed",
+    "dir",
+];
 
 /// Runs your workload on data-bridge-kv and tells you where its time goes.
 #[derive(Debug, Parser)]
@@ -45,6 +61,12 @@ enum Command {
         layout: Option<Layout>,
         #[command(flatten)]
         flags: Flags,
+        /// Make this many requests a second, and count latency from when each was due
+        #[arg(long, value_name = "OPS_PER_S")]
+        rate: Option<f64>,
+        /// Make each request of a trace at its own time
+        #[arg(long, conflicts_with = "rate")]
+        keep_timing: bool,
         /// Write CSV files into DIR
         #[arg(long, value_name = "DIR")]
         csv: Option<PathBuf>,
@@ -58,6 +80,12 @@ enum Command {
         workload: PathBuf,
         #[command(flatten)]
         flags: Flags,
+        /// Run bursts of a second, and not each run until it is steady
+        #[arg(long)]
+        quick: bool,
+        /// Observe the process that has the store in DIR open, for 10s or --duration; makes no load
+        #[arg(long, value_name = "DIR", conflicts_with_all = NOT_LIVE)]
+        live: Option<PathBuf>,
         /// Write the report as one self-contained page
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
@@ -75,6 +103,9 @@ struct Flags {
     /// The length of each timed run, like 500ms or 10s
     #[arg(long, value_name = "D", value_parser = units::parse_duration)]
     duration: Option<Duration>,
+    /// Run for this long before measuring
+    #[arg(long, value_name = "D", value_parser = units::parse_duration)]
+    warm_up: Option<Duration>,
     /// sync or buffered
     #[arg(long, value_name = "D", value_parser = units::parse_durability)]
     durability: Option<Durability>,
@@ -104,6 +135,7 @@ impl Flags {
             tenants: self.tenants,
             workers_per_tenant: self.workers_per_tenant,
             duration: self.duration,
+            warm_up: self.warm_up,
             durability: self.durability,
             memory_budget: self.memory_budget,
             max_open_tenants: self.max_open_tenants,
@@ -112,6 +144,7 @@ impl Flags {
             dir: self.dir.clone(),
             documents: self.documents,
             progress: true,
+            ..Settings::default()
         }
     }
 }
@@ -139,14 +172,15 @@ fn execute(command: Command) -> Result<u64> {
             publish(&Workload::load(workload)?.inspect(), json.as_deref(), None)?;
             Ok(0)
         }
-        Command::Run { workload, layout, flags, csv, socket } => {
+        Command::Run { workload, layout, flags, rate, keep_timing, csv, socket } => {
             if let Some(dir) = csv.as_deref().filter(|dir| is_standard(dir) || dir.is_file()) {
                 return Err(Error::new(format!(
                     "--csv takes a directory, and {} is not one",
                     dir.display()
                 )));
             }
-            let (workload, settings) = (prepare(&workload, &flags, None)?, flags.settings(layout));
+            let settings = Settings { rate, keep_timing, ..flags.settings(layout) };
+            let workload = prepare(&workload, &flags, None)?;
             let run = match socket {
                 None => workload.run(&settings)?,
                 #[cfg(unix)]
@@ -158,9 +192,15 @@ fn execute(command: Command) -> Result<u64> {
             csv.map(|dir| run.write_csv(dir)).transpose()?;
             Ok(run.errors())
         }
-        Command::Diagnose { workload, flags, html } => {
-            let diagnosis =
-                prepare(&workload, &flags, html.as_deref())?.diagnose(&flags.settings(None))?;
+        Command::Diagnose { live: Some(dir), flags, html, .. } => {
+            check_outputs(&dir, &[flags.json.as_deref(), html.as_deref()])?;
+            let diagnosis = LiveDiagnosis::of(&dir, flags.duration)?;
+            let page = html.as_deref().map(|path| (path, diagnosis.to_html()));
+            publish(&diagnosis, flags.json.as_deref(), page).map(|()| 0)
+        }
+        Command::Diagnose { workload, flags, quick, html, live: None } => {
+            let diagnosis = prepare(&workload, &flags, html.as_deref())?
+                .diagnose(&Settings { quick, ..flags.settings(None) })?;
             publish(
                 &diagnosis,
                 flags.json.as_deref(),

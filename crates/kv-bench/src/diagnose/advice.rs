@@ -1,107 +1,114 @@
-//! What to do about each cause, and the changed workload that puts the advice to the test.
+//! Turns a cause into a finding: the workload that tries its remedy, and the advice that is left afterwards.
 
-use data_bridge_kv::{Durability, Layout};
+use data_bridge_kv::internal::advice::Remedy;
+use data_bridge_kv::internal::evidence::Evidence;
+use data_bridge_kv::internal::rules::{Symptom, symptoms, without_residuals};
+use data_bridge_kv::{Cause, Durability, Layout};
+use serde::Serialize;
 
-use super::contention::Usage;
-use super::rules::Cause;
+use super::compare::{Comparison, Outcome};
 use crate::Workload;
+use crate::run::Latency;
 use crate::text::counted;
-use crate::text::units::size;
+use crate::text::units::{grouped, latency, size};
 
 /// A trial never takes more memory than this.
 const MOST_TRIAL_BUDGET: u64 = 4 << 30;
 
-pub(super) struct Advice {
-    pub text: &'static str,
-    /// The setting to try, in words, and the workload with it.
-    pub trial: Option<(String, Workload)>,
+#[derive(Debug, Serialize)]
+pub(crate) struct Finding {
+    pub cause: Cause,
+    /// The layout in which the evidence was measured.
+    pub layout: &'static str,
+    /// The share of the time that the cause takes.
+    pub share: f64,
+    pub evidence: String,
+    pub advice: String,
+    /// The trial of the setting that is advised.
+    pub trial: Option<Trial>,
+    /// The trial of a setting that is not advised, since it did not help.
+    pub refuted: Option<Trial>,
 }
 
-pub(super) fn advise(cause: Cause, workload: &Workload, load: &Usage) -> Advice {
-    let changed = |setting: String, workload: Workload| {
-        workload.check().is_ok().then_some((setting, workload))
-    };
-    let with_workers = |factor: f64| {
-        let other = scale_workers(workload, factor)?;
-        changed(counted(other.workers(), "worker"), other)
-    };
-    let with_budget = |bytes: u64| {
-        let memory_budget =
-            usize::try_from(bytes.next_power_of_two().min(MOST_TRIAL_BUDGET)).ok()?;
-        let other = Workload { memory_budget, ..workload.clone() };
-        changed(format!("a budget of {}", size(memory_budget as u64)), other)
-            .filter(|_| memory_budget > workload.memory_budget)
-    };
-    let one_worker_a_core = || {
-        with_workers(load.cores as f64 / load.workers as f64).filter(|_| load.workers > load.cores)
-    };
-    let budget = (workload.memory_budget as u64).min(MOST_TRIAL_BUDGET);
-    let (text, trial) = match cause {
-        Cause::HotKey => (
-            "Writes to one key take turns in any layout. Split the key (a counter into several that are summed when \
-             read), or combine its updates before they reach the store.",
-            None,
-        ),
-        Cause::ShardCollision => (
-            "Distinct keys share a shard by chance. Shards are chosen by a hash that is seeded anew at each opening, so \
-             reopening the store parts them; so does renaming the keys.",
-            None,
-        ),
-        Cause::LogLock if workload.layout == Layout::SingleFile && workload.tenants > 1 => (
-            "All tenants append to one log. Give each its own with the file-per-tenant layout, or put several writes in a batch.",
-            changed(
-                "file-per-tenant".to_owned(),
-                Workload { layout: Layout::FilePerTenant, ..workload.clone() },
-            ),
-        ),
-        Cause::LogLock if load.workers > load.cores => (
-            "A log takes one writer at a time. Put several writes in a batch, or use no more writing threads than cores.",
-            one_worker_a_core(),
-        ),
-        Cause::LogLock => {
-            ("A log takes one writer at a time. Put several writes in a batch.", None)
+#[derive(Debug, Serialize)]
+pub(crate) struct Trial {
+    pub setting: String,
+    pub ops_per_s: f64,
+    pub p99_us: f64,
+    pub steady: bool,
+    #[serde(flatten)]
+    pub comparison: Comparison,
+}
+
+/// Each cause once, largest share first, with the index of the layout that its evidence is from.
+pub(super) fn in_either_layout(layouts: [&Evidence; 2]) -> Vec<(usize, Symptom)> {
+    let mut found: Vec<(usize, Symptom)> = Vec::new();
+    for (index, evidence) in layouts.into_iter().enumerate() {
+        for symptom in symptoms(evidence) {
+            // A cause in both is shown for the default layout, unless it is much worse in the other.
+            match found.iter_mut().find(|(_, known)| known.cause == symptom.cause) {
+                Some(known) if symptom.share > 1.5 * known.1.share => *known = (index, symptom),
+                Some(_) => {}
+                None => found.push((index, symptom)),
+            }
         }
-        Cause::SyncBound if workload.durability == Durability::Sync => (
-            "The disk's syncs set the pace. More writers or batches share each sync. Buffered durability does not wait for \
-             them: it survives a crash of the process, but power loss can take the last second of writes.",
-            changed(
-                "buffered durability".to_owned(),
-                Workload { durability: Durability::Buffered, ..workload.clone() },
-            ),
-        ),
-        Cause::SyncBound => (
-            "Writes arrive faster than the disk takes the log. Write fewer or smaller values, or use a faster disk.",
-            None,
-        ),
-        Cause::CheckpointStall => (
-            "Writes arrive faster than checkpoints store them. A larger memory budget absorbs bursts and makes checkpoints \
-             more efficient; a load that never lets up is limited by the disk.",
-            with_budget((4 * budget).max(256 << 20)),
-        ),
-        Cause::CacheMiss => (
-            "The keys that are read are not in memory. Raise the memory budget until they fit.",
-            with_budget(
-                (2 * budget).max(load.loaded_bytes.saturating_mul(3)).min(MOST_TRIAL_BUDGET),
-            ),
-        ),
-        Cause::TenantChurn => (
-            "More tenants are in use than the pool keeps open. Raise max_open_tenants, or use the single-file layout, which has no pool.",
-            changed(
-                format!("a pool of {}", workload.tenants),
-                Workload { max_open_tenants: workload.tenants, ..workload.clone() },
-            )
-            .filter(|_| workload.tenants > workload.max_open_tenants),
-        ),
-        Cause::CpuBound => (
-            "The cores are the limit, not the store. Workers beyond one a core add latency; only more cores add much throughput.",
-            one_worker_a_core(),
-        ),
-        Cause::ClientBound => (
-            "The store is waiting for its clients. Use more workers, or do less between requests.",
-            with_workers(4.0),
-        ),
+    }
+    found.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
+    without_residuals(found, |(_, symptom)| symptom.cause)
+}
+
+/// The remedy in a few words, and the workload with it. `None` if it cannot be tried.
+pub(super) fn to_try(remedy: Remedy, workload: &Workload) -> Option<(String, Workload)> {
+    let with_workers = |factor: f64| {
+        scale_workers(workload, factor).map(|it| (counted(it.workers(), "worker"), it))
     };
-    Advice { text, trial }
+    let same = workload.clone();
+    let changed = match remedy {
+        Remedy::FilePerTenant => {
+            ("file-per-tenant".to_owned(), Workload { layout: Layout::FilePerTenant, ..same })
+        }
+        Remedy::Buffered => (
+            "buffered durability".to_owned(),
+            Workload { durability: Durability::Buffered, ..same },
+        ),
+        Remedy::Budget { bytes, .. } => {
+            let memory_budget =
+                usize::try_from(bytes).ok().filter(|_| bytes <= MOST_TRIAL_BUDGET)?;
+            (format!("a budget of {}", size(bytes)), Workload { memory_budget, ..same })
+        }
+        Remedy::Pool { tenants } => {
+            (format!("a pool of {tenants}"), Workload { max_open_tenants: tenants, ..same })
+        }
+        Remedy::FewerThreads { cores } => with_workers(cores as f64 / workload.workers() as f64)?,
+        Remedy::MoreWorkers => with_workers(4.0)?,
+    };
+    changed.1.check().is_ok().then_some(changed)
+}
+
+impl Finding {
+    /// Advises the remedy, unless its trial did not beat the figures from `before`.
+    pub(super) fn weigh(&mut self, remedy: Remedy, trial: Trial, before: &Latency) {
+        let figures = format!(
+            "{} ops/s{} against {}, {}, and a p99 of {} against {}",
+            grouped(trial.ops_per_s),
+            if trial.steady { "" } else { " in a burst" },
+            grouped(before.ops_per_s),
+            trial.comparison.times(),
+            latency(trial.p99_us),
+            latency(before.p99_us)
+        );
+        let (setting, Comparison { outcome, gain, .. }) = (&trial.setting, trial.comparison);
+        let (text, verdict) = match outcome {
+            Outcome::Faster => (format!(" {remedy} Tried {setting}: {figures}."), &mut self.trial),
+            Outcome::TooNoisy if gain > 1.0 => (
+                format!(" {remedy} Tried {setting}: {figures}, which is too noisy to tell."),
+                &mut self.trial,
+            ),
+            _ => (format!(" A trial showed no gain from {setting}: {figures}."), &mut self.refuted),
+        };
+        *verdict = Some(trial);
+        self.advice += &text;
+    }
 }
 
 /// The workload with each tenant's workers multiplied by `factor`, keeping at least one. `None` if that changes nothing.

@@ -2,33 +2,37 @@
 
 mod advice;
 mod compare;
-mod contention;
 mod fairness;
+mod lab;
+mod live;
 mod probe;
-mod rules;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 use std::time::Duration;
 
-use data_bridge_kv::Layout;
+use data_bridge_kv::internal::advice::advise;
+use data_bridge_kv::internal::rules::Symptom;
+use data_bridge_kv::{BudgetPoint, Layout};
 use serde::Serialize;
 
-use compare::{Comparison, Rounds};
-pub(crate) use contention::{Contention, Waits};
+pub(crate) use advice::Finding;
+use advice::Trial;
+use compare::Comparison;
 pub(crate) use fairness::{Fairness, Standing};
+pub(crate) use lab::LayoutRun;
+use lab::{LAYOUTS, Lab};
+pub(crate) use live::LiveDiagnosis;
 use probe::Probe;
-use rules::{Cause, Symptom};
 
-use crate::run::{Run, Runner};
 use crate::system::scratch::Scratch;
-use crate::text::units::{self, grouped, percent};
+use crate::text::units::{self, grouped};
 use crate::{Result, Settings, Workload};
 
-const LAYOUTS: [Layout; 2] = [Layout::SingleFile, Layout::FilePerTenant];
-const ROUNDS: usize = 3;
-const DEFAULT_DURATION: Duration = Duration::from_secs(1);
+const BURST: Duration = Duration::from_secs(1);
+/// The runs with other numbers of workers and tenants are too many to wait for each to settle.
+const SCALING_BURST: Duration = Duration::from_millis(500);
 const LONGEST_PROBE: Duration = Duration::from_millis(100);
 
 /// Where a workload's time goes, which layout suits it, and what to change. It prints as text and serializes as the
@@ -38,8 +42,11 @@ pub struct Diagnosis {
     pub(crate) workload: String,
     pub(crate) recommended_layout: &'static str,
     pub(crate) verdict: String,
+    /// File-per-tenant beside single-file.
+    pub(crate) comparison: Comparison,
     pub(crate) findings: Vec<Finding>,
     pub(crate) layouts: [LayoutRun; 2],
+    pub(crate) budget_curve: Vec<BudgetPoint>,
     pub(crate) worker_scaling: Vec<Point>,
     pub(crate) tenant_scaling: Vec<Point>,
     pub(crate) file_system: Probe,
@@ -48,83 +55,57 @@ pub struct Diagnosis {
     pub(crate) notes: Vec<String>,
 }
 
-/// The median round of one layout.
-#[derive(Debug, Serialize)]
-pub(crate) struct LayoutRun {
-    #[serde(flatten)]
-    pub run: Run,
-    pub rounds_ops_per_s: Rounds,
-    #[serde(flatten)]
-    pub contention: Contention,
-    pub fairness: Option<Fairness>,
-}
-
-#[derive(Debug, Serialize)]
-pub(crate) struct Finding {
-    pub cause: Cause,
-    /// The layout in which the evidence was measured.
-    pub layout: &'static str,
-    /// The share of worker time that the cause takes.
-    pub share: f64,
-    pub evidence: String,
-    pub advice: String,
-    pub trial: Option<Trial>,
-}
-
-#[derive(Debug, Serialize)]
-pub(crate) struct Trial {
-    setting: String,
-    ops_per_s: f64,
-    p99_us: f64,
-    #[serde(flatten)]
-    comparison: Comparison,
-}
-
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Point {
     pub tenants: usize,
     pub workers: usize,
     pub single_file_ops_per_s: f64,
     pub file_per_tenant_ops_per_s: f64,
+    pub steady: bool,
 }
 
 impl Workload {
-    /// Runs the workload in both layouts, and at other numbers of workers and tenants, and tries the settings that its
-    /// waits suggest. That is about two dozen runs, of a second each unless a duration is set.
+    /// Runs the workload in both layouts, tries the settings that its waits suggest, and runs bursts with other
+    /// numbers of workers and tenants. Unless it is quick or has a duration, each of the other runs lasts until it is
+    /// steady, which makes a minute or two in all.
     pub fn diagnose(&self, settings: &Settings) -> Result<Diagnosis> {
-        let mut workload = self.with(settings)?;
-        let duration = *workload.duration.get_or_insert(DEFAULT_DURATION);
-        let (by_workers, by_tenants) = (worker_variants(&workload), tenant_variants(&workload));
-        let mut lab = Lab::new(settings)?;
-        lab.runner
-            .progress
-            .expect_runs(LAYOUTS.len() * (ROUNDS + by_workers.len() + by_tenants.len()));
+        let (workload, mut lab) = (self.to_diagnose(settings)?, Lab::new(settings)?);
+        let brief = Workload {
+            duration: workload.duration.or(Some(SCALING_BURST)),
+            warm_up: if workload.duration.is_some() { workload.warm_up } else { Duration::ZERO },
+            ..workload.clone()
+        };
+        let (by_workers, by_tenants) = (worker_variants(&brief), tenant_variants(&brief));
+        let points = usize::from(workload.duration.is_none()) + by_workers.len() + by_tenants.len();
+        lab.runner.progress.expect_runs(LAYOUTS.len() * (1 + points));
 
         let layouts = lab.both_layouts(&workload)?;
-        let (recommended_layout, verdict) = verdict::verdict(
-            workload.tenants,
-            &layouts[0].rounds_ops_per_s,
-            &layouts[1].rounds_ops_per_s,
-        );
-        let findings = lab.findings(&workload, &layouts)?;
-        let worker_scaling = lab.scaling(&workload, &layouts, &by_workers)?;
-        let tenant_scaling = lab.scaling(&workload, &layouts, &by_tenants)?;
-        lab.runner.progress.say("probing the file system".to_owned());
-        let file_system = probe::probe(&lab.runner.scratch, duration.min(LONGEST_PROBE))?;
-
-        let mut notes = layouts[0].run.notes.clone();
-        if layouts.iter().any(|layout| rules::machine_was_busy(&layout.contention)) {
-            notes.push(
-                "Other processes competed for the cores; a quiet machine gives truer figures."
-                    .to_owned(),
-            );
-        }
-        notes.extend(lab.first_error.map(|first| {
-            format!("{} operations failed, such as this {first}", grouped(lab.errors as f64))
-        }));
-        let (workload, errors) = (workload.name, lab.errors);
+        let rounds = layouts.each_ref().map(|layout| &layout.rounds_ops_per_s);
+        let unit =
+            if layouts.iter().all(|it| it.run.steady) { "ops/s" } else { "ops/s in a burst" };
+        let (recommended_layout, verdict) = verdict::verdict(workload.tenants, rounds, unit);
+        let found = advice::in_either_layout(layouts.each_ref().map(|layout| &layout.evidence));
+        let findings = found
+            .into_iter()
+            .map(|(index, symptom)| finding(&mut lab, symptom, &workload, (&layouts, index)));
+        let findings = findings.collect::<Result<_>>()?;
+        let own = if workload.duration.is_some() {
+            Point::new(&workload, &layouts)
+        } else {
+            point(&mut lab, &brief)?
+        };
+        let worker_scaling = scaling(&mut lab, own.clone(), &by_workers)?;
+        let tenant_scaling = scaling(&mut lab, own, &by_tenants)?;
+        lab.runner.progress.begin_run("the file system alone".to_owned());
+        let file_system = probe::probe(
+            &lab.runner.scratch,
+            workload.duration.unwrap_or(BURST).min(LONGEST_PROBE),
+        )?;
         Ok(Diagnosis {
-            workload,
+            notes: notes(&workload, &layouts, &lab),
+            comparison: Comparison::new(rounds[0], rounds[1]),
+            budget_curve: layouts[0].budget_curve().to_vec(),
+            workload: workload.name,
             recommended_layout,
             verdict,
             findings,
@@ -132,9 +113,16 @@ impl Workload {
             worker_scaling,
             tenant_scaling,
             file_system,
-            errors,
-            notes,
+            errors: lab.errors,
         })
+    }
+
+    /// A diagnosis looks for the most that the store can do, so nothing paces it.
+    fn to_diagnose(&self, settings: &Settings) -> Result<Workload> {
+        let workload =
+            self.with(&Settings { rate: None, keep_timing: false, ..settings.clone() })?;
+        let duration = workload.duration.or(settings.quick.then_some(BURST));
+        Ok(Workload { duration, ..workload })
     }
 }
 
@@ -153,11 +141,11 @@ impl Diagnosis {
 /// The first step of a diagnosis alone: its `layouts`, `recommended_layout` and `errors`, and the
 /// `comparison` behind them.
 pub fn compare_layouts(workload: &Workload, settings: &Settings) -> Result<serde_json::Value> {
-    let (workload, mut lab) = (workload.with(settings)?, Lab::new(settings)?);
+    let (workload, mut lab) = (workload.to_diagnose(settings)?, Lab::new(settings)?);
     let layouts = lab.both_layouts(&workload)?;
     let [single, per_tenant] = layouts.each_ref().map(|layout| &layout.rounds_ops_per_s);
     Ok(serde_json::json!({
-        "recommended_layout": verdict::verdict(workload.tenants, single, per_tenant).0,
+        "recommended_layout": verdict::verdict(workload.tenants, [single, per_tenant], "ops/s").0,
         "comparison": Comparison::new(single, per_tenant),
         "layouts": layouts,
         "errors": lab.errors,
@@ -167,7 +155,7 @@ pub fn compare_layouts(workload: &Workload, settings: &Settings) -> Result<serde
 /// Runs only a diagnosis's probe of the file system, and returns its table.
 pub fn probe_file_system(settings: &Settings) -> Result<String> {
     let scratch = Scratch::new(settings.dir.as_deref())?;
-    Ok(probe::probe(&scratch, settings.duration.unwrap_or(DEFAULT_DURATION))?.table().to_string())
+    Ok(probe::probe(&scratch, settings.duration.unwrap_or(BURST))?.table().to_string())
 }
 
 fn worker_variants(workload: &Workload) -> Vec<Workload> {
@@ -192,124 +180,86 @@ fn tenant_variants(workload: &Workload) -> Vec<Workload> {
         .collect()
 }
 
-/// Makes the runs, all with the profile on so that they compare, and keeps count of their errors.
-struct Lab {
-    runner: Runner,
-    errors: u64,
-    first_error: Option<String>,
+/// Words a symptom of the layout at `index`, and tries its remedy.
+fn finding(
+    lab: &mut Lab,
+    symptom: Symptom,
+    workload: &Workload,
+    (layouts, index): (&[LayoutRun; 2], usize),
+) -> Result<Finding> {
+    let (Symptom { cause, share, evidence }, before) = (symptom, &layouts[index]);
+    let (advice, remedy) = advise(cause, &before.evidence);
+    let (layout, advice) = (before.run.layout, advice.to_owned());
+    let mut finding =
+        Finding { cause, layout, share, evidence, advice, trial: None, refuted: None };
+    let Some(remedy) = remedy else { return Ok(finding) };
+    let Some((setting, changed)) =
+        advice::to_try(remedy, &Workload { layout: LAYOUTS[index], ..workload.clone() })
+    else {
+        finding.advice += &format!(" {remedy} That has not been tried.");
+        return Ok(finding);
+    };
+    let rerun = (changed.layout == LAYOUTS[index])
+        .then(|| lab.trial(&changed, &before.rounds_ops_per_s))
+        .transpose()?;
+    let LayoutRun { run, rounds_ops_per_s, .. } = rerun.as_ref().unwrap_or(&layouts[1 - index]);
+    let comparison = Comparison::new(&before.rounds_ops_per_s, rounds_ops_per_s);
+    let steady = run.steady && before.run.steady;
+    let trial =
+        Trial { setting, ops_per_s: run.ops_per_s(), p99_us: run.all.p99_us, steady, comparison };
+    finding.weigh(remedy, trial, &before.run.all);
+    Ok(finding)
 }
 
-impl Lab {
-    fn new(settings: &Settings) -> Result<Lab> {
-        Ok(Lab { runner: Runner::new(settings)?, errors: 0, first_error: None })
-    }
-
-    fn run(&mut self, workload: &Workload, layout: Layout) -> Result<(Run, Contention)> {
-        let measured = self.runner.run(&Workload { layout, ..workload.clone() }, true)?;
-        self.errors += measured.run.errors;
-        self.first_error =
-            self.first_error.take().or_else(|| measured.run.error_messages.first().cloned());
-        let contention = Contention::new(workload, &measured);
-        Ok((measured.run, contention))
-    }
-
-    fn both_layouts(&mut self, workload: &Workload) -> Result<[LayoutRun; 2]> {
-        let mut rounds = [Vec::new(), Vec::new()];
-        for round in 0..ROUNDS {
-            // The layouts take turns to go first, so that a drift in the machine's speed favours neither.
-            for index in [round % 2, 1 - round % 2] {
-                rounds[index].push(self.run(workload, LAYOUTS[index])?);
-            }
-        }
-        Ok(rounds.map(median))
-    }
-
-    fn findings(&mut self, workload: &Workload, layouts: &[LayoutRun; 2]) -> Result<Vec<Finding>> {
-        rules::in_either_layout(layouts.each_ref().map(|layout| &layout.contention))
-            .into_iter()
-            .map(|(index, symptom)| self.finding(symptom, workload, layouts, index))
-            .collect()
-    }
-
-    fn finding(
-        &mut self,
-        symptom: Symptom,
-        workload: &Workload,
-        layouts: &[LayoutRun; 2],
-        index: usize,
-    ) -> Result<Finding> {
-        let (Symptom { cause, share, evidence }, before) = (symptom, &layouts[index]);
-        let advice = advice::advise(
-            cause,
-            &Workload { layout: LAYOUTS[index], ..workload.clone() },
-            &before.contention.load,
-        );
-        let mut finding = Finding {
-            cause,
-            layout: before.run.layout,
-            share,
-            evidence,
-            advice: advice.text.to_owned(),
-            trial: None,
-        };
-        let Some((setting, changed)) = advice.trial else { return Ok(finding) };
-        let rerun;
-        let after = if changed.layout == LAYOUTS[index] {
-            self.runner.progress.expect_runs(ROUNDS);
-            rerun = median(
-                (0..ROUNDS).map(|_| self.run(&changed, changed.layout)).collect::<Result<_>>()?,
-            );
-            &rerun
-        } else {
-            &layouts[1 - index]
-        };
-        let comparison = Comparison::new(&before.rounds_ops_per_s, &after.rounds_ops_per_s);
-        let (was, now) = (&before.run.all, &after.run.all);
-        finding.advice += &format!(
-            " Tried {setting}: {} ops/s against {} ({:.2} times{}), p99 {} against {}.",
-            grouped(now.ops_per_s),
-            grouped(was.ops_per_s),
-            comparison.gain,
-            if comparison.within_noise {
-                format!(", within the noise of {}", percent(comparison.noise))
-            } else {
-                String::new()
-            },
-            units::latency(now.p99_us),
-            units::latency(was.p99_us)
-        );
-        finding.trial =
-            Some(Trial { setting, ops_per_s: now.ops_per_s, p99_us: now.p99_us, comparison });
-        Ok(finding)
-    }
-
-    fn scaling(
-        &mut self,
-        workload: &Workload,
-        layouts: &[LayoutRun; 2],
-        variants: &[Workload],
-    ) -> Result<Vec<Point>> {
-        let point = |workload: &Workload, single: &Run, per_tenant: &Run| Point {
+impl Point {
+    fn new(workload: &Workload, [single, per_tenant]: &[LayoutRun; 2]) -> Point {
+        Point {
             tenants: workload.tenants,
             workers: workload.workers(),
-            single_file_ops_per_s: single.ops_per_s(),
-            file_per_tenant_ops_per_s: per_tenant.ops_per_s(),
-        };
-        let mut points = vec![point(workload, &layouts[0].run, &layouts[1].run)];
-        for variant in variants {
-            points.push(point(
-                variant,
-                &self.run(variant, LAYOUTS[0])?.0,
-                &self.run(variant, LAYOUTS[1])?.0,
-            ));
+            single_file_ops_per_s: single.run.ops_per_s(),
+            file_per_tenant_ops_per_s: per_tenant.run.ops_per_s(),
+            steady: single.run.steady && per_tenant.run.steady,
         }
-        points.sort_by_key(|point| (point.tenants, point.workers));
-        Ok(points)
     }
 }
 
-fn median(mut rounds: Vec<(Run, Contention)>) -> LayoutRun {
-    let rounds_ops_per_s = Rounds(rounds.iter().map(|(run, _)| run.ops_per_s()).collect());
-    let (run, contention) = rounds.swap_remove(rounds_ops_per_s.median_round());
-    LayoutRun { fairness: Fairness::of(&run), run, rounds_ops_per_s, contention }
+fn point(lab: &mut Lab, workload: &Workload) -> Result<Point> {
+    let mut run = |layout| lab.once(&Workload { layout, ..workload.clone() });
+    Ok(Point::new(workload, &[run(LAYOUTS[0])?, run(LAYOUTS[1])?]))
+}
+
+fn scaling(lab: &mut Lab, own: Point, variants: &[Workload]) -> Result<Vec<Point>> {
+    let mut points =
+        variants.iter().map(|variant| point(lab, variant)).collect::<Result<Vec<_>>>()?;
+    points.push(own);
+    points.sort_by_key(|point| (point.tenants, point.workers));
+    Ok(points)
+}
+
+fn notes(workload: &Workload, layouts: &[LayoutRun; 2], lab: &Lab) -> Vec<String> {
+    let mut notes = layouts[0].run.notes.clone();
+    if let Some((run, reason)) = layouts.iter().find_map(|it| Some((&it.run, it.run.unsteadiness?)))
+    {
+        let (layout, seconds) = (run.layout, run.warm_up_s + run.duration_s);
+        notes.push(match workload.duration {
+            Some(_) => format!(
+                "These figures are bursts, and may not last: the run in {layout} was not steady, as {reason}. \
+                 Without --quick or a duration, each run goes on until it is."
+            ),
+            None => format!(
+                "The run in {layout} never settled: after {seconds:.0} s, {reason}. Its figures may not last, and \
+                 --warm-up gives it longer."
+            ),
+        });
+    }
+    if layouts.iter().any(|layout| layout.evidence.others_competed()) {
+        notes.push(format!("{} A quiet machine gives truer figures.", live::OTHERS_COMPETED));
+    }
+    let errors = grouped(lab.errors as f64);
+    notes.extend(
+        lab.first_error
+            .iter()
+            .map(|first| format!("{errors} operations failed, such as this {first}")),
+    );
+    notes
 }

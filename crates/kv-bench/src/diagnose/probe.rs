@@ -67,8 +67,8 @@ pub(super) fn probe(scratch: &Scratch, length: Duration) -> Result<Probe> {
         let (mut one_file, mut file_each) = (Rounds::default(), Rounds::default());
         for _ in 0..ROUNDS {
             interrupt::check()?;
-            one_file.0.push(measure(dir.path(), true, synced, length).map_err(fail)?);
-            file_each.0.push(measure(dir.path(), false, synced, length).map_err(fail)?);
+            one_file.add(measure(dir.path(), true, synced, length).map_err(fail)?, &[]);
+            file_each.add(measure(dir.path(), false, synced, length).map_err(fail)?, &[]);
         }
         let comparison = Comparison::new(&one_file, &file_each);
         Ok(Sides {

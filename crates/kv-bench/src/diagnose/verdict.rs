@@ -1,45 +1,34 @@
 //! Which layout to use, in a word and in a sentence.
 
-use super::compare::{Comparison, Rounds};
-use crate::text::units::{grouped, percent};
+use super::compare::{Comparison, Outcome, Rounds};
+use crate::text::units::grouped;
 
-/// Returns the recommended layout, and why.
-pub(super) fn verdict(
-    tenants: usize,
-    single: &Rounds,
-    per_tenant: &Rounds,
-) -> (&'static str, String) {
+const NAMES: [&str; 2] = ["single-file", "file-per-tenant"];
+
+/// Returns the recommended layout, and why. `unit` says what the throughput is in.
+pub(super) fn verdict(tenants: usize, rounds: [&Rounds; 2], unit: &str) -> (&'static str, String) {
     if tenants == 1 {
-        return (
-            "either",
-            "Use either layout. The workload has one tenant, so the layouts cannot differ."
-                .to_owned(),
-        );
+        let why = "Use either layout. The workload has one tenant, so the layouts cannot differ.";
+        return ("either", why.to_owned());
     }
-    let comparison = Comparison::new(single, per_tenant);
-    let (noise, rates) =
-        (percent(comparison.noise), [single, per_tenant].map(|rounds| grouped(rounds.median())));
-    if comparison.within_noise {
-        let [single, per_tenant] = rates;
-        let why = format!("single-file does {single} ops/s and file-per-tenant {per_tenant}");
-        return (
+    let (ahead, behind) = if rounds[0].median() >= rounds[1].median() { (0, 1) } else { (1, 0) };
+    let comparison = Comparison::new(rounds[behind], rounds[ahead]);
+    let [fast, slow] = [ahead, behind].map(|layout| grouped(rounds[layout].median()));
+    let figures =
+        format!("does {fast} {unit}, {} the {slow} of {}", comparison.times(), NAMES[behind]);
+    let name = NAMES[ahead];
+    match comparison.outcome {
+        Outcome::Faster | Outcome::Slower => (name, format!("Use {name}: it {figures}.")),
+        Outcome::Alike => {
+            ("either", format!("Use either layout, as they are about as fast: {name} {figures}."))
+        }
+        Outcome::TooNoisy => (
             "either",
-            format!("Use either layout: {why}, which is within the measured noise of {noise}."),
-        );
+            format!(
+                "Too noisy to tell: {name} {figures}. Run it for longer, or on a quieter machine."
+            ),
+        ),
     }
-    let (names, medians) =
-        (["single-file", "file-per-tenant"], [single.median(), per_tenant.median()]);
-    let (winner, loser) = if medians[0] > medians[1] { (0, 1) } else { (1, 0) };
-    let times = if medians[loser] > 0.0 {
-        format!("{:.2} times", medians[winner] / medians[loser])
-    } else {
-        "against".to_owned()
-    };
-    let why = format!(
-        "it does {} ops/s, {times} the {} of {}",
-        rates[winner], rates[loser], names[loser]
-    );
-    (names[winner], format!("Use {}: {why}. The measured noise is {noise}.", names[winner]))
 }
 
 #[cfg(test)]
@@ -48,16 +37,18 @@ mod tests {
 
     #[test]
     fn a_layout_is_recommended_only_beyond_the_noise_and_with_several_tenants() {
-        let [slow, near, fast] = [100.0, 103.0, 200.0].map(|rate| Rounds(vec![rate; 3]));
-        assert_eq!(verdict(3, &slow, &fast).0, "file-per-tenant");
-        assert!(
-            verdict(3, &fast, &slow)
-                .1
-                .starts_with("Use single-file: it does 200 ops/s, 2.00 times the 100 of")
+        let [slow, near, fast] = [100.0, 103.0, 200.0].map(|rate| Rounds::from_iter([rate; 3]));
+        assert_eq!(verdict(3, [&slow, &fast], "ops/s").0, "file-per-tenant");
+        assert_eq!(
+            verdict(3, [&fast, &slow], "ops/s").1,
+            "Use single-file: it does 200 ops/s, 2.00 times (1.90 to 2.10) the 100 of file-per-tenant."
         );
-        assert_eq!(verdict(3, &slow, &near).0, "either");
-        let (layout, why) = verdict(1, &slow, &fast);
-        assert_eq!(layout, "either");
-        assert!(why.contains("one tenant"));
+        assert_eq!(verdict(3, [&slow, &near], "ops/s").0, "either");
+        let (layout, why) = verdict(1, [&slow, &fast], "ops/s");
+        assert!(layout == "either" && why.contains("one tenant"));
+        let (layout, why) = verdict(3, [&slow, &Rounds::from_iter([90.0, 280.0, 400.0])], "ops/s");
+        assert!(
+            layout == "either" && why.starts_with("Too noisy to tell: file-per-tenant does 280")
+        );
     }
 }

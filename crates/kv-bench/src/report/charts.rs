@@ -1,7 +1,10 @@
 //! The page's charts, as inline SVG. They hold no text from a workload, so nothing in them needs escaping.
 
-use crate::diagnose::{Contention, LayoutRun, Point, Waits};
-use crate::text::units::{grouped, latency, percent};
+use data_bridge_kv::internal::evidence::{Contention, Evidence};
+
+use super::waits::{Column, shares};
+use crate::diagnose::{LayoutRun, Point};
+use crate::text::units::{grouped, latency, percent, size};
 
 const WIDTH: f64 = 340.0;
 const HEIGHT: f64 = 200.0;
@@ -22,7 +25,7 @@ fn text(x: f64, y: f64, anchor: &str, content: &str) -> String {
 type Mark = (f64, String);
 
 /// A line for each layout, over places from 0 to 1.
-fn lines(label: &str, places: &[Mark], ticks: &[Mark], series: [Vec<Mark>; 2]) -> String {
+fn lines(label: &str, places: &[Mark], ticks: &[Mark], series: &[Vec<Mark>]) -> String {
     let x = |place: f64| LEFT + 10.0 + place * (RIGHT - LEFT - 20.0);
     let y = |height: f64| BOTTOM - height * (BOTTOM - TOP);
     let mut body = String::new();
@@ -48,9 +51,9 @@ fn lines(label: &str, places: &[Mark], ticks: &[Mark], series: [Vec<Mark>; 2]) -
     svg(WIDTH, HEIGHT, label, &body)
 }
 
-pub(super) fn scaling(label: &str, points: &[Point], count: fn(&Point) -> usize) -> String {
-    let rates = |point: &Point| [point.single_file_ops_per_s, point.file_per_tenant_ops_per_s];
-    let fastest = points.iter().flat_map(rates).fold(4.0, f64::max);
+/// The ticks of an axis that reaches all of these throughputs, and the mark of one on it.
+fn rate_axis(rates: impl Iterator<Item = f64>) -> (Vec<Mark>, impl Fn(f64) -> Mark) {
+    let fastest = rates.fold(4.0, f64::max);
     let decade = 10_f64.powf((fastest / 4.0).log10().floor());
     let step = [1.0, 2.0, 5.0]
         .into_iter()
@@ -60,18 +63,52 @@ pub(super) fn scaling(label: &str, points: &[Point], count: fn(&Point) -> usize)
     let steps = (fastest / step).ceil();
     let ticks: Vec<Mark> =
         (0..=steps as u32).map(f64::from).map(|n| (n / steps, short(n * step))).collect();
+    (ticks, move |rate: f64| (rate / (step * steps), format!("{} ops/s", grouped(rate))))
+}
+
+pub(super) fn timeline(layouts: &[LayoutRun; 2]) -> String {
+    let rates = layouts.each_ref().map(|layout| &layout.run.timeline_ops_per_s);
+    let (ticks, mark) = rate_axis(rates.into_iter().flatten().copied());
+    let seconds = rates[0].len().max(rates[1].len());
+    let place = |second: usize| {
+        let is_labelled = second.is_multiple_of(seconds.div_ceil(8));
+        let label = if is_labelled { format!("{} s", second + 1) } else { String::new() };
+        (if seconds > 1 { second as f64 / (seconds - 1) as f64 } else { 0.5 }, label)
+    };
+    let series = rates.map(|rates| rates.iter().copied().map(&mark).collect());
+    lines("Throughput in each second", &Vec::from_iter((0..seconds).map(place)), &ticks, &series)
+}
+
+pub(super) fn budget_curve(seen: &Evidence) -> String {
+    let (points, last) = (&seen.budget_curve, seen.budget_curve.len().max(2) - 1);
+    let places = points.iter().enumerate().map(|(index, point)| {
+        let own = if point.budget_bytes == seen.vitals.budget_bytes { " (now)" } else { "" };
+        (
+            index as f64 / last as f64,
+            if index % 4 == 0 { size(point.budget_bytes) + own } else { String::new() },
+        )
+    });
+    let marks = points
+        .iter()
+        .map(|it| (it.hit_rate, format!("{}: {}", size(it.budget_bytes), percent(it.hit_rate))));
+    let ticks = [0.0, 0.25, 0.5, 0.75, 1.0].map(|rate| (rate, percent(rate)));
+    lines("Hit rate by memory budget", &Vec::from_iter(places), &ticks, &[marks.collect()])
+}
+
+pub(super) fn scaling(label: &str, points: &[Point], count: fn(&Point) -> usize) -> String {
+    let rates = |point: &Point| [point.single_file_ops_per_s, point.file_per_tenant_ops_per_s];
+    let (ticks, mark) = rate_axis(points.iter().flat_map(rates));
     // Counts double, so the axis is logarithmic.
     let log = |point: Option<&Point>| point.map_or(0.0, |point| (count(point) as f64).ln());
     let (first, span) = (log(points.first()), log(points.last()) - log(points.first()));
     let place = |point| if span > 0.0 { (log(Some(point)) - first) / span } else { 0.5 };
     let places: Vec<Mark> =
         points.iter().map(|point| (place(point), count(point).to_string())).collect();
-    let mark = |rate: f64| (rate / (step * steps), format!("{} ops/s", grouped(rate)));
     lines(
         label,
         &places,
         &ticks,
-        [0, 1].map(|index| points.iter().map(|point| mark(rates(point)[index])).collect()),
+        &[0, 1].map(|index| points.iter().map(|point| mark(rates(point)[index])).collect()),
     )
 }
 
@@ -101,20 +138,17 @@ pub(super) fn percentiles(layouts: &[LayoutRun; 2]) -> String {
     let series = micros.map(|micros| {
         micros.iter().map(|us| ((us.log10() - low) / decades, latency(*us))).collect()
     });
-    lines("Latency percentiles", &places, &ticks, series)
+    lines("Latency percentiles", &places, &ticks, &series)
 }
 
-pub(super) fn stacked_waits(layouts: &[LayoutRun; 2]) -> String {
+pub(super) fn stacked_waits(columns: &[Column<'_>]) -> String {
     const BAR: f64 = 560.0;
     let mut body = String::new();
-    for (row, layout) in (0..).map(f64::from).zip(layouts) {
-        let (waits, top, mut left) = (&layout.contention.waits, 4.0 + row * 40.0, 96.0);
-        body += &text(left - 8.0, top + 20.0, "end", layout.run.layout);
-        let stages =
-            Waits::STAGES.into_iter().zip(waits.shares()).chain([("the rest", waits.rest())]);
-        let whole: f64 = stages.clone().map(|(_, share)| share).sum();
-        for (index, (stage, share)) in stages.enumerate() {
-            let (width, label) = (share / whole * BAR, format!("{stage} {}", percent(share)));
+    for (row, (layout, seen)) in (0..).map(f64::from).zip(columns) {
+        let (top, mut left) = (4.0 + row * 40.0, 96.0);
+        body += &text(left - 8.0, top + 20.0, "end", layout);
+        for (index, (stage, share)) in shares(seen).enumerate() {
+            let (width, label) = (share * BAR, format!("{stage} {}", percent(share)));
             body += &format!(
                 r#"<rect class="stage{index}" x="{left:.1}" y="{top}" width="{width:.1}" height="32"><title>{label}</title></rect>"#
             );
@@ -127,7 +161,7 @@ pub(super) fn stacked_waits(layouts: &[LayoutRun; 2]) -> String {
             left += width;
         }
     }
-    svg(660.0, 80.0, "Share of worker time by stage", &body)
+    svg(660.0, 40.0 * columns.len() as f64, "Share of the time by wait", &body)
 }
 
 /// The shards in rows of 32. An even share is pale, and 16 times that is darkest.
@@ -135,7 +169,7 @@ pub(super) fn heat_map(contention: &Contention) -> String {
     let cells = contention.shard_uses.iter().zip(&contention.shard_waits).enumerate().map(|(shard, (&uses, &wait))| {
         let heat = 0.04 + 0.96 * (uses * 16.0).min(1.0).powf(0.6);
         let (x, y, outline) = (shard % 32 * 15 + 1, shard / 32 * 15 + 1, if wait >= 0.02 { " awaited" } else { "" });
-        let title = format!("shard {shard}: {} of key uses, {} of worker time", percent(uses), percent(wait));
+        let title = format!("shard {shard}: {} of key uses, {} of the time", percent(uses), percent(wait));
         format!(r#"<rect class="shard{outline}" x="{x}" y="{y}" width="13" height="13" fill-opacity="{heat:.2}"><title>{title}</title></rect>"#)
     });
     svg(481.0, 121.0, "Key uses of the 256 shards", &cells.collect::<String>())

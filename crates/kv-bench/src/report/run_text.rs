@@ -34,6 +34,10 @@ impl fmt::Display for Run {
             counted(self.errors as usize, "error"),
             size(self.log_bytes)
         )?;
+        match self.unsteadiness {
+            None => writeln!(f, "Steady, after a warm-up of {:.1} s.", self.warm_up_s)?,
+            Some(reason) => writeln!(f, "Not steady, so take it as a burst: {reason}.")?,
+        }
         self.error_messages.iter().try_for_each(|message| write_wrapped(f, "Failed ", message))?;
 
         let header = |first| [first, "ops", "ops/s"].into_iter().chain(Latency::COLUMNS);

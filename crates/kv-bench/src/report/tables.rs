@@ -1,16 +1,12 @@
 //! The tables of a diagnosis, which the text and the page share.
 
+use super::waits::{self, Column, or_dash};
 use crate::Diagnosis;
-use crate::diagnose::{Fairness, LayoutRun, Point, Standing, Waits};
+use crate::diagnose::{Fairness, LayoutRun, Point, Standing};
 use crate::run::Latency;
 use crate::text::grid::Grid;
 use crate::text::units::{grouped, latency, percent, size};
 use crate::text::{counted, excerpt};
-
-const HOT_KEYS: usize = 5;
-
-pub(super) const NO_FINDINGS: &str =
-    "No findings: no wait takes enough of the workers' time to be worth a change.";
 
 /// A table with a column for each layout.
 struct SideBySide<'a>(&'a [LayoutRun; 2], Grid);
@@ -19,10 +15,6 @@ impl SideBySide<'_> {
     fn row(&mut self, name: impl Into<String>, cell: impl Fn(&LayoutRun) -> String) {
         self.1.row([name.into(), cell(&self.0[0]), cell(&self.0[1])]);
     }
-}
-
-fn or_dash(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "-".to_owned())
 }
 
 impl Diagnosis {
@@ -45,10 +37,31 @@ impl Diagnosis {
         )
     }
 
-    pub(super) fn throughput_table(&self) -> Grid {
+    pub(super) fn tables(&self) -> [Grid; 9] {
+        let columns = self.columns();
+        [
+            self.throughput_table(),
+            waits::waits_table(&columns),
+            waits::curve_table(columns[0].1),
+            self.fairness_table(),
+            waits::hot_keys_table(columns[0]),
+            waits::shards_table(&columns),
+            Diagnosis::scaling_table("workers", &self.worker_scaling),
+            Diagnosis::scaling_table("tenants", &self.tenant_scaling),
+            self.file_system.table(),
+        ]
+    }
+
+    fn throughput_table(&self) -> Grid {
         let mut table = self.side_by_side("Throughput and latency");
         table.row("ops/s, median round", |layout| grouped(layout.run.ops_per_s()));
-        table.row("spread of the rounds", |layout| percent(layout.rounds_ops_per_s.spread()));
+        table.row("that round was", |layout| {
+            if layout.run.steady { "steady" } else { "a burst" }.to_owned()
+        });
+        table.row("warm-up + measured", |it| {
+            format!("{:.1} + {:.1} s", it.run.warm_up_s, it.run.duration_s)
+        });
+        table.row("rounds", |layout| layout.rounds_ops_per_s.rates.len().to_string());
         for (index, name) in Latency::COLUMNS.into_iter().enumerate() {
             table.row(name, |layout| latency(layout.run.all.micros()[index]));
         }
@@ -63,58 +76,12 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn waits_table(&self) -> Grid {
-        let mut table = self.side_by_side("Share of worker time");
-        for (index, stage) in Waits::STAGES.into_iter().enumerate() {
-            table.row(stage, |layout| percent(layout.contention.waits.shares()[index]));
-        }
-        table.row("the rest", |layout| percent(layout.contention.waits.rest()));
-        table.row("of all that, waiting for a core", |layout| {
-            or_dash(layout.contention.load.core_queue.map(percent))
-        });
-        table
-            .row("use of the cores", |layout| or_dash(layout.contention.load.cpu_use.map(percent)));
-        table.1
+    /// Each layout's name and evidence.
+    pub(super) fn columns(&self) -> [Column<'_>; 2] {
+        self.layouts.each_ref().map(|layout| (layout.run.layout, &layout.evidence))
     }
 
-    pub(super) fn shards_table(&self) -> Grid {
-        let mut table = self.side_by_side("Shard spread");
-        table.row("shards in use, of 256", |layout| {
-            layout.contention.shard_uses.iter().filter(|uses| **uses > 0.0).count().to_string()
-        });
-        table.row("key uses of the busiest (even: 0.4%)", |layout| {
-            percent(layout.contention.busiest_shard().1)
-        });
-        table.row("worker time on the most awaited", |layout| {
-            percent(layout.contention.shard_waits.iter().copied().fold(0.0, f64::max))
-        });
-        table.1
-    }
-
-    pub(super) fn hot_keys_table(&self) -> Grid {
-        let contention = &self.layouts[0].contention;
-        let mut table =
-            Grid::new(["Hot keys, in single-file", "tenant", "key uses", "shard", "its wait"]);
-        // A key that the sample met only a few times is there by chance.
-        let met_often =
-            |share: f64| share * contention.load.sampled_uses as f64 >= 8.0 && share >= 0.001;
-        for hot in contention.hot_keys.iter().take(HOT_KEYS).filter(|hot| met_often(hot.share)) {
-            let wait = or_dash(contention.shard_waits.get(hot.shard).copied().map(percent));
-            table.row([
-                excerpt(&hot.key),
-                excerpt(&hot.tenant),
-                percent(hot.share),
-                hot.shard.to_string(),
-                wait,
-            ]);
-        }
-        if table.rows.len() == 1 {
-            table = Grid::new(["Hot keys: none stands out."]);
-        }
-        table
-    }
-
-    pub(super) fn fairness_table(&self) -> Grid {
+    fn fairness_table(&self) -> Grid {
         if self.layouts[0].fairness.is_none() {
             return Grid::new(["Fairness: there is one tenant."]);
         }
@@ -140,8 +107,16 @@ impl Diagnosis {
         table.1
     }
 
-    pub(super) fn scaling_table(title: &str, points: &[Point]) -> Grid {
-        let mut table = Grid::new([title, "single-file", "file-per-tenant"]);
+    pub(super) fn scaling_title(by: &str, points: &[Point]) -> String {
+        format!(
+            "ops/s by {by}{}",
+            if points.iter().all(|it| it.steady) { "" } else { ", in bursts" }
+        )
+    }
+
+    fn scaling_table(by: &str, points: &[Point]) -> Grid {
+        let mut table =
+            Grid::new([&Diagnosis::scaling_title(by, points), "single-file", "file-per-tenant"]);
         for point in points {
             let name = format!(
                 "{}, {}",

@@ -3,30 +3,35 @@
 mod latency;
 mod loader;
 mod outcome;
+mod requests;
 mod sources;
+mod steady;
 mod step;
 #[cfg(test)]
 mod tests;
 mod timed;
+mod timer;
 mod value;
 mod worker;
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use data_bridge_kv::Layout;
+use data_bridge_kv::internal::evidence::Evidence;
+use data_bridge_kv::internal::window::{Listening, Whole};
 
 pub(crate) use latency::Latency;
 pub use outcome::Run;
 pub(crate) use outcome::TenantRun;
-pub(crate) use timed::Timed;
+pub(crate) use timed::Manner;
+use timed::{Conductor, Timed};
 
 use crate::system::scratch::{self, Scratch};
 use crate::system::terminal::Progress;
 use crate::target::{self, Schema, Target};
 use crate::text::counted;
 use crate::text::units;
-use crate::workload::{Operation, Requests};
+use crate::workload::{Operation, Pacing, Requests};
 use crate::{Result, Settings, Workload};
 use loader::Loader;
 use sources::generate;
@@ -40,7 +45,7 @@ impl Workload {
     pub fn run(&self, settings: &Settings) -> Result<Run> {
         let mut runner = Runner::new(settings)?;
         runner.progress.expect_runs(1);
-        Ok(runner.run(&self.with(settings)?, false)?.run)
+        Ok(runner.run(&self.with(settings)?, Manner::default())?.run)
     }
 
     /// Runs the workload once against the server at `path`, whose settings replace the workload's.
@@ -50,7 +55,8 @@ impl Workload {
         let server = target::socket::Server::at(path, &workload)?;
         let mut runner = Runner::new(settings)?;
         runner.progress.expect_runs(1);
-        let mut run = runner.run_on(&workload, false, |schema| server.open(schema))?.run;
+        let mut run =
+            runner.run_on(&workload, Manner::default(), |schema| server.open(schema))?.run;
         (run.layout, run.durability) = (server.layout, server.durability);
         run.notes.push(
             "Sent through a socket: the layout, durability and memory are the server's own.".into(),
@@ -62,37 +68,10 @@ impl Workload {
 /// A run, with what the diagnostic needs of it.
 pub(crate) struct Measured {
     pub run: Run,
-    pub timed: Timed,
-    /// The bytes of the keys and values that were loaded before the run.
-    pub loaded_bytes: u64,
-    pub syncs: Syncs,
-}
-
-/// Syncs of the logs, and the records that they made durable.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Syncs {
-    pub count: u64,
-    pub records: u64,
-}
-
-impl Syncs {
-    /// The counts are zero if the store is in another process or has failed.
-    fn so_far(target: &dyn Target) -> Syncs {
-        let Some((store, Ok(stats))) = target.store().map(|store| (store, store.stats())) else {
-            return Syncs::default();
-        };
-        // In a single file every tenant reports the one volume.
-        let volumes = if store.layout() == Layout::SingleFile { 1 } else { usize::MAX };
-        stats.tenants.iter().take(volumes).fold(Syncs::default(), |sum, tenant| Syncs {
-            count: sum.count + tenant.volume.syncs,
-            records: sum.records + tenant.volume.synced_records,
-        })
-    }
-
-    fn since(self, before: Syncs) -> Syncs {
-        let count = self.count.saturating_sub(before.count);
-        Syncs { count, records: self.records.saturating_sub(before.records) }
-    }
+    /// `None` unless it was observed.
+    pub evidence: Option<Evidence>,
+    /// The throughput of each third of the run, if it was long enough to be sampled.
+    pub thirds: Vec<f64>,
 }
 
 /// What the runs of one command share.
@@ -113,10 +92,10 @@ impl Runner {
     }
 
     /// Runs on a new store in the scratch directory.
-    pub(crate) fn run(&mut self, workload: &Workload, profiled: bool) -> Result<Measured> {
+    pub(crate) fn run(&mut self, workload: &Workload, manner: Manner) -> Result<Measured> {
         let dir = self.scratch.subdirectory()?;
         let mut measured =
-            self.run_on(workload, profiled, |schema| target::create(workload, schema, dir.path()))?;
+            self.run_on(workload, manner, |schema| target::create(workload, schema, dir.path()))?;
         measured.run.notes.extend(scratch::warning(Some(dir.path())));
         Ok(measured)
     }
@@ -125,22 +104,24 @@ impl Runner {
     pub(crate) fn run_on(
         &mut self,
         workload: &Workload,
-        profiled: bool,
+        manner: Manner,
         open: impl FnOnce(&Schema) -> Result<Box<dyn Target>>,
     ) -> Result<Measured> {
-        let default_duration = workload.operation_count.is_none().then_some(DEFAULT_DURATION);
-        let workload =
-            &Workload { duration: workload.duration.or(default_duration), ..workload.clone() };
-        let shape = format!(
-            "{}, {}",
+        let has_own_end = manner.until_steady
+            || workload.pacing == Pacing::Trace
+            || (workload.operation_count.is_some() && workload.warm_up.is_zero());
+        let workload = &Workload {
+            duration: workload.duration.or((!has_own_end).then_some(DEFAULT_DURATION)),
+            operation_count: workload.operation_count.filter(|_| !manner.until_steady),
+            ..workload.clone()
+        };
+        self.progress.begin_run(format!(
+            "{}: {}, {}, {}",
+            units::layout(workload.layout),
+            units::durability(workload.durability),
             counted(workload.tenants, "tenant"),
             counted(workload.workers(), "worker")
-        );
-        let say = |progress: &Progress, doing| {
-            progress.say(format!("{doing}: {}, {shape}", units::layout(workload.layout)))
-        };
-
-        say(&self.progress, "loading");
+        ));
         let (replay, generated_schema) =
             (self.replay(workload)?, generate::schema(workload.tenants));
         let schema = replay.as_ref().map_or(&generated_schema, |replay| &replay.schema);
@@ -148,38 +129,31 @@ impl Runner {
             replay.as_ref().map_or(generated_bytes(workload), |replay| replay.preload_bytes),
         )?;
         let target = &*open(schema)?;
+        let _following = target.store().filter(|_| manner.is_observed).map(Listening::to_reuse);
         let mut loader = Loader::new(target.client()?);
         let assignments = match (&workload.requests, &replay) {
             (Requests::Generated(spec), _) => generate::prepare(workload, spec, &mut loader)?,
-            (_, replay) => {
-                replay.as_ref().map_or(Ok(Vec::new()), |replay| replay.prepare(&mut loader))?
-            }
+            (_, replay) => replay
+                .as_ref()
+                .map_or(Ok(Vec::new()), |replay| replay.prepare(workload, &mut loader))?,
         };
         let loaded_bytes = loader.finish()?;
         // Checkpoint the loaded records now, so that the timed run does not pay for them.
         target.store().map(|store| store.checkpoint()).transpose()?;
 
-        say(&self.progress, "running");
-        let (before, syncs_before) = (target.log_bytes()?, Syncs::so_far(target));
-        let timed = timed::run(
-            workload,
-            schema,
-            target,
-            assignments,
-            target.store().filter(|_| profiled),
-            &self.progress,
-        )?;
-        let syncs = Syncs::so_far(target).since(syncs_before);
+        let conductor = Conductor { workload, manner, schema, target, progress: &self.progress };
+        let timed = conductor.run(assignments)?;
         // After failed operations the store may have no figures to give; the errors are the result then.
-        let after = target.log_bytes().unwrap_or_default();
+        let (before, after) = (&timed.logged_before, target.log_bytes().unwrap_or_default());
         let logged = |name: &str| {
             after.get(name).map_or(0, |bytes| bytes.saturating_sub(*before.get(name).unwrap_or(&0)))
         };
-        let mut run = Run::new(workload, schema, &timed.tallies, logged);
+        let mut run = Run::new(workload, schema, &timed, logged);
         run.notes.extend(replay.as_ref().map(|replay| replay.note.clone()));
-        say(&self.progress, "closing");
+        self.progress.say("closing");
         self.progress.run_done();
-        Ok(Measured { run, timed, loaded_bytes, syncs })
+        let evidence = evidence(workload, manner, &timed, loaded_bytes);
+        Ok(Measured { run, evidence, thirds: timed.history.parts(3) })
     }
 
     fn replay(&mut self, workload: &Workload) -> Result<Option<Rc<Replay>>> {
@@ -192,6 +166,27 @@ impl Runner {
         }
         Ok(self.replay.clone())
     }
+}
+
+/// The waits of an observed run, as shares of its workers' time.
+fn evidence(
+    workload: &Workload,
+    manner: Manner,
+    timed: &Timed,
+    loaded_bytes: u64,
+) -> Option<Evidence> {
+    let sum = |time_ns: fn(&worker::Tally) -> u64| timed.tallies.iter().map(time_ns).sum();
+    let total_ns = sum(|tally| tally.length_ns.saturating_sub(tally.held_ns));
+    let whole = Whole::Workers {
+        count: timed.tallies.len(),
+        total_ns,
+        client_ns: sum(|tally| tally.client_ns),
+    };
+    let mut evidence =
+        timed.observation.as_ref()?.evidence(if manner.is_live { Whole::Calls } else { whole });
+    evidence.contention.load.loaded_bytes = loaded_bytes;
+    evidence.contention.load.think_time_us = workload.think_time.as_secs_f64() * 1e6;
+    Some(evidence)
 }
 
 fn generated_bytes(workload: &Workload) -> u64 {

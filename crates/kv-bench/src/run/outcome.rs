@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::latency::{Latencies, Latency};
-use super::worker::Tally;
+use super::timed::Timed;
 use crate::Workload;
 use crate::target::Schema;
 use crate::text::printable;
 use crate::text::units;
-use crate::workload::{Operation, Requests};
+use crate::workload::{Operation, Pacing, Requests};
 
 const MAX_ERROR_MESSAGES: usize = 5;
+/// A paced run that is no later than this has kept up.
+const LATE_US: f64 = 100_000.0;
 
 /// Throughput and latency of one run. It prints as tables and serializes as the JSON of `kv-bench run`.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +23,12 @@ pub struct Run {
     pub(crate) layout: &'static str,
     pub(crate) durability: &'static str,
     pub(crate) workers: usize,
+    pub(crate) warm_up_s: f64,
     pub(crate) duration_s: f64,
+    pub(crate) steady: bool,
+    /// Why it was not steady.
+    #[serde(skip)]
+    pub(crate) unsteadiness: Option<&'static str>,
     /// `ops`, `ops_per_s` and the latency of all operations together.
     #[serde(flatten)]
     pub(crate) all: Latency,
@@ -32,6 +39,7 @@ pub struct Run {
     pub(crate) operations: BTreeMap<Operation, Latency>,
     pub(crate) tenants: Vec<TenantRun>,
     pub(crate) ops_by_second: Vec<u64>,
+    pub(crate) timeline_ops_per_s: Vec<f64>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -69,14 +77,22 @@ impl Sums {
     }
 }
 
+/// The throughput of each second. A last part of under half a second is joined to the second before.
+fn timeline(ops_by_second: &[u64], seconds: f64) -> Vec<f64> {
+    let last = (seconds.round() as usize).saturating_sub(1);
+    let whole = (0..last).map(|second| ops_by_second.get(second).map_or(0.0, |ops| *ops as f64));
+    let rest = ops_by_second.iter().skip(last).sum::<u64>() as f64;
+    whole.chain([units::ratio(rest, seconds - last as f64).round()]).collect()
+}
+
 impl Run {
     pub(crate) fn new(
         workload: &Workload,
         schema: &Schema,
-        tallies: &[Tally],
+        Timed { tallies, history, .. }: &Timed,
         logged: impl Fn(&str) -> u64,
     ) -> Run {
-        let seconds = tallies.iter().map(|tally| tally.end_ns).max().unwrap_or(0) as f64 / 1e9;
+        let seconds = tallies.iter().map(|tally| tally.length_ns).max().unwrap_or(0) as f64 / 1e9;
         let mut sums = Sums::default();
         let mut tenants = Vec::new();
         for (index, name) in schema.tenants.iter().enumerate() {
@@ -115,12 +131,25 @@ impl Run {
             }
         }
         let (all, operations) = sums.summary(seconds);
+        let (unsteadiness, mut notes) = (history.unsteadiness(), workload.notes.clone());
+        if workload.pacing != Pacing::ClosedLoop {
+            notes.push("Latency counts from when each request was due.".to_owned());
+            let behind_us =
+                tallies.iter().map(|tally| tally.behind_ns / 1000).max().unwrap_or(0) as f64;
+            notes.extend((behind_us > LATE_US).then(|| {
+                let behind = units::latency(behind_us);
+                format!("The run ended {behind} behind its schedule, and the requests that were still due are not counted.")
+            }));
+        }
         Run {
             workload: workload.name.clone(),
             layout: units::layout(workload.layout),
             durability: units::durability(workload.durability),
             workers: tallies.len(),
+            warm_up_s: history.measured_from.map_or(0.0, |from| history.samples[from].at_s),
             duration_s: seconds,
+            steady: unsteadiness.is_none(),
+            unsteadiness,
             all,
             errors: tenants.iter().map(|tenant| tenant.errors).sum(),
             error_messages,
@@ -128,8 +157,9 @@ impl Run {
             log_bytes: tenants.iter().map(|tenant| tenant.log_bytes).sum(),
             operations,
             tenants,
+            timeline_ops_per_s: timeline(&ops_by_second, seconds),
             ops_by_second,
-            notes: workload.notes.clone(),
+            notes,
         }
     }
 

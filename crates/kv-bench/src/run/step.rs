@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::Result;
-use crate::workload::{Operation, Ttl};
+use crate::workload::{Operation, Search, Ttl};
 
 pub(crate) const BATCH_STEPS: usize = 64;
 
@@ -12,14 +12,20 @@ pub(crate) const BATCH_STEPS: usize = 64;
 pub(crate) struct Step {
     pub operation: Operation,
     pub expect: Expect,
-    /// The next step is part of the same request, with the same operation and table.
+    /// The next step is part of the same request. Without a `call`, it has the same operation and table.
     pub joined: bool,
+    /// `Batch` or `Transaction`, if its request is one.
+    pub call: Option<Operation>,
     pub table: u32,
     /// The bytes of the value, or the rows of a scan.
     pub size: u32,
     pub ttl: Ttl,
     /// The step changes the time to live, and leaves the value as it is.
     pub ttl_only: bool,
+    /// For a query, which finds `size` documents: how it is answered, and the first that it reads.
+    pub search: (Search, u32),
+    /// When its request is due, from the start of the run, if the run is paced.
+    pub due_ns: Option<u64>,
 }
 
 /// What a read must find for its answer to count as right.

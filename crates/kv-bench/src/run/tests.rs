@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use data_bridge_kv::Store;
 
-use super::{Run, Runner};
+use super::{Manner, Run, Runner};
 use crate::target::interface::{Check, Client, Target};
-use crate::workload::Operation;
+use crate::workload::{Operation, Pacing};
 use crate::{Error, Result, Settings, Workload};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -20,6 +20,7 @@ enum Fault {
     Forgets,
     Garbles,
     SlowWrites,
+    Stalls,
 }
 
 #[derive(Default)]
@@ -72,6 +73,9 @@ impl Client for Fake {
     fn get(&mut self, table: usize, key: &[u8], check: Check<'_>) -> Result<()> {
         let mut state = self.admit()?;
         state.reads[self.client].push(String::from_utf8_lossy(key).into_owned());
+        if self.fault == Fault::Stalls && state.reads[self.client].len() == 10 {
+            std::thread::sleep(Duration::from_millis(300));
+        }
         match (self.fault, state.rows.get(&(table, key.to_vec()))) {
             (Fault::Forgets, _) => check(key, None),
             (Fault::Garbles, value) => {
@@ -136,7 +140,7 @@ fn run(text: &str, operations: Option<u64>, fault: Fault) -> (Run, State) {
         let fake = Fake { fault, ..Fake::default() };
         let run = Runner::new(&Settings::default())
             .unwrap()
-            .run_on(&workload, false, |_| Ok(Box::new(fake.clone())))
+            .run_on(&workload, Manner::default(), |_| Ok(Box::new(fake.clone())))
             .unwrap()
             .run;
         // On a loaded machine a trace may need longer to get anywhere.
@@ -273,4 +277,35 @@ fn a_cache_trace_gives_a_ttl_only_to_the_requests_that_store_a_value() {
     let trace = ["get", "append", "cas", "set"].map(|name| format!("0,{name},1,10,1,{name},60\n"));
     let expiries = run(&trace.concat(), None, Fault::None).1.expiries;
     assert_eq!(expiries[..4], ["set append", "set cas", "expire cas 60000", "set set 60000"]);
+}
+
+/// One worker reads for a second, and the tenth read takes 300 ms.
+fn run_through_a_stall(pacing: Pacing, warm_up: Duration) -> Run {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(
+        b"tenants = 1\nworkers_per_tenant = 1\nrecords = 1\nthink_time = '1ms'\n[mix]\nread = 1",
+    )
+    .unwrap();
+    let duration = Some(Duration::from_secs(1));
+    let workload = Workload { pacing, warm_up, duration, ..Workload::load(file.path()).unwrap() };
+    let open = |_: &_| Ok(Box::new(Fake { fault: Fault::Stalls, ..Fake::default() }) as _);
+    Runner::new(&Settings::default())
+        .unwrap()
+        .run_on(&workload, Manner::default(), open)
+        .unwrap()
+        .run
+}
+
+#[test]
+fn at_a_set_rate_a_stall_counts_for_every_request_that_it_delays() {
+    let run = run_through_a_stall(Pacing::Rate(1000.0), Duration::ZERO);
+    // The first 200 that it delays each wait for 100 ms or more.
+    assert!(run.all.ops <= 1000 && run.all.p95_us >= 100e3, "{:?}", run.all);
+}
+
+#[test]
+fn what_happens_during_the_warm_up_is_not_measured() {
+    let run = run_through_a_stall(Pacing::Rate(20.0), Duration::from_secs(2));
+    assert!(run.warm_up_s >= 2.0 && run.all.ops <= 21, "{} in {} s", run.all.ops, run.duration_s);
+    assert_eq!(run.timeline_ops_per_s.len(), run.duration_s.round() as usize);
 }

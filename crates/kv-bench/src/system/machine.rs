@@ -1,26 +1,11 @@
-//! What the operating system can say about cores, CPU time and file systems. `None` where it cannot.
+//! What the operating system can say about file systems, and do about sleeping.
 
 use std::path::Path;
-use std::time::Duration;
 
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-/// How long this thread has been ready to run with no core free for it.
-pub(crate) fn thread_queue_time() -> Option<Duration> {
-    let counters = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-    counters.split_whitespace().nth(1)?.parse().ok().map(Duration::from_nanos)
-}
-
-#[cfg(unix)]
-pub(crate) fn process_cpu_time() -> Option<Duration> {
-    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().ok()
-}
-
-#[cfg(not(unix))]
-pub(crate) fn process_cpu_time() -> Option<Duration> {
-    None
+/// Linux lets a thread sleep 50 µs too long, which a paced run would count as latency.
+pub(crate) fn wake_punctually() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1));
 }
 
 #[cfg(unix)]

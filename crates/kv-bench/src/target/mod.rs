@@ -1,8 +1,10 @@
 //! What a workload runs against: families or collections in this process, or a server.
 
 mod collections;
+mod documents;
 mod families;
 pub(crate) mod interface;
+mod recorded;
 #[cfg(unix)]
 pub(crate) mod socket;
 
@@ -10,10 +12,12 @@ use std::path::Path;
 
 use data_bridge_kv::{Options, Store};
 
-pub(crate) use collections::describe_row;
+use documents::Documents;
 pub(crate) use interface::{Client, Schema, Table, Target};
+use recorded::Handle;
 
 use crate::system::interrupt;
+use crate::workload::Requests;
 use crate::{Result, Workload};
 
 /// A new store in `dir`, with the workload's settings and the schema's tables.
@@ -24,19 +28,31 @@ pub(crate) fn create(workload: &Workload, schema: &Schema, dir: &Path) -> Result
         .memory_budget(workload.memory_budget)
         .max_open_tenants(workload.max_open_tenants)
         .open(dir)?;
-    let places = schema.tables.iter().map(|table| -> Result<_> {
+    let tenant = |table: &Table| {
         interrupt::check()?;
-        Ok((store.tenant(&schema.tenants[table.tenant])?, table.family.as_str()))
-    });
-    if workload.documents {
-        let tables = places.map(|place| collections::open(place?, workload.scans()));
-        return Ok(Box::new(Embedded { tables: tables.collect::<Result<_>>()?, store }));
-    }
-    let tables = places.map(|place| place.and_then(|(tenant, name)| Ok(tenant.family(name)?)));
-    Ok(Box::new(Embedded { tables: tables.collect::<Result<_>>()?, store }))
+        Ok::<_, crate::Error>(store.tenant(&schema.tenants[table.tenant])?)
+    };
+    let family = |table: &Table| Ok(tenant(table)?.family(&table.family)?);
+    let documents = |table: &Table| {
+        Documents::open(&tenant(table)?, &table.family, table.indexes, workload.scans())
+    };
+    let handle = |table: &Table| match workload.documents || table.indexes.is_some() {
+        true => documents(table).map(Handle::Documents),
+        false => family(table).map(Handle::Bytes),
+    };
+    let tables = schema.tables.iter();
+    Ok(match &workload.requests {
+        Requests::Trace(trace) if trace.format == "recorded" => {
+            Box::new(Embedded { tables: tables.map(handle).collect::<Result<_>>()?, store })
+        }
+        _ if workload.documents => {
+            Box::new(Embedded { tables: tables.map(documents).collect::<Result<_>>()?, store })
+        }
+        _ => Box::new(Embedded { tables: tables.map(family).collect::<Result<_>>()?, store }),
+    })
 }
 
-/// A store in this process, whose tables are either families or collections.
+/// A store in this process, and its tables.
 struct Embedded<T> {
     store: Store,
     tables: Vec<T>,
@@ -64,7 +80,7 @@ mod tests {
 
     #[test]
     fn keys_and_documents_gain_keep_and_lose_a_time_to_live() {
-        let tables = vec![Table { tenant: 0, family: "f".to_owned() }];
+        let tables = vec![Table { tenant: 0, family: "f".to_owned(), indexes: None }];
         let schema = Schema { tenants: vec!["t".to_owned()], tables };
         for documents in [false, true] {
             let dir = tempfile::tempdir().unwrap();

@@ -4,5 +4,6 @@ mod escape;
 pub(crate) mod grid;
 pub(crate) mod units;
 
-pub(crate) use escape::{excerpt, html, printable, spreadsheet};
+pub(crate) use data_bridge_kv::internal::text::{excerpt, printable};
+pub(crate) use escape::{html, spreadsheet};
 pub(crate) use units::counted;

@@ -29,9 +29,23 @@ pub struct Workload {
     /// Ends the run when there is no duration.
     pub(crate) operation_count: Option<u64>,
     pub(crate) think_time: Duration,
+    /// The time for which it runs before anything is measured.
+    pub(crate) warm_up: Duration,
+    pub(crate) pacing: Pacing,
     pub(crate) documents: bool,
     pub(crate) seed: u64,
     pub(crate) notes: Vec<String>,
+}
+
+/// When a request is made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pacing {
+    /// As soon as its worker has the answer to the one before.
+    ClosedLoop,
+    /// At even steps, so that all workers together make this many a second.
+    Rate(f64),
+    /// At its own time in the trace.
+    Trace,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +99,15 @@ pub struct Settings {
     pub workers_per_tenant: Option<usize>,
     /// The length of each timed run.
     pub duration: Option<Duration>,
+    /// For how long each run goes before anything is measured.
+    pub warm_up: Option<Duration>,
+    /// Requests a second, made whether or not the store keeps up. Latency then counts from when a
+    /// request was due. A diagnosis ignores it.
+    pub rate: Option<f64>,
+    /// Make each request of a trace at its own time. A diagnosis ignores it.
+    pub keep_timing: bool,
+    /// Make a diagnosis of bursts, which last a second each, and not of steady runs.
+    pub quick: bool,
     /// The store's durability.
     pub durability: Option<Durability>,
     /// The store's memory budget, in bytes.
@@ -145,6 +168,8 @@ impl Workload {
             duration: None,
             operation_count: None,
             think_time: Duration::ZERO,
+            warm_up: Duration::ZERO,
+            pacing: Pacing::ClosedLoop,
             documents: false,
             seed: 1,
             notes: Vec::new(),
@@ -163,6 +188,15 @@ impl Workload {
             memory_budget: settings.memory_budget.unwrap_or(self.memory_budget),
             max_open_tenants: settings.max_open_tenants.unwrap_or(self.max_open_tenants),
             duration: settings.duration.or(self.duration),
+            warm_up: settings.warm_up.unwrap_or(self.warm_up),
+            pacing: match (settings.rate, settings.keep_timing) {
+                (Some(_), true) => {
+                    return Err(Error::new("a run has either a rate or its trace's timing"));
+                }
+                (Some(rate), _) => Pacing::Rate(rate),
+                (_, true) => Pacing::Trace,
+                _ => Pacing::ClosedLoop,
+            },
             documents: settings.documents || self.documents,
             seed: settings.seed.unwrap_or(self.seed),
             ..self.clone()
@@ -184,6 +218,21 @@ impl Workload {
         check("max open tenants", self.max_open_tenants, limits::OPEN_TENANTS)?;
         if self.duration == Some(Duration::ZERO) {
             return Err("duration: it must be longer than 0s".to_owned());
+        }
+        match (self.pacing, &self.requests) {
+            (Pacing::Rate(rate), _) if !limits::RATE.contains(&rate) => {
+                return Err(format!(
+                    "rate: {rate} is outside the limits of 0.001 to 1,000,000,000"
+                ));
+            }
+            (Pacing::Trace, Requests::Trace(trace)) if trace.summary.times.are_known() => {}
+            (Pacing::Trace, _) => {
+                return Err(format!(
+                    "{} does not give a time for each request; use --rate",
+                    self.name
+                ));
+            }
+            _ => {}
         }
         let value_bytes = match &self.requests {
             Requests::Generated(generated) => generated.value_bytes,

@@ -15,6 +15,10 @@ pub(crate) const SCAN_ROWS: RangeInclusive<usize> = 1..=1_000_000;
 pub(crate) const OPEN_TENANTS: RangeInclusive<usize> = 1..=1_000_000;
 pub(crate) const MEMORY_BUDGET: RangeInclusive<usize> = 1 << 20..=usize::MAX / 16;
 pub(crate) const OPERATIONS: RangeInclusive<usize> = 0..=u32::MAX as usize;
+/// The documents that a replayed query reads. One that read more is cut down to this.
+pub(crate) const QUERY_DOCUMENTS: u32 = 1_000_000;
+pub(crate) const INDEXES: RangeInclusive<usize> = 0..=1000;
+pub(crate) const RATE: RangeInclusive<f64> = 0.001..=1e9;
 /// The requests that one row of a trace stands for.
 pub(crate) const REPEATS: RangeInclusive<usize> = 1..=1_000_000;
 /// Each worker holds one value to write, and this bounds their total size.

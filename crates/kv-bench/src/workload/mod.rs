@@ -12,7 +12,7 @@ mod toml_file;
 pub(crate) mod trace;
 mod ycsb;
 
-pub(crate) use definition::{Generated, Keys, Requests};
+pub(crate) use definition::{Generated, Keys, Pacing, Requests};
 pub use definition::{Settings, Workload};
 pub use inspect::Inspection;
-pub(crate) use operation::{Mix, Operation, Ttl};
+pub(crate) use operation::{Mix, Operation, Search, Ttl};

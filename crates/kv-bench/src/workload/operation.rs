@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Operation {
     #[default]
     Read,
@@ -16,10 +19,23 @@ pub(crate) enum Operation {
     Incr,
     Scan,
     ReadModifyWrite,
+    Query,
+    Batch,
+    Transaction,
+}
+
+/// How a recorded query was answered.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Search {
+    pub uses_index: bool,
+    pub sorts_in_memory: bool,
+    pub only_counts: bool,
+    /// The documents that it read to see whether they match.
+    pub examined: u32,
 }
 
 impl Operation {
-    pub(crate) const COUNT: usize = 7;
+    pub(crate) const COUNT: usize = 10;
     pub(crate) const ALL: [Operation; Self::COUNT] = [
         Self::Read,
         Self::Create,
@@ -28,10 +44,15 @@ impl Operation {
         Self::Incr,
         Self::Scan,
         Self::ReadModifyWrite,
+        Self::Query,
+        Self::Batch,
+        Self::Transaction,
     ];
+    /// The first so many can be generated. The others come only from a recorded trace.
+    pub(crate) const GENERATED: usize = 7;
 
     pub(crate) fn name(self) -> &'static str {
-        ["read", "create", "update", "delete", "incr", "scan", "read_modify_write"][self as usize]
+        self.into()
     }
 
     pub(crate) fn reads(self) -> bool {
@@ -57,7 +78,7 @@ impl Mix {
     }
 
     pub(crate) fn crud() -> Mix {
-        Mix([0.4, 0.3, 0.2, 0.1, 0.0, 0.0, 0.0])
+        Mix([0.4, 0.3, 0.2, 0.1, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0])
     }
 
     pub(crate) fn share(&self, operation: Operation) -> f64 {

@@ -104,11 +104,10 @@ fn mix(table: &DeTable<'_>, offset: usize) -> Result<Mix, (usize, String)> {
     let mut weights = Vec::new();
     for (name, offset, value) in entries_of(table)? {
         let fail = |cause: String| (offset, format!("mix.{}: {cause}", excerpt(&name)));
-        let operation = Operation::ALL
-            .into_iter()
-            .find(|operation| operation.name() == name)
-            .ok_or_else(|| {
-                let known = Operation::ALL.map(Operation::name).join(", ");
+        let generated = || Operation::ALL.into_iter().take(Operation::GENERATED);
+        let operation =
+            generated().find(|operation| operation.name() == name).ok_or_else(|| {
+                let known = Vec::from_iter(generated().map(Operation::name)).join(", ");
                 fail(format!(
                     "unknown operation; they are {known}, and other settings go above [mix]"
                 ))

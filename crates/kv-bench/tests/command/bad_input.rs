@@ -38,7 +38,7 @@ fn a_bad_file_is_refused_with_its_name_line_and_setting() {
             "1.0 [0 a:1] \"GET\" \"k\"\n1.0 [0 a:1] \"GET\" \"k\n",
             "line 2: an argument has no closing quote",
         ),
-        ("# data-bridge-kv trace 2\n", "line 1: the trace has format 2"),
+        ("# data-bridge-kv trace 3\n", "line 1: the trace has format 3"),
         ("Dear \x1b[2Jdiary\n", "line 1: \"Dear \\x1b[2Jdiary\" starts none of the known formats"),
     ];
     for (content, expected) in cases {

@@ -11,7 +11,7 @@ fn assert_complete(diagnosis: &Value) {
     );
     for layout in layouts {
         let waits: Vec<f64> = layout["waits"].as_object().unwrap().values().map(number).collect();
-        assert!(waits.len() == 7 && waits.iter().sum::<f64>() <= 1.001, "{waits:?}");
+        assert!(waits.len() == 10 && waits.iter().sum::<f64>() <= 1.0, "{waits:?}");
         assert_eq!(
             (list(&layout["shard_uses"]).len(), list(&layout["rounds_ops_per_s"]).len()),
             (256, 3)
@@ -24,6 +24,9 @@ fn assert_complete(diagnosis: &Value) {
         list(&diagnosis["worker_scaling"]).len() > 1
             && list(&diagnosis["tenant_scaling"]).len() == 3
     );
+    let rates = list(&diagnosis["budget_curve"]).iter().map(|point| number(&point["hit_rate"]));
+    assert!(rates.len() == 13 && rates.is_sorted());
+    assert!(layouts[0]["steady"] == false && diagnosis["notes"].to_string().contains("bursts"));
     assert!(number(&diagnosis["file_system"]["syncs"]["one_file_per_s"]) > 0.0);
 }
 
@@ -74,7 +77,7 @@ fn the_page_is_self_contained_and_keeps_names_text() {
     );
     desk.text("diagnose w --duration 20ms --html page.html");
     let page = desk.read("page.html");
-    assert!(page.contains("<title>") && page.matches("<svg").count() == 6);
+    assert!(page.contains("<title>") && page.matches("<svg").count() == 8);
     assert_eq!(page.matches("<rect class=\"shard").count(), 512);
     assert!(
         !["<script", "<img", "<link", "http://", "https://", "NaN"]
@@ -91,4 +94,18 @@ fn a_trace_with_binary_keys_can_be_diagnosed_on_collections() {
     let run = desk.run_for(40, "w --documents");
     assert_eq!(json!([run["errors"], run["misses"]]), json!([0, 0]));
     assert_complete(&desk.json("diagnose w --documents --duration 10ms"));
+}
+
+#[test]
+fn by_default_each_run_warms_up_and_one_tenant_needs_one_round() {
+    let desk =
+        Desk::with("w", "tenants = 1\nworkers_per_tenant = 1\nrecords = 10\n[mix]\nread = 1\n");
+    for layout in list(&desk.json("diagnose w")["layouts"]) {
+        assert!(number(&layout["warm_up_s"]) >= 1.0 && number(&layout["duration_s"]) >= 5.0);
+        assert_eq!(list(&layout["rounds_ops_per_s"]).len(), 1);
+        assert_eq!(
+            list(&layout["timeline_ops_per_s"]).len() as f64,
+            number(&layout["duration_s"]).round()
+        );
+    }
 }

@@ -3,7 +3,10 @@
 mod bad_input;
 mod diagnose;
 mod inspect;
+#[cfg(unix)]
+mod live;
 mod monitor;
+mod pacing;
 mod properties;
 mod recording;
 mod run;

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use data_bridge_kv::{RecordOptions, Store};
+use data_bridge_kv::{Patch, Query, RecordOptions, Store};
 use serde_json::json;
 
 use crate::{Desk, list, number};
@@ -87,4 +87,71 @@ fn what_a_full_trace_dropped_is_noted() {
     assert_eq!(found["requests"], recording.recorded);
     let note = format!("The recorder dropped {} operations.", 100 - recording.recorded);
     assert_eq!(found["notes"], json!([note]));
+}
+
+/// A helpdesk makes 120 requests, each of six calls.
+fn record_helpdesk() -> Desk {
+    let (desk, store) = (Desk::new(), Store::in_memory().unwrap());
+    let tenant = store.tenant("acme").unwrap();
+    let (tickets, [log, counts]) = (
+        tenant.collection("tickets").unwrap(),
+        ["log", "counts"].map(|it| tenant.family(it).unwrap()),
+    );
+    tickets.create_index("agent").and(tickets.create_index("opened")).unwrap();
+    for n in 0..300 {
+        tickets
+            .put(&format!("t{n}"), &json!({"agent": n % 3, "opened": n, "open": n % 2}))
+            .unwrap();
+    }
+    let filters = [
+        json!({"agent": 1}),
+        json!({"agent": 2, "open": 1}),
+        json!({"open": 0}),
+        json!({"agent": 7}),
+        json!({"none": 1}),
+    ];
+    store.start_recording(desk.path("w"), RecordOptions::new()).unwrap();
+    for n in 0..120 {
+        let query = Query::new(&filters[n % 5]).unwrap();
+        tickets.count(&query).unwrap();
+        let page = [query.clone(), query.clone().sort("opened"), query.sort("open")][n % 3]
+            .clone()
+            .limit(20);
+        tickets.find(&page).unwrap().for_each(drop);
+        let reply = tenant.transaction(|txn| {
+            txn.collection(&tickets).find(&page)?;
+            txn.collection(&tickets).patch("t7", &Patch::merge(&json!({"replies": n}))?)?;
+            txn.incr(&counts, format!("agent {}", n % 10), 1)
+        });
+        reply.unwrap();
+        let hour = std::time::Duration::from_secs(3600);
+        tenant
+            .batch()
+            .set_with_ttl(&log, format!("{n}"), "secret", hour)
+            .delete(&counts, format!("x{n}"))
+            .commit()
+            .unwrap();
+        tickets.document(&format!("t{}", n + 10)).unwrap();
+        tickets.add(&json!({"agent": 9})).unwrap();
+    }
+    store.stop_recording().unwrap();
+    desk
+}
+
+#[test]
+fn transactions_batches_and_queries_are_replayed_as_such_and_a_hot_document_stands_out() {
+    let desk = record_helpdesk();
+    let found = desk.json("inspect w");
+    assert_eq!(
+        json!([found["requests"], found["clients"], found["hot_keys"][0]["key"]]),
+        json!([720, 1, "t7"])
+    );
+    let commands = json!({"BATCH": 120, "COUNT": 120, "CREATE": 120, "QUERY": 120, "READ": 120, "TRANSACTION": 120});
+    assert_eq!(found["commands"], commands);
+    for flags in ["", "--tenants 3", "--documents"] {
+        let run = desk.json(&format!("run w --keep-timing --durability buffered {flags}"));
+        let counts = ["query", "transaction", "batch", "read", "create"]
+            .map(|it| number(&run["operations"][it]["ops"]));
+        assert_eq!(counts, [240.0, 120.0, 120.0, 120.0, 120.0], "{flags}");
+    }
 }

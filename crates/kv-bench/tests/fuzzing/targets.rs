@@ -95,6 +95,9 @@ $ exit
         "# data-bridge-kv trace 1\ntime_us,thread,tenant,family,operation,key,key_size,size,part\n\
          12,1,acme,sessions,update,alice,5,32,0\n12,1,acme,sessions,update,bob,3,32,1\n\
          40,2,%2Dt,,read,bob%20b,5,absent,0\n41,2,acme,f,scan,,0,10,0\n# dropped 3\n",
+        "# data-bridge-kv trace 2\ntime_us,thread,tenant,family,operation,key,size,part,ttl_ms,indexes,examined,plan,call\n\
+         12,1,t,c,query,0f,5,0,,2,9,index_sort,transaction\n12,1,t,f,expire,k,0,1,60,,,,transaction\n\
+         9,2,t,c,count,1e,3,0,,0,7,scan,\n20,2,t,f,update,k,3,0,,,,,batch\n21,2,t,f,clear,,0,0,,,,,\n",
         "family,op,key,tenant\n%41,incr,%00%ff,%c3%a9\n",
     ];
     [target("monitor", &monitor), target("cache", &cache), target("recorded", &recorded)]

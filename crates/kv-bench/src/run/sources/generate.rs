@@ -15,7 +15,7 @@ use crate::run::worker::Assignment;
 use crate::system::interrupt;
 use crate::target::{Client, Schema, Table};
 use crate::workload::distribution::{Zipfian, scatter};
-use crate::workload::{Generated, Keys, Operation};
+use crate::workload::{Generated, Keys, Operation, Pacing};
 use crate::{Result, Workload};
 
 type Key = [u8; 16];
@@ -23,7 +23,9 @@ type Key = [u8; 16];
 pub(crate) fn schema(tenants: usize) -> Schema {
     Schema {
         tenants: (0..tenants).map(|tenant| format!("tenant-{tenant}")).collect(),
-        tables: (0..tenants).map(|tenant| Table { tenant, family: "records".to_owned() }).collect(),
+        tables: (0..tenants)
+            .map(|tenant| Table { tenant, family: "records".to_owned(), indexes: None })
+            .collect(),
     }
 }
 
@@ -137,7 +139,11 @@ pub(crate) fn prepare(
                 _ => u64::MAX,
             };
             let rng = Rng::with_seed(scatter(scatter(workload.seed) ^ index));
-            let source = Box::new(Generator::new(Arc::clone(&records), worker, rng, left));
+            let mut source = Box::new(Generator::new(Arc::clone(&records), worker, rng, left));
+            if let Pacing::Rate(rate) = workload.pacing {
+                source.schedule =
+                    Some((index as f64 * 1e9 / rate, all_workers as f64 * 1e9 / rate));
+            }
             assignments.push(Assignment { source, tenants: tenant..tenant + 1 });
         }
     }
@@ -156,6 +162,8 @@ struct Generator {
     created: u64,
     deleted: u64,
     next_in_sequence: u64,
+    /// When its next request is due, and the time from each to the next, in nanoseconds.
+    schedule: Option<(f64, f64)>,
 }
 
 impl Generator {
@@ -183,14 +191,17 @@ impl Generator {
             created: 0,
             deleted: 0,
             next_in_sequence,
+            schedule: None,
         }
     }
 
     #[inline]
     fn step(&mut self) -> (Step, Key) {
         let drawn = self.rng.u64(..) >> 32;
-        let mut operation = Operation::ALL
-            [self.bounds[..Operation::COUNT - 1].iter().filter(|bound| **bound <= drawn).count()];
+        let mut operation = Operation::ALL[self.bounds[..Operation::GENERATED - 1]
+            .iter()
+            .filter(|bound| **bound <= drawn)
+            .count()];
         if operation == Operation::Delete && self.deletes_own && self.deleted == self.created {
             operation = Operation::Create;
         }
@@ -219,6 +230,10 @@ impl Generator {
             joined: false,
             table: *table,
             size: size as u32,
+            due_ns: self
+                .schedule
+                .as_mut()
+                .map(|(due, gap)| std::mem::replace(due, *due + *gap) as u64),
             ..Step::default()
         };
         (step, self.records.key(record, operation == Operation::Incr))

@@ -1,32 +1,25 @@
-//! Replays a trace, over and over, keeping each client's order and the trace's mix.
-//!
-//! Left alone, a client that only reads would run far ahead of one that writes, and the mix would no longer be the trace's. So no
-//! worker may be much further into the trace than the slowest.
+//! Divides a trace among tenants and workers, keeping each client's order, and loads what it reads.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::atomic::AtomicU64;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::generate;
-use super::spool::{Cursor, Entry, Spool};
+use super::player::{Player, Score};
+use super::spool::{Entry, Spool, spool_error};
 use crate::run::loader::Loader;
-use crate::run::step::{BATCH_STEPS, Batch, Expect, Filled, Source, Step};
+use crate::run::step::{Expect, Step};
 use crate::run::worker::Assignment;
 use crate::system::scratch::Scratch;
+use crate::target::interface::SEARCHED_PREFIX;
 use crate::target::{Schema, Table};
 use crate::text::counted;
-use crate::workload::trace::{Request, Size, Summary, Trace, name_of};
-use crate::workload::{Operation, limits};
-use crate::{Error, Result};
+use crate::workload::trace::{Request, Shape, Size, Summary, Trace, name_of};
+use crate::workload::{Operation, Pacing, limits};
+use crate::{Result, Workload};
 
-/// A worker may be ahead of the slowest by the slowest's position divided by this, plus a few requests a worker.
-const LEAD_DIVISOR: u64 = 32;
-const LEAD_REQUESTS_PER_WORKER: u64 = 8;
-const AHEAD_PAUSE: Duration = Duration::from_micros(100);
 /// Past this many keys, one may be preloaded that did not need it.
 const MAX_SEEN_KEYS: usize = 3_000_000;
 const DEFAULT_SCAN_ROWS: u32 = 10;
@@ -42,6 +35,7 @@ pub(crate) struct Replay {
     /// A stream for each worker, and then one of the keys to preload.
     spool: Spool,
     requests: u64,
+    length_us: u64,
 }
 
 impl Replay {
@@ -66,6 +60,7 @@ impl Replay {
             note: describe(summary, tenants, workers),
             spool: Spool::new(file, workers + 1),
             requests: 0,
+            length_us: summary.times.length_us(),
         };
         let mut dealer = Dealer {
             replay,
@@ -74,39 +69,38 @@ impl Replay {
             tables: HashMap::new(),
             seen: HashSet::new(),
             turn: 0,
+            last_tenant: 0,
+            last_time: (0, 0),
         };
         trace.read(|request| dealer.deal(request))?;
         Ok(dealer.replay)
     }
 
     /// Loads the keys that are read before they are written, and gives each worker its requests.
-    pub(crate) fn prepare(&self, loader: &mut Loader<'_>) -> Result<Vec<Assignment<'_>>> {
+    pub(crate) fn prepare(
+        &self,
+        workload: &Workload,
+        loader: &mut Loader<'_>,
+    ) -> Result<Vec<Assignment<'_>>> {
         let mut preload = self.spool.cursor(self.workers);
         while let Some((entry, key)) = preload.peek().map_err(spool_error)? {
             loader.add(entry.step, key)?;
             let key_bytes = key.len();
             preload.advance(key_bytes);
         }
-        let positions: Arc<[AtomicU64]> = (0..self.workers).map(|_| AtomicU64::new(0)).collect();
+        let score = Arc::new(Score {
+            positions: (0..self.workers).map(|_| AtomicU64::new(0)).collect(),
+            requests: self.requests,
+            length_us: self.length_us,
+            pacing: workload.pacing,
+            repeats: workload.pacing != Pacing::Trace || workload.duration.is_some(),
+        });
         let assign = |worker| {
-            let (cursor, positions) = (self.spool.cursor(worker), Arc::clone(&positions));
-            let source = Player {
-                cursor,
-                positions,
-                worker,
-                requests: self.requests,
-                pass_start: 0,
-                repeated: 0,
-                limit: 0,
-            };
-            Assignment { source: Box::new(source), tenants: 0..self.schema.tenants.len() }
+            let source = Box::new(Player::new(self.spool.cursor(worker), score.clone(), worker));
+            Assignment { source, tenants: 0..self.schema.tenants.len() }
         };
         Ok((0..self.workers).map(assign).collect())
     }
-}
-
-fn spool_error(cause: io::Error) -> Error {
-    Error::new(format!("cannot keep the trace in the scratch directory: {cause}"))
 }
 
 fn describe(summary: &Summary, tenants: usize, workers: usize) -> String {
@@ -139,37 +133,68 @@ struct Dealer<'a> {
     tables: HashMap<(usize, usize), u32>,
     seen: HashSet<u64>,
     turn: usize,
+    last_tenant: usize,
+    /// The time of the last line, and how many before it had the same.
+    last_time: (u64, u32),
 }
 
 impl Dealer<'_> {
     fn deal(&mut self, request: &Request) -> Result<(), String> {
         let Some(operation) = request.operation else { return Ok(()) };
-        let table = self.table_of(request).ok_or("the file changed while it was in use")?;
+        let known_tables = self.replay.schema.tables.len();
+        let (table, shape) =
+            self.table_of(request).ok_or("the file changed while it was in use")?;
+        let mean_bytes = shape.mean_value_bytes().unwrap_or(self.summary.mean_value_bytes());
+        if table as usize == known_tables {
+            self.preload_for_queries(table, shape.searched, mean_bytes)?;
+        }
+        let time_us = request.time_us.unwrap_or(0);
+        self.last_time = (
+            time_us,
+            if self.last_time.0 == time_us { self.last_time.1.wrapping_add(1) } else { 1 },
+        );
+        let time_us = self.summary.times.due_us(time_us, self.last_time.1.wrapping_sub(1));
+        let is_on_keys = !matches!(operation, Operation::Scan | Operation::Query);
         let workers = self.replay.workers;
         self.turn += usize::from(!request.continues);
         let worker = self.summary.client_of(request).unwrap_or(self.turn) % workers;
         let position = self.replay.requests.saturating_sub(request.continues.into());
         self.replay.requests += if request.continues { 0 } else { request.repeat.into() };
         for (index, (key, size)) in request.keys().enumerate() {
-            let expect = if operation != Operation::Scan && self.summary.is_counter(key) {
+            let expect = if is_on_keys && self.summary.is_counter(key) {
                 Expect::Counter
             } else {
                 Expect::Own
             };
             let bytes = match size {
-                Size::Known(bytes) => bytes,
+                _ if operation == Operation::Query => size.known().unwrap_or(0).min(shape.searched),
+                Size::Known(bytes) if !request.ttl_only => bytes,
                 _ if operation == Operation::Scan => DEFAULT_SCAN_ROWS,
-                _ => self.summary.mean_value_bytes(),
+                _ => mean_bytes,
             };
-            let Request { ttl, ttl_only, .. } = *request;
-            let step = Step { operation, expect, joined: false, table, size: bytes, ttl, ttl_only };
-            let entry = Entry { step, position, repeat: request.repeat };
+            let Request { ttl, ttl_only, call, search, repeat, .. } = *request;
+            // The same query reads the same documents, and a scan of the collection starts at the first.
+            let spare = shape.searched.saturating_sub(bytes.max(search.examined));
+            let first = if search.uses_index { xxh3_64(key) as u32 % (spare + 1) } else { 0 };
+            let search = (search, first);
+            let step = Step {
+                operation,
+                expect,
+                call,
+                table,
+                size: bytes,
+                ttl,
+                ttl_only,
+                search,
+                ..Step::default()
+            };
+            let entry = Entry { step, position, repeat, time_us };
             let fail = |cause| spool_error(cause).to_string();
             self.replay
                 .spool
                 .push(worker, entry, key, request.continues || index > 0)
                 .map_err(fail)?;
-            let is_first = operation != Operation::Scan && self.is_first_use(table, key);
+            let is_first = is_on_keys && self.is_first_use(table, key);
             if is_first
                 && operation.reads()
                 && size != Size::Absent
@@ -182,17 +207,40 @@ impl Dealer<'_> {
         Ok(())
     }
 
+    /// A trace holds no values, so its queries are given documents of their own to find.
+    fn preload_for_queries(&mut self, table: u32, documents: u32, size: u32) -> Result<(), String> {
+        let entry = Entry {
+            step: Step { table, size, ..Step::default() },
+            position: 0,
+            repeat: 1,
+            time_us: 0,
+        };
+        for number in 0..documents {
+            let key = format!("{SEARCHED_PREFIX}{number:07}");
+            self.replay.preload_bytes += key.len() as u64 + u64::from(size);
+            let pushed = self.replay.spool.push(self.replay.workers, entry, key.as_bytes(), false);
+            pushed.map_err(|cause| spool_error(cause).to_string())?;
+        }
+        Ok(())
+    }
+
     /// A request on several keys goes whole to the tenant of its first.
-    fn table_of(&mut self, request: &Request) -> Option<u32> {
+    fn table_of(&mut self, request: &Request) -> Option<(u32, Shape)> {
         let schema = &mut self.replay.schema;
         let own_tenant = self.summary.tenants.get_index_of(name_of(&request.tenant)?)?;
         let by_key = || Some(xxh3_64(request.keys().next()?.0) as usize % schema.tenants.len());
-        let tenant = if self.own_tenants { own_tenant } else { by_key()? };
+        if !(request.continues && request.call.is_some()) {
+            self.last_tenant = if self.own_tenants { own_tenant } else { by_key()? };
+        }
+        let tenant = self.last_tenant;
         let family = self.summary.families.get_index_of(name_of(&request.family)?)?;
-        Some(*self.tables.entry((tenant, family)).or_insert_with(|| {
-            schema.tables.push(Table { tenant, family: self.summary.families[family].clone() });
+        let shape = self.summary.shapes[family];
+        let table = self.tables.entry((tenant, family)).or_insert_with(|| {
+            let family = self.summary.families[family].clone();
+            schema.tables.push(Table { tenant, family, indexes: shape.indexes });
             schema.tables.len() as u32 - 1
-        }))
+        });
+        Some((*table, shape))
     }
 
     fn is_first_use(&mut self, table: u32, key: &[u8]) -> bool {
@@ -202,68 +250,5 @@ impl Dealer<'_> {
         } else {
             !self.seen.contains(&hash)
         }
-    }
-}
-
-/// One worker's place in its stream.
-struct Player<'a> {
-    cursor: Cursor<'a>,
-    /// The position of each worker's next request. It keeps rising when the trace starts over.
-    positions: Arc<[AtomicU64]>,
-    worker: usize,
-    requests: u64,
-    pass_start: u64,
-    /// How often the entry at the cursor has been played.
-    repeated: u32,
-    /// The position that this worker may not pass until the slowest has advanced.
-    limit: u64,
-}
-
-impl Source for Player<'_> {
-    fn fill(&mut self, batch: &mut Batch) -> Result<Filled> {
-        let (mut joined, mut rewound) = (false, false);
-        while joined || batch.len() < BATCH_STEPS {
-            let Some((entry, key)) = self.cursor.peek().map_err(spool_error)? else {
-                if rewound {
-                    return Ok(Filled::Finished);
-                }
-                self.cursor.rewind();
-                (self.pass_start, rewound) = (self.pass_start + self.requests, true);
-                continue;
-            };
-            let position = self.pass_start + entry.position + u64::from(self.repeated);
-            if batch.len() == 0 {
-                self.positions[self.worker].store(position, Ordering::Relaxed);
-                if position > self.limit {
-                    let slowest = self
-                        .positions
-                        .iter()
-                        .map(|at| at.load(Ordering::Relaxed))
-                        .fold(position, u64::min);
-                    self.limit = slowest
-                        + slowest / LEAD_DIVISOR
-                        + LEAD_REQUESTS_PER_WORKER * self.positions.len() as u64;
-                }
-            }
-            if position > self.limit && !joined {
-                break;
-            }
-            batch.push(entry.step, key);
-            (joined, rewound) = (entry.step.joined, false);
-            self.repeated += 1;
-            if self.repeated >= entry.repeat {
-                let key_bytes = key.len();
-                self.cursor.advance(key_bytes);
-                self.repeated = 0;
-            }
-        }
-        Ok(if batch.len() == 0 { Filled::Ahead(AHEAD_PAUSE) } else { Filled::Requests })
-    }
-}
-
-impl Drop for Player<'_> {
-    /// A worker that has stopped holds no other back.
-    fn drop(&mut self) {
-        self.positions[self.worker].store(u64::MAX, Ordering::Relaxed);
     }
 }

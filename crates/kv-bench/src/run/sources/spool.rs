@@ -6,12 +6,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::{Mutex, PoisonError};
 
+use crate::Error;
 use crate::run::step::{Expect, Step};
-use crate::workload::{Operation, Ttl};
+use crate::workload::{Operation, Search, Ttl};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// Entries are decoded during the timed run, so their header is a fixed layout that needs no parsing.
-const HEADER_BYTES: usize = 37;
+const HEADER_BYTES: usize = 55;
 
 /// A step, and where it stands in the trace.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +21,8 @@ pub(super) struct Entry {
     /// How many requests come before this one in the trace.
     pub position: u64,
     pub repeat: u32,
+    /// When it comes in the trace.
+    pub time_us: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,10 @@ pub(super) struct Spool {
     streams: Vec<Stream>,
 }
 
+pub(super) fn spool_error(cause: io::Error) -> Error {
+    Error::new(format!("cannot keep the trace in the scratch directory: {cause}"))
+}
+
 impl Spool {
     pub(super) fn new(file: File, streams: usize) -> Spool {
         Spool { file: Mutex::new(file), file_bytes: 0, streams: vec![Stream::default(); streams] }
@@ -52,15 +59,15 @@ impl Spool {
         continues: bool,
     ) -> io::Result<()> {
         let stream = &mut self.streams[stream];
-        let Entry { step, position, repeat } = entry;
+        let Entry { step, position, repeat, time_us } = entry;
         if let Some((last, ..)) = decode(&stream.tail[stream.last..]).filter(|_| continues) {
             let has_many_form = matches!(
                 step.operation,
                 Operation::Read | Operation::Create | Operation::Update | Operation::Delete
             );
-            let joins = has_many_form
-                && (last.step.operation, last.step.table, last.repeat, repeat)
-                    == (step.operation, step.table, 1, 1);
+            let is_alike = (last.step.operation, last.step.table) == (step.operation, step.table);
+            let joins = (last.step.call, last.repeat, repeat) == (step.call, 1, 1)
+                && (step.call.is_some() || (has_many_form && is_alike));
             stream.tail[stream.last + 2] = u8::from(joins);
         }
         if stream.tail.len() >= BLOCK_BYTES {
@@ -77,10 +84,22 @@ impl Spool {
             Ttl::Given { ms } => (3, ms),
         };
         let is_counter = u8::from(step.expect == Expect::Counter);
-        stream.tail.extend([step.operation as u8, is_counter, 0, ttl_kind, step.ttl_only.into()]);
-        let words = [step.table, step.size, repeat, key.len() as u32];
+        let (Search { uses_index, sorts_in_memory, only_counts, examined }, first) = step.search;
+        let plan =
+            u8::from(uses_index) | u8::from(sorts_in_memory) << 1 | u8::from(only_counts) << 2;
+        let call = step.call.map_or(u8::MAX, |call| call as u8);
+        stream.tail.extend([
+            step.operation as u8,
+            is_counter,
+            0,
+            ttl_kind,
+            step.ttl_only.into(),
+            call,
+            plan,
+        ]);
+        let words = [step.table, step.size, repeat, key.len() as u32, examined, first];
         stream.tail.extend(words.map(u32::to_le_bytes).as_flattened());
-        stream.tail.extend([position, ttl_ms].map(u64::to_le_bytes).as_flattened());
+        stream.tail.extend([position, ttl_ms, time_us].map(u64::to_le_bytes).as_flattened());
         stream.tail.extend_from_slice(key);
         Ok(())
     }
@@ -95,8 +114,9 @@ impl Spool {
 #[inline]
 fn decode(bytes: &[u8]) -> Option<(Entry, &[u8])> {
     let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
-    let word = |index: usize| u32::from_le_bytes(header.as_slice()[5..].as_chunks().0[index]);
+    let word = |index: usize| u32::from_le_bytes(header.as_slice()[7..].as_chunks().0[index]);
     let long = |index: usize| u64::from(word(index)) | u64::from(word(index + 1)) << 32;
+    let plan = |bit: u8| header[6] >> bit & 1 != 0;
     let step = Step {
         operation: *Operation::ALL.get(usize::from(header[0]))?,
         expect: if header[1] == 0 { Expect::Own } else { Expect::Counter },
@@ -107,11 +127,25 @@ fn decode(bytes: &[u8]) -> Option<(Entry, &[u8])> {
             0 => Ttl::Unstated,
             1 => Ttl::Kept,
             2 => Ttl::Removed,
-            _ => Ttl::Given { ms: long(6) },
+            _ => Ttl::Given { ms: long(8) },
         },
         ttl_only: header[4] != 0,
+        call: Operation::ALL.get(usize::from(header[5])).copied(),
+        search: (
+            Search {
+                uses_index: plan(0),
+                sorts_in_memory: plan(1),
+                only_counts: plan(2),
+                examined: word(4),
+            },
+            word(5),
+        ),
+        due_ns: None,
     };
-    Some((Entry { step, position: long(4), repeat: word(2) }, rest.get(..word(3) as usize)?))
+    Some((
+        Entry { step, position: long(6), repeat: word(2), time_us: long(10) },
+        rest.get(..word(3) as usize)?,
+    ))
 }
 
 pub(super) struct Cursor<'a> {

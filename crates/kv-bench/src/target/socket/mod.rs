@@ -30,6 +30,15 @@ pub(crate) struct Server {
 impl Server {
     /// Refuses a workload that cannot be sent, before anything is loaded.
     pub(crate) fn at(path: &Path, workload: &Workload) -> Result<Server> {
+        if let Requests::Trace(trace) = &workload.requests
+            && [Operation::Query, Operation::Transaction]
+                .iter()
+                .any(|it| trace.summary.mix().contains_key(it))
+        {
+            return Err(Error::new(
+                "--socket cannot send the trace's queries or transactions; leave it out",
+            ));
+        }
         if workload.documents {
             return Err(Error::new("--socket sends bytes, not documents; leave one of them out"));
         }

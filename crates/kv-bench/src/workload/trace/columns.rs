@@ -8,6 +8,7 @@ use csv_core::{ReadRecordResult, ReaderBuilder};
 use percent_encoding::percent_decode;
 
 use super::request::{Request, Size};
+use super::times;
 use crate::text::excerpt;
 use crate::text::units::grouped;
 use crate::workload::{Operation, Ttl, limits};
@@ -25,11 +26,18 @@ enum Column {
     Tenant,
     Family,
     Part,
+    Seconds,
+    Microseconds,
+    TtlMs,
+    Indexes,
+    Examined,
+    Plan,
+    Call,
     Other,
 }
 
 const TWITTER: [Column; 7] = [
-    Column::Other,
+    Column::Seconds,
     Column::Key,
     Column::Other,
     Column::Size,
@@ -55,8 +63,21 @@ impl Column {
             b"tenant" => Column::Tenant,
             b"family" => Column::Family,
             b"part" => Column::Part,
+            b"time" | b"timestamp" | b"optime" => Column::Seconds,
+            b"timeus" => Column::Microseconds,
+            b"ttlms" => Column::TtlMs,
+            b"indexes" => Column::Indexes,
+            b"examined" => Column::Examined,
+            b"plan" => Column::Plan,
+            b"call" => Column::Call,
             _ => Column::Other,
         }
+    }
+
+    /// Whether it means anything only in the store's own recordings.
+    fn is_recorders(self) -> bool {
+        use Column::{Call, Examined, Indexes, Plan, TtlMs};
+        matches!(self, TtlMs | Indexes | Examined | Plan | Call)
     }
 }
 
@@ -129,11 +150,19 @@ impl Columns {
             if fields.split(line).is_err() || fields.count < 2 {
                 continue;
             }
-            let columns: Vec<Column> = fields.iter().map(Column::named).collect();
+            let mut columns: Vec<Column> = fields.iter().map(Column::named).collect();
+            if !columns.contains(&Column::Family) {
+                columns
+                    .iter_mut()
+                    .filter(|it| it.is_recorders())
+                    .for_each(|it| *it = Column::Other);
+            }
             let has = |column| columns.contains(&column);
             if has(Column::Key) && has(Column::Operation) {
-                let twice = (1..columns.len())
-                    .find(|&i| columns[i] != Column::Other && columns[..i].contains(&columns[i]));
+                let may_repeat = [Column::Other, Column::Seconds, Column::Microseconds];
+                let twice = (1..columns.len()).find(|&i| {
+                    !may_repeat.contains(&columns[i]) && columns[..i].contains(&columns[i])
+                });
                 if let Some(index) = twice {
                     return Err(format!(
                         "the column {} repeats an earlier one",
@@ -226,10 +255,36 @@ impl Columns {
                     request.repeat = number(field, "op_count", limits::REPEATS)? as u32
                 }
                 Column::Part => request.continues = number(field, "part", 0..=usize::MAX)? > 0,
+                Column::Seconds => request.time_us = times::from_seconds(field),
+                Column::Microseconds => {
+                    request.time_us = times::from_seconds(field).map(|it| it / 1_000_000)
+                }
+                Column::TtlMs => {
+                    request.ttl = Ttl::after_ms(number(field, "ttl_ms", 0..=usize::MAX)? as u64)
+                }
+                Column::Indexes => {
+                    request.indexes = Some(number(field, "indexes", limits::INDEXES)? as u32)
+                }
+                Column::Examined => {
+                    let examined = number(field, "examined", 0..=usize::MAX)?;
+                    request.search.examined = examined.min(limits::QUERY_DOCUMENTS as usize) as u32;
+                }
+                Column::Plan => {
+                    let plan =
+                        one_of(field, "plan", &["index", "index_sort", "scan", "scan_sort"])?;
+                    request.search.uses_index = plan.starts_with("index");
+                    request.search.sorts_in_memory = plan.ends_with("sort");
+                }
+                Column::Call => {
+                    let is_batch = one_of(field, "call", &["batch", "transaction"])? == "batch";
+                    request.call =
+                        Some(if is_batch { Operation::Batch } else { Operation::Transaction });
+                }
                 Column::Other => {}
             }
         }
-        request.operation = operation_named(&request.command);
+        request.operation = operation_named(&request.command)
+            .or_else(|| recorded.then(|| own_operation(request))?);
         // A cache ignores the time to live of a request that stores no whole value.
         let stores = matches!(request.operation, Some(Operation::Create | Operation::Update));
         if ttl_s > 0 && (stores || request.command == b"CAS") {
@@ -242,6 +297,32 @@ impl Columns {
         request.end_key(size);
         Ok(true)
     }
+}
+
+/// The operations that only the store's recorder writes.
+fn own_operation(request: &mut Request) -> Option<Operation> {
+    match &request.command[..] {
+        b"EXPIRE" => {
+            request.ttl_only = true;
+            if request.ttl == Ttl::Unstated {
+                request.ttl = Ttl::Removed;
+            }
+            Some(Operation::ReadModifyWrite)
+        }
+        command @ (b"QUERY" | b"COUNT") => {
+            request.search.only_counts = command == b"COUNT";
+            request.indexes = request.indexes.max(Some(request.search.uses_index.into()));
+            Some(Operation::Query)
+        }
+        _ => None,
+    }
+}
+
+fn one_of(field: &[u8], name: &str, words: &[&'static str]) -> Result<&'static str, String> {
+    let found = words.iter().find(|word| field.eq_ignore_ascii_case(word.as_bytes()));
+    found
+        .copied()
+        .ok_or_else(|| format!("{name}: \"{}\" is none of {}", excerpt(field), words.join(", ")))
 }
 
 /// A whole number, which a spreadsheet may have saved as `87.0`.
@@ -266,7 +347,7 @@ fn comment_number(comment: &[u8], prefix: &str) -> Option<u64> {
 
 pub(super) fn check_version(comment: &[u8]) -> Result<(), String> {
     match comment_number(comment, "# data-bridge-kv trace ") {
-        Some(version @ 2..) => {
+        Some(version @ 3..) => {
             Err(format!("the trace has format {version}, which needs a newer kv-bench"))
         }
         _ => Ok(()),

@@ -5,6 +5,7 @@ mod key_counts;
 mod monitor;
 mod request;
 mod summary;
+mod times;
 
 use std::fs::File;
 use std::io::Seek;
@@ -12,7 +13,7 @@ use std::sync::{Mutex, PoisonError};
 
 use request::cut_short_note;
 pub(crate) use request::{Request, Size};
-pub(crate) use summary::{Counts, Summary, name_of};
+pub(crate) use summary::{Counts, Shape, Summary, name_of};
 
 use super::lines::{Line, Lines};
 use crate::system::interrupt;
@@ -90,6 +91,7 @@ impl Reader {
         mut visit: impl FnMut(&Request) -> Result<(), String>,
     ) -> Result<()> {
         let (mut line, mut request) = (Line::default(), Request::default());
+        let mut clock = times::Clock::default();
         let name = lines.name().to_owned();
         let refuse = |(number, cause): monitor::Fault| Error::at_line(&name, number, cause);
         while lines.read(&mut line)? {
@@ -108,7 +110,10 @@ impl Reader {
                 Parser::Columns(columns) => columns.parse(&line.bytes, &mut request),
             };
             match parsed {
-                Ok(true) => visit(&request).map_err(|cause| refuse((line.number, cause)))?,
+                Ok(true) => {
+                    request.time_us = request.time_us.map(|time_us| clock.relative(time_us));
+                    visit(&request).map_err(|cause| refuse((line.number, cause)))?;
+                }
                 Ok(false) => {}
                 Err(cause) if line.ended => return Err(refuse((line.number, cause))),
                 Err(cause) => self.notes.push(cut_short_note(line.number, &cause)),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::workload::{Operation, Ttl};
+use crate::workload::{Operation, Search, Ttl};
 
 /// One line of a trace. Its buffers are reused for the next.
 #[derive(Debug, Default)]
@@ -21,6 +21,12 @@ pub(crate) struct Request {
     pub repeat: u32,
     /// The line holds a further key of its client's previous request.
     pub continues: bool,
+    /// `Batch` or `Transaction`, if the line is a step of one.
+    pub call: Option<Operation>,
+    /// If the line is about a collection, how many indexes that is known to have.
+    pub indexes: Option<u32>,
+    pub search: Search,
+    pub time_us: Option<u64>,
     /// The keys, one after another.
     pub(super) key_bytes: Vec<u8>,
     keys: Vec<(Range<usize>, Size)>,
@@ -33,6 +39,12 @@ pub(crate) enum Size {
     Unknown,
     /// A read that found nothing.
     Absent,
+}
+
+impl Size {
+    pub(crate) fn known(self) -> Option<u32> {
+        if let Size::Known(size) = self { Some(size) } else { None }
+    }
 }
 
 impl Request {
@@ -49,6 +61,7 @@ impl Request {
         self.keys.clear();
         (self.operation, self.repeat, self.continues) = (None, 1, false);
         (self.ttl, self.ttl_only) = (Ttl::Unstated, false);
+        (self.call, self.indexes, self.search, self.time_us) = Default::default();
     }
 
     pub(super) fn push_key(&mut self, key: &[u8], size: Size) {

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::key_counts::KeyCounts;
 use super::request::{Request, Size};
+use super::times::Times;
 use crate::text::{excerpt, printable};
 use crate::workload::{Mix, Operation, limits};
 
@@ -58,11 +59,31 @@ pub(crate) struct Counts {
     pub skipped: BTreeMap<String, u64>,
 }
 
+/// What a family must be for the trace's calls on it to be replayed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Shape {
+    /// `None` unless it is a collection.
+    pub indexes: Option<u32>,
+    /// The most documents that one query has read or found.
+    pub searched: u32,
+    /// The count and the bytes of the values whose size the trace shows.
+    sized: (u64, u64),
+}
+
+impl Shape {
+    pub(crate) fn mean_value_bytes(&self) -> Option<u32> {
+        self.sized.1.checked_div(self.sized.0).map(|bytes| bytes as u32)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Summary {
     pub counts: Counts,
     pub tenants: Names,
     pub families: Names,
+    /// For each of `families`.
+    pub shapes: Vec<Shape>,
+    pub times: Times,
     /// The hash of each client's name, and the order in which it appeared.
     pub clients: HashMap<u64, usize>,
     pub has_nameless_clients: bool,
@@ -121,9 +142,12 @@ impl Builder {
             count_command(&mut summary.counts.skipped, &request.command, requests);
             return Ok(());
         };
-        count_command(&mut summary.counts.commands, &request.command, requests);
+        let call = request.call.map(|call| call.name().to_uppercase());
+        let command = call.as_ref().map_or(&request.command[..], String::as_bytes);
+        count_command(&mut summary.counts.commands, command, requests);
+        summary.times.add(request.time_us);
         summary.counts.requests += requests;
-        summary.by_operation[operation as usize] += requests;
+        summary.by_operation[request.call.unwrap_or(operation) as usize] += requests;
         let tenant =
             intern(&mut summary.tenants, &request.tenant, "tenant", *limits::TENANTS.end())?;
         let family = intern(&mut summary.families, &request.family, "family", MAX_FAMILIES)?;
@@ -135,7 +159,15 @@ impl Builder {
         } else {
             summary.counts.approximate = true;
         }
-        if operation == Operation::Scan {
+        summary.shapes.resize(summary.families.len(), Shape::default());
+        let shape = &mut summary.shapes[family as usize];
+        shape.indexes = shape.indexes.max(request.indexes);
+        if operation == Operation::Query {
+            let found = request.keys().filter_map(|(_, size)| size.known()).max().unwrap_or(0);
+            let searched = found.min(limits::QUERY_DOCUMENTS).max(request.search.examined);
+            shape.searched = shape.searched.max(searched);
+        }
+        if matches!(operation, Operation::Scan | Operation::Query) {
             return Ok(());
         }
         for (key, size) in request.keys() {
@@ -151,7 +183,10 @@ impl Builder {
                 }
                 let (word, bit) = counter_bit(key);
                 summary.counters[word] |= bit;
-            } else if let (Size::Known(bytes), false) = (size, operation == Operation::Delete) {
+            } else if let (Size::Known(bytes), false) =
+                (size, operation == Operation::Delete || request.ttl_only)
+            {
+                shape.sized = (shape.sized.0 + 1, shape.sized.1 + u64::from(bytes));
                 summary.sized_values += 1;
                 summary.sized_bytes += u64::from(bytes);
                 summary.largest_value_bytes = summary.largest_value_bytes.max(bytes as usize);

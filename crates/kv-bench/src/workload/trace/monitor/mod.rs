@@ -7,6 +7,7 @@ mod words;
 pub(super) use other_lines::{Fault, is_message, is_reply};
 
 use super::request::Request;
+use super::times;
 use crate::text::excerpt;
 use crate::workload::lines::Line;
 use other_lines::{OtherLines, without_ctrl_c};
@@ -71,6 +72,7 @@ impl Monitor {
         }
         request.client.extend_from_slice(&self.last_client);
         request.tenant.extend(b"db".iter().chain(database));
+        request.time_us = times::from_seconds(time);
         let mut words = self.words.iter();
         let command = words.next().unwrap_or_default();
         request.command.extend(command.iter().take(32).map(u8::to_ascii_uppercase));
