@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::time::Instant;
 
 /// `/proc` counts time in hundredths of a second.
 const TICK_NS: u64 = 10_000_000;
@@ -9,6 +10,7 @@ const TICK_NS: u64 = 10_000_000;
 /// The counters at one moment.
 #[derive(Debug)]
 pub(super) struct Reading {
+    at: Instant,
     cpu_ns: Option<u64>,
     /// For each thread, its time on a core and its time ready to run with no core free.
     threads: Option<HashMap<String, (u64, u64)>>,
@@ -18,13 +20,13 @@ pub(super) struct Reading {
 /// What happened between two readings.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct CoreUse {
-    /// The CPU time of this process.
-    pub cpu_ns: Option<u64>,
-    /// Of the time that its threads were ready to run, the share for which they had no core.
-    pub queued_share: Option<f64>,
-    /// The time for which other processes ran their own code on the cores that this one may use.
+    /// The mean number of cores on which this process ran.
+    pub busy_cores: Option<f64>,
+    /// The same for the code of other processes, on the cores that this one may use.
     /// Time in the kernel is left out, as much of that is the writing of this store's files.
-    pub others_ns: Option<u64>,
+    pub others_cores: Option<f64>,
+    /// Of the time that this one's threads were ready to run, the share for which they had no core.
+    pub queued_share: Option<f64>,
 }
 
 pub(super) fn cores() -> usize {
@@ -33,7 +35,7 @@ pub(super) fn cores() -> usize {
 
 impl Reading {
     pub fn now() -> Reading {
-        Reading { cpu_ns: cpu_ns(), others_ns: others_ns(), threads: threads() }
+        Reading { at: Instant::now(), cpu_ns: cpu_ns(), others_ns: others_ns(), threads: threads() }
     }
 
     pub fn since(&self, earlier: &Reading) -> CoreUse {
@@ -47,13 +49,14 @@ impl Reading {
                 }
                 queued_ns as f64 / (ran_ns + queued_ns).max(1) as f64
             });
+        // On crowded cores a reading takes long, so two can be much further apart than their window.
+        let elapsed_ns = (self.at - earlier.at).as_nanos().max(1) as f64;
+        let (own, others) =
+            (self.cpu_ns.zip(earlier.cpu_ns), self.others_ns.zip(earlier.others_ns));
         CoreUse {
-            cpu_ns: self.cpu_ns.zip(earlier.cpu_ns).map(|(now, then)| now.saturating_sub(then)),
+            busy_cores: own.map(|(now, then)| now.saturating_sub(then) as f64 / elapsed_ns),
             queued_share,
-            others_ns: self
-                .others_ns
-                .zip(earlier.others_ns)
-                .map(|(now, then)| (now - then).max(0) as u64),
+            others_cores: others.map(|(now, then)| (now - then).max(0) as f64 / elapsed_ns),
         }
     }
 }

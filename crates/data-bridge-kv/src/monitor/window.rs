@@ -211,7 +211,7 @@ impl Observation {
         let share = |time_ns: u64| truncated(ratio(time_ns as f64, total_ns));
         let of_uses = |uses: u64| truncated(ratio(uses as f64, profile.operations as f64).min(1.0));
         let per_s = |count: u64| ratio(count as f64, elapsed_s);
-        let (cores, busy_cores) = (scheduler::cores(), core_use.cpu_ns.map(|ns| per_s(ns) / 1e9));
+        let (cores, busy_cores) = (scheduler::cores(), core_use.busy_cores);
         let cpu_use = busy_cores.map(|busy| truncated((busy / cores as f64).min(1.0)));
         let (callers, rest) =
             (ratio(total_ns / 1e9, elapsed_s), ratio(total_ns - known_ns as f64, total_ns));
@@ -283,7 +283,7 @@ impl Observation {
             is_live: matches!(whole, Whole::Calls),
             callers,
             queued_threads: queued.map(|(share, busy)| ratio(busy * share, 1.0 - share)),
-            others_cores: core_use.others_ns.map(|ns| per_s(ns) / 1e9),
+            others_cores: core_use.others_cores,
             ..self.evidence.clone()
         }
     }

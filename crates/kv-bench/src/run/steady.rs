@@ -200,7 +200,7 @@ mod tests {
             Some("its throughput was not level")
         );
         assert_eq!(
-            run(|at_s| if at_s as u64 % 2 == 0 { 500.0 } else { 1500.0 }, |_, _| {}).1,
+            run(|at_s| if (at_s as u64).is_multiple_of(2) { 500.0 } else { 1500.0 }, |_, _| {}).1,
             None
         );
     }
