@@ -11,8 +11,12 @@ use serde::{Deserialize, Serialize};
 
 /// The entries keep about this share of the cache, however many pages compete with them.
 const LEAST_ENTRY_SHARE: f64 = 0.15;
+/// A page in memory also has the offsets of its rows, its free space, and a slot.
+const PAGE_OVERHEAD: f64 = 1.25;
 /// The curve may be this far below the hit rate that was seen.
 const TOLERANCE: f64 = 0.02;
+/// By chance, a sample can have this much more than its share of the keys that miss.
+const SAMPLING_ERROR: f64 = 1.07;
 
 /// The share of reads that memory would answer under one budget. It is an estimate, from a bounded
 /// sample of the keys.
@@ -42,10 +46,11 @@ pub(super) fn curve(
         let part = (room - scales[above - 1]) / (scales[above] - scales[above - 1]);
         missed_at(above - 1) * (1.0 - part) + missed_at(above) * part
     };
-    let tree = ratio(vitals.tree_bytes as f64, vitals.cache_limit_bytes as f64);
+    let tree = ratio(vitals.tree_bytes as f64 * PAGE_OVERHEAD, vitals.cache_limit_bytes as f64);
     let mut guesses =
         [tree].into_iter().chain((1..=16).rev().map(|it| tree.min(f64::from(it) / 20.0)));
-    let fits = |pages: &f64| missed(1.0, *pages) <= ratio(misses as f64, reads) + TOLERANCE;
+    let most_missed = ratio(misses as f64, reads) * SAMPLING_ERROR + TOLERANCE;
+    let fits = |pages: &f64| missed(1.0, *pages) <= most_missed;
     let pages = guesses.find(fits).unwrap_or(0.0);
     let point = |scale: f64| BudgetPoint {
         budget_bytes: (vitals.budget_bytes as f64 * scale) as u64,

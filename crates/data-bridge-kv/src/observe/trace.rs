@@ -1,6 +1,7 @@
 //! The lines of a recorded trace. `docs/diagnostic.md` describes the format.
 
-use super::{Action, Effect, Operation, Search, Step};
+use super::event::Search;
+use super::{Action, Effect, Operation, Step};
 use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 

@@ -23,16 +23,18 @@ pub struct Claim {
 
 /// Documents that are written together.
 #[derive(Debug, Default)]
-pub(crate) struct Load {
+pub struct Load {
     documents: Vec<(Option<String>, Draft)>,
 }
 
 /// How a load treats the ids that are in the collection.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Mode {
+pub enum Mode {
     /// It replaces their documents, and nobody else is writing, which spares it a read of each.
     Alone,
+    /// It replaces their documents.
     Replace,
+    /// It refuses them.
     Insert,
 }
 
@@ -43,6 +45,7 @@ impl Load {
         Ok(())
     }
 
+    /// Writes them all, or none.
     pub fn commit(mut self, collection: &Collection, mode: Mode) -> Result<()> {
         collection.write(Action::Transaction, |writer| {
             self.documents.iter_mut().try_for_each(|(id, draft)| match (id, mode) {
