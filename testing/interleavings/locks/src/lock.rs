@@ -52,6 +52,10 @@ impl<T> Mutex<T> {
         self.approach(sync::Mutex::try_lock).tried()
     }
 
+    pub fn is_locked(&self) -> bool {
+        matches!(self.inner.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
     pub fn get_mut(&mut self) -> &mut T {
         self.inner.get_mut().unwrap_or_else(sync::PoisonError::into_inner)
     }
