@@ -61,6 +61,8 @@ pub fn work(waits: &WaitShares) -> f64 {
 pub struct Evidence {
     pub contention: Contention,
     pub budget_curve: Vec<BudgetPoint>,
+    /// The reads that the curve is of.
+    pub key_reads: u64,
     /// At the end of the window.
     pub vitals: Vitals,
     pub has_file_per_tenant: bool,

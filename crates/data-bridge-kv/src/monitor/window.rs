@@ -173,6 +173,7 @@ impl Window {
         let depths = std::array::from_fn(|point| now[point] - self.depths[point]);
         let evidence = Evidence {
             budget_curve: curve(&vitals, depths, all.cache),
+            key_reads: all.cache.0 + all.cache.1,
             vitals,
             has_file_per_tenant: env.layout == Layout::FilePerTenant,
             is_buffered: env.settings.durability == Durability::Buffered,

@@ -104,6 +104,10 @@ impl Finding {
                 format!(" {remedy} Tried {setting}: {figures}, which is too noisy to tell."),
                 &mut self.trial,
             ),
+            Outcome::TooNoisy => (
+                format!(" A trial of {setting} was too noisy to tell: {figures}."),
+                &mut self.refuted,
+            ),
             _ => (format!(" A trial showed no gain from {setting}: {figures}."), &mut self.refuted),
         };
         *verdict = Some(trial);

@@ -50,12 +50,12 @@ impl Rounds {
         self.rates.get(self.median_round()).copied().unwrap_or(0.0)
     }
 
-    /// The variance of the mean of the samples' logarithms, and its degrees of freedom.
-    fn uncertainty(&self) -> (f64, f64) {
+    /// The mean of the samples' logarithms, its variance, and the degrees of freedom of that.
+    fn mean_log(&self) -> (f64, f64, f64) {
         let (logs, count) =
             (self.samples.iter().map(|rate| rate.max(0.1).ln()), self.samples.len() as f64);
         let (mean, freedom) = (ratio(logs.clone().sum(), count), (count - 1.0).max(1.0));
-        (ratio(logs.map(|log| (log - mean).powi(2)).sum::<f64>() / freedom, count), freedom)
+        (mean, ratio(logs.map(|log| (log - mean).powi(2)).sum::<f64>() / freedom, count), freedom)
     }
 }
 
@@ -75,16 +75,17 @@ pub(crate) struct Comparison {
     pub gain: f64,
     /// The least and the greatest gain that the samples allow.
     pub interval: [f64; 2],
-    /// How far that reaches above the gain, as a share of it.
+    /// How far that reaches above the ratio of the samples' geometric means, as a share of it.
     pub noise: f64,
     pub within_noise: bool,
     pub outcome: Outcome,
 }
 
 impl Comparison {
-    /// The interval is Welch's, on the logarithms of the samples.
+    /// The interval is Welch's, on the logarithms of the samples, and is widened to hold the gain.
     pub(crate) fn new(first: &Rounds, second: &Rounds) -> Comparison {
-        let [(a, a_freedom), (b, b_freedom)] = [first, second].map(Rounds::uncertainty);
+        let [(a_mean, a, a_freedom), (b_mean, b, b_freedom)] =
+            [first, second].map(Rounds::mean_log);
         let freedom =
             ratio((a + b).powi(2), a * a / a_freedom + b * b / b_freedom).round() as usize;
         let measured = (STUDENT[freedom.clamp(1, STUDENT.len()) - 1] * (a + b).sqrt()).exp() - 1.0;
@@ -92,7 +93,9 @@ impl Comparison {
         let noise =
             measured.clamp(if has_one_round { LEAST_NOISE_OF_ONE_ROUND } else { LEAST_NOISE }, 1e6);
         let gain = second.median().max(0.1) / first.median().max(0.1);
-        let interval @ [low, high] = [gain / (1.0 + noise), gain * (1.0 + noise)];
+        let centre = (b_mean - a_mean).exp();
+        let interval @ [low, high] =
+            [gain.min(centre / (1.0 + noise)), gain.max(centre * (1.0 + noise))];
         let outcome = if low > 1.0 {
             Outcome::Faster
         } else if high < 1.0 {
@@ -124,11 +127,25 @@ mod tests {
     fn only_a_difference_beyond_the_interval_is_real() {
         let real = compare([101.0, 100.0, 99.0], [125.0, 120.0, 118.0]);
         assert_eq!((real.gain, real.outcome), (1.2, Outcome::Faster));
-        assert_eq!(real.times(), "1.20 times (1.11 to 1.30)");
+        assert_eq!(real.times(), "1.20 times (1.12 to 1.31)");
         assert_eq!(compare([125.0, 120.0, 118.0], [101.0, 100.0, 99.0]).outcome, Outcome::Slower);
         assert_eq!(compare([100.0; 3], [104.0; 3]).outcome, Outcome::Alike);
         assert_eq!(compare([0.0; 3], [0.0; 3]).outcome, Outcome::Alike);
         assert!(compare([80.0, 100.0, 110.0], [115.0, 120.0, 125.0]).within_noise);
+    }
+
+    #[test]
+    fn the_better_of_two_rounds_does_not_move_the_interval() {
+        let [first, second] = [[100.0, 100.0], [90.0, 130.0]].map(|rates| {
+            let mut rounds = Rounds::default();
+            rates.into_iter().for_each(|rate| rounds.add(rate, &[rate; 3]));
+            rounds
+        });
+        let found = Comparison::new(&first, &second);
+        assert_eq!(
+            (found.outcome, &*found.times()),
+            (Outcome::TooNoisy, "1.30 times (0.88 to 1.34)")
+        );
     }
 
     #[test]

@@ -80,6 +80,9 @@ pub(super) fn timeline(layouts: &[LayoutRun; 2]) -> String {
 }
 
 pub(super) fn budget_curve(seen: &Evidence) -> String {
+    if seen.key_reads == 0 {
+        return format!("<p>{}</p>", super::waits::NO_CURVE);
+    }
     let (points, last) = (&seen.budget_curve, seen.budget_curve.len().max(2) - 1);
     let places = points.iter().enumerate().map(|(index, point)| {
         let own = if point.budget_bytes == seen.vitals.budget_bytes { " (now)" } else { "" };

@@ -9,6 +9,7 @@ use crate::text::units::{percent, size};
 const HOT_KEYS: usize = 5;
 pub(super) const NO_FINDINGS: &str =
     "No findings: no wait takes enough of the time to be worth a change.";
+pub(super) const NO_CURVE: &str = "Hit rate: no key was read by itself, so there is no curve.";
 
 /// A layout, and what was seen in it.
 pub(super) type Column<'a> = (&'static str, &'a Evidence);
@@ -90,6 +91,9 @@ pub(super) fn hot_keys_table((layout, seen): Column<'_>) -> Grid {
 
 /// It shows each doubling.
 pub(super) fn curve_table(seen: &Evidence) -> Grid {
+    if seen.key_reads == 0 {
+        return Grid::new([NO_CURVE]);
+    }
     let mut table = Grid::new(["Memory budget", "expected hit rate"]);
     for point in seen.budget_curve.iter().step_by(2) {
         let own = if point.budget_bytes == seen.vitals.budget_bytes { " (now)" } else { "" };

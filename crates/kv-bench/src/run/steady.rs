@@ -16,7 +16,7 @@ const MOST_WARM_UP_S: f64 = 24.0;
 const LEAST_LEVEL_S: f64 = 2.5;
 const LEAST_MEASURED_S: f64 = 6.0;
 const MOST_MEASURED_S: f64 = 12.0;
-/// The halves of a level run differ by no more than this share, or than their own noise.
+/// The halves of a level run differ by no more than this share, or than the calmer half's noise.
 const LEVEL_SHARE: f64 = 0.15;
 /// The store collects once garbage is this share of the live bytes.
 const GARBAGE_SHARE: f64 = 0.45;
@@ -108,7 +108,9 @@ impl History {
             let mean = half.iter().sum::<f64>() / 3.0;
             (mean, half.iter().map(|rate| (rate - mean).powi(2)).sum::<f64>() / 6.0)
         });
-        let ([(first, _), (second, _)], noise) = (halves, (halves[0].1 + halves[1].1).sqrt());
+        // A burst or a collapse within one half would pass for that half's noise.
+        let ([(first, _), (second, _)], noise) =
+            (halves, (2.0 * halves[0].1.min(halves[1].1)).sqrt());
         (first - second).abs() <= (LEVEL_SHARE * first.max(second)).max(2.0 * noise)
     }
 
@@ -191,6 +193,20 @@ mod tests {
             it.value_file_bytes = it.garbage_bytes + (100 << 20);
         };
         assert_eq!(run(|_| 1000.0, overwrites), (10.0, None));
+    }
+
+    #[test]
+    fn a_burst_at_the_start_or_a_collapse_at_the_end_is_not_level() {
+        for rates in [[1000, 100, 100, 100, 100, 100], [100, 100, 100, 100, 10, 10]] {
+            let sample = |at: usize| Sample {
+                at_s: at as f64,
+                done: rates[..at].iter().sum(),
+                ..Sample::default()
+            };
+            let history =
+                History { samples: Vec::from_iter((0..=6).map(sample)), measured_from: Some(0) };
+            assert!(!history.is_level(), "{rates:?}");
+        }
     }
 
     #[test]
