@@ -13,18 +13,23 @@ use crate::output::Negative;
 #[derive(Clone)]
 pub struct Access {
     pub options: Options,
-    writes: bool,
+    /// The tenant whose writes are synced at the end.
+    written: Option<String>,
     layout: Option<Layout>,
 }
 
 impl Access {
     pub fn new(memory_budget: Option<usize>) -> Access {
         let options = memory_budget.into_iter().fold(Options::new(), Options::memory_budget);
-        Access { options: options.create(false), writes: true, layout: None }
+        Access { options: options.create(false), written: None, layout: None }
     }
 
     pub fn reading(self) -> Access {
-        Access { options: self.options.read_only(true), writes: false, ..self }
+        Access { options: self.options.read_only(true), ..self }
+    }
+
+    pub fn writing_to(self, tenant: &str) -> Access {
+        Access { written: Some(tenant.to_owned()), ..self }
     }
 
     pub fn creating(self) -> Access {
@@ -57,7 +62,7 @@ impl Access {
 
     /// Makes the command's writes durable, whatever the durability of a store that it shares.
     pub fn finish(&self, session: Session, outcome: Result<()>) -> Result<()> {
-        let flushed = if self.writes { session.ask(Flush) } else { Ok(()) };
+        let flushed = self.written.clone().map_or(Ok(()), |tenant| session.ask(Flush { tenant }));
         match (outcome, flushed.and(session.close())) {
             // The first failure is reported, but a negative answer must not hide a failure to close.
             (Err(cause), _) if !cause.is::<Negative>() => Err(cause),

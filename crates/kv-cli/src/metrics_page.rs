@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use data_bridge_kv::AsyncStore;
+use data_bridge_kv::Store;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
@@ -14,7 +14,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 /// Past this many connections, the oldest makes way.
@@ -22,7 +22,7 @@ const MAX_CONNECTIONS: usize = 32;
 /// A connection carries one request, and is closed after this long whatever it is doing.
 const CONNECTION_TIME: Duration = Duration::from_secs(30);
 
-pub async fn serve(listener: TcpListener, store: AsyncStore) {
+pub async fn serve(listener: TcpListener, store: Store) {
     // Scrapes take turns, so that they never take more than one thread from the store.
     let (store, mut connections) = (Arc::new(Mutex::new(store)), VecDeque::<JoinHandle<_>>::new());
     loop {
@@ -43,12 +43,18 @@ pub async fn serve(listener: TcpListener, store: AsyncStore) {
     }
 }
 
+/// The thread keeps the turn, as it goes on when its client has gone.
+async fn scrape(store: Arc<Mutex<Store>>) -> anyhow::Result<String> {
+    let store = store.lock_owned().await;
+    Ok(spawn_blocking(move || store.metrics()).await??)
+}
+
 async fn answer(
     request: Request<Incoming>,
-    store: Arc<Mutex<AsyncStore>>,
+    store: Arc<Mutex<Store>>,
 ) -> Result<Response<String>, Infallible> {
     let (status, text) = match (request.method(), request.uri().path()) {
-        (&Method::GET | &Method::HEAD, "/metrics") => match store.lock().await.metrics().await {
+        (&Method::GET | &Method::HEAD, "/metrics") => match scrape(store).await {
             Ok(metrics) => (StatusCode::OK, metrics),
             Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
         },

@@ -74,7 +74,7 @@ impl Place {
         work: impl FnOnce(&Session) -> Result<()>,
     ) -> Result<()> {
         self.check_names()?;
-        access.creating().run(&self.dir, work)
+        access.creating().writing_to(&self.tenant).run(&self.dir, work)
     }
 
     /// Refuses a bad name before a store is made for it.

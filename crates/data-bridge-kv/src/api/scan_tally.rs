@@ -32,7 +32,7 @@ impl ScanTally {
     }
 
     pub fn opened(&mut self) {
-        self.call.as_mut().map(Observed::leave);
+        self.call.iter_mut().for_each(Observed::leave);
     }
 
     #[inline]

@@ -52,7 +52,8 @@ impl Frame {
         stream.read_exact(&mut header)?;
         self.tag = header[0];
         let lengths = header[1..].as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes));
-        if lengths.clone().zip(MAX_PART_BYTES).any(|(bytes, most)| bytes > most) {
+        let is_known = [GREETING, REQUEST, ROW, ANSWER, FAILURE].contains(&self.tag);
+        if !is_known || lengths.clone().zip(MAX_PART_BYTES).any(|(bytes, most)| bytes > most) {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "it is not this protocol"));
         }
         for (part, bytes) in self.parts.iter_mut().zip(lengths) {

@@ -46,12 +46,12 @@ fn verify_files(tenants: &Tenants) -> Result<VerifyReport> {
     for owner in &owners {
         let mut found = VerifyReport::default();
         let outcome = verify_volume(directory, tenants, owner, &mut found);
+        env.check_open()?;
         if unless_dropped(owner.check_alive())?.is_some() {
             report.checked_rows += found.checked_rows;
             report.damage.append(&mut found.damage);
             report.note(outcome, &owner.name, "")?;
         }
-        env.check_open()?;
     }
     Ok(report)
 }
@@ -76,7 +76,10 @@ fn verify_volume(
         let (header, note) = (open.header.load_full(), open.note(dir)?);
         verify_log(directory, dir, &open, report)?;
         let file = note.base_file(directory, dir);
-        let base = Salvage::open(&*file.fs, &file.path, Some(file.salt), None)?;
+        let env = open.env.clone();
+        // Closing the store waits for a verification that has come through its socket.
+        let base = Salvage::open(&*file.fs, &file.path, Some(file.salt), None)?
+            .until(move || env.check_open().is_err());
         let values =
             ValueFiles::none(ValueSetup::alone(directory.fs.clone(), Compression::None), dir);
         let _guard = holds_still.then_some(guard);

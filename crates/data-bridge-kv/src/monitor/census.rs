@@ -39,13 +39,16 @@ pub(super) struct Census {
 impl Census {
     /// `visit` sees each tenant with its own sums.
     pub fn of(engine: &Engine, mut visit: impl FnMut(&Arc<TenantState>, &Sums)) -> Result<Census> {
-        let ((tenants, mut sums), memory) = (engine.tenants.all_and_dropped()?, &engine.env.memory);
+        // A dropped tenant goes on counting, so a later look at it would be more than is kept.
+        let dropped = engine.tenants.dropped();
+        let (tenants, mut sums, memory) = (engine.tenants.all()?, *dropped, &engine.env.memory);
         sums += engine.tenants.root.sums();
         for tenant in &tenants {
             let own = tenant.sums();
             visit(tenant, &own);
             sums += own;
         }
+        drop(dropped);
         let mut vitals = Vitals {
             budget_bytes: engine.env.settings.budget_bytes as u64,
             cached_bytes: memory.shards.used_bytes() as u64,

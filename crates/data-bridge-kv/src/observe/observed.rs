@@ -47,18 +47,16 @@ impl Observed {
         self.seen = time;
     }
 
-    /// Counts the time since it entered, and returns that.
+    /// Counts the time since it entered.
     #[inline]
-    pub fn leave(&mut self) -> Duration {
-        self.leave_for(1)
+    pub fn leave(&mut self) {
+        self.leave_for(1);
     }
 
     /// As [`Observed::leave`], for a visit that stands for this many.
     #[inline]
-    pub fn leave_for(&mut self, visits: u32) -> Duration {
+    pub fn leave_for(&mut self, visits: u32) {
         let entered = std::mem::replace(&mut self.seen, Instant::now());
-        let time = self.seen - entered;
-        self.time += time * visits;
-        time
+        self.time += (self.seen - entered) * visits;
     }
 }

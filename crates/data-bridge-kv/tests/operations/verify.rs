@@ -115,3 +115,23 @@ fn a_busy_store_is_never_taken_for_a_damaged_one() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn closing_the_store_ends_a_verification_within_a_few_reads() -> Outcome {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    let (disk, reads) = (SimDisk::new(1), std::sync::Arc::new(AtomicUsize::new(0)));
+    let store = on(&disk).open(DIR)?;
+    populate(&store, 20_000).and(Ok(store.checkpoint()?))?;
+    let (closer, counted) = (store.clone(), reads.clone());
+    disk.set_hook(move |_, call| {
+        if call.op == kv_wal::sim::Op::Read && counted.fetch_add(1, SeqCst) == 200 {
+            closer.clone().close().unwrap();
+            counted.store(1000, SeqCst);
+        }
+        None
+    });
+    assert_eq!(store.verify().unwrap_err().kind(), ErrorKind::Closed);
+    disk.clear_hook();
+    assert!((1000..1010).contains(&reads.load(SeqCst)), "{reads:?}");
+    Ok(())
+}

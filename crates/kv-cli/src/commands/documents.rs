@@ -118,7 +118,7 @@ pub fn patch(access: Access, Edit { place, id, patch }: Edit) -> Result<()> {
     );
     let edit = request::Edit { target: place.target(), id: id_of(&id)?, patch };
     edit.parse()?;
-    access.run(&place.dir, |store| {
+    access.writing_to(&place.tenant).run(&place.dir, |store| {
         place.collection(place.holder(store)?)?;
         let document = match store.ask(edit) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
@@ -133,7 +133,7 @@ pub fn patch(access: Access, Edit { place, id, patch }: Edit) -> Result<()> {
 }
 
 pub fn index(access: Access, Index { place, field, unique, drop }: Index) -> Result<()> {
-    access.buffered().run(&place.dir, |store| {
+    access.buffered().writing_to(&place.tenant).run(&place.dir, |store| {
         let _spinner = spinner(if drop { "dropping" } else { "indexing" });
         if drop {
             let target = place.collection(place.kind(store)?)?;

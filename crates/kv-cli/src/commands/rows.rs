@@ -90,7 +90,7 @@ pub fn get(access: Access, Get { keyed: Keyed { place, key }, raw }: Get) -> Res
 }
 
 pub fn delete(access: Access, Keyed { place, key }: Keyed) -> Result<()> {
-    access.run(&place.dir, |store| {
+    access.writing_to(&place.tenant).run(&place.dir, |store| {
         let kind = place.holder(store)?;
         let delete = request::Delete { target: place.target(), key: key_in(kind, &key)? };
         ensure!(store.ask(delete)?, absent(&place, kind, &key));

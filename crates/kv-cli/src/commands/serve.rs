@@ -81,10 +81,15 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
     let metrics = args.metrics.map(bind).transpose()?;
     let options = args.creation.apply(access).creating().options;
     let store = options.durability(durability).open(&args.dir)?;
-    match store.listen() {
-        // Other commands can open such a store themselves. Its metrics still need their timing.
-        Err(cause) if cause.kind() == ErrorKind::ReadOnly => drop(store.metrics()?),
-        listening => listening?,
+    if let Err(cause) = store.listen() {
+        // Other commands can open a read-only store themselves.
+        if cause.kind() != ErrorKind::ReadOnly {
+            note(format!(
+                "dbkv: other commands cannot reach the store while it is served: {cause}"
+            ));
+        }
+        // The metrics still need their timing.
+        store.metrics()?;
     }
     if !args.no_profile {
         store.start_profile();
@@ -106,7 +111,7 @@ async fn serve(
     if let Some(listener) = metrics {
         note(format!("dbkv: metrics at http://{}/metrics", listener.local_addr()?));
         listener.set_nonblocking(true)?;
-        tokio::spawn(metrics_page::serve(listener.try_into()?, store.to_async()));
+        tokio::spawn(metrics_page::serve(listener.try_into()?, store.clone()));
     }
     let socket = socket.map(|path| path.display().to_string());
     let places = socket.into_iter().chain(server.address().map(|address| address.to_string()));

@@ -45,7 +45,7 @@ pub struct Import {
 pub fn run(access: Access, args: Import) -> Result<()> {
     let place = &args.place;
     place.check_names()?;
-    let access = args.creation.apply(access).buffered();
+    let access = args.creation.apply(access).buffered().writing_to(&place.tenant);
     let refused = || format!("nothing was imported from {}", read::name_of(&args.file));
     let records = Records::open(&args.file, &args.reading).with_context(refused)?;
 

@@ -154,3 +154,13 @@ fn bad_settings_are_refused_before_a_store_is_made() {
     shell.run(&format!("serve db --socket {}", "s".repeat(200))).fails(2, &["too long"]);
     assert!(!shell.has_store());
 }
+
+#[test]
+fn a_store_that_cannot_be_shared_with_other_commands_is_still_served() {
+    let shell = Shell::new();
+    shell.ok("set db 0 k v");
+    std::fs::write(shell.0.path().join("db/live.sock"), "mine").unwrap();
+    let (_server, said) = serve(&shell, "");
+    assert!(said.contains("other commands cannot reach the store"), "{said}");
+    assert_eq!(ask(&mut connect(&shell), "GET k", 2).unwrap(), "v");
+}

@@ -5,7 +5,7 @@ use crate::api::tenant::Tenant;
 use crate::engine::volume::tasks::poll_durable;
 use crate::engine::{Call, Deferred, PendingSync, TenantState};
 use crate::model::{Error, ErrorKind, Result};
-use crate::observe::Stage;
+use crate::observe::{Observed, Stage};
 use std::borrow::{Borrow, BorrowMut};
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -109,11 +109,11 @@ impl Pipeline {
             let began = observer.wants_waits().then(Instant::now);
             let outcome = poll_fn(|context| poll_durable(open, *seq, context.waker())).await;
             deferred.syncs.pop();
-            // Each call that shares the sync has waited for it since its own work was done.
-            match &mut deferred.observed[..] {
-                [] => began.into_iter().for_each(|began| waited(began.elapsed())),
-                calls => calls.iter_mut().for_each(|call| waited(call.leave())),
+            // Each call that shares the sync has waited for it, but not while later calls were at work.
+            if let Some(time) = began.map(|began| began.elapsed()) {
+                (0..deferred.observed.len().max(1)).for_each(|_| waited(time));
             }
+            deferred.observed.iter_mut().for_each(Observed::leave);
             outcome?;
         }
         Ok(())

@@ -76,6 +76,14 @@ impl Salvage {
         Ok(Salvage { path: path.to_owned(), reader: Some(reader), lists, faults })
     }
 
+    /// Reads nothing more once `is_given_up` holds. What it finds is then meaningless.
+    pub fn until(mut self, is_given_up: impl Fn() -> bool + Send + Sync + 'static) -> Salvage {
+        if let Some(reader) = &mut self.reader {
+            reader.is_given_up = Box::new(is_given_up);
+        }
+        self
+    }
+
     /// The last log record that it covers, unless that is lost.
     pub fn position(&self) -> Option<Seq> {
         self.lists.position

@@ -13,7 +13,7 @@ use kv_wal::salvage::read_what_is_there;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-#[derive(Debug)]
+#[derive(derive_more::Debug)]
 pub(super) struct NodeReader {
     file: Arc<dyn File>,
     pub path: PathBuf,
@@ -21,6 +21,9 @@ pub(super) struct NodeReader {
     salt: Option<u64>,
     sums: Checksums,
     pub pages: u64,
+    /// Once this holds, every node counts as lost, which ends any walk at once.
+    #[debug(skip)]
+    pub is_given_up: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// A node, as well as it could be read.
@@ -32,7 +35,14 @@ pub(super) struct Fetched {
 impl NodeReader {
     pub fn new(file: Arc<dyn File>, path: PathBuf, salt: Option<u64>) -> Result<NodeReader> {
         let pages = pages::count(file.size().map_err(Error::io("measure", &path))?);
-        Ok(NodeReader { file, path, salt, sums: Checksums::new(1 << 20), pages })
+        Ok(NodeReader {
+            file,
+            path,
+            salt,
+            sums: Checksums::new(1 << 20),
+            pages,
+            is_given_up: Box::new(|| false),
+        })
     }
 
     /// redb's header, and the checksum that is stored after it.
@@ -94,6 +104,9 @@ impl NodeReader {
 
     pub fn fetch(&self, pointer: Link, widths: Widths) -> Fetched {
         let Link { first_page, pages, checksum } = pointer;
+        if (self.is_given_up)() {
+            return Fetched { node: None, fault: Some("it was not read".to_owned()) };
+        }
         if first_page >= self.pages {
             return Fetched { node: None, fault: Some("the file is cut short".to_owned()) };
         }

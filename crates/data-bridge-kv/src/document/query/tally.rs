@@ -51,7 +51,7 @@ impl QueryTally {
     pub fn leave(&mut self, operation: Operation, found: usize, schema: Option<&Schema>) {
         let indexes = schema.map_or(self.effect.indexes, |schema| schema.live().count());
         self.effect = Effect { operation, size: self.effect.size + found, ttl: None, indexes };
-        self.call.as_mut().map(Observed::leave);
+        self.call.iter_mut().for_each(Observed::leave);
     }
 }
 

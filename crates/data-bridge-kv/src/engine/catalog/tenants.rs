@@ -17,7 +17,7 @@ use crate::engine::write::make_writable;
 use crate::engine::{Call, Directory, TenantState, Volume, VolumePool};
 use crate::model::catalog::Listing;
 use crate::model::{Error, Layout, Result, Seq, limits};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,7 +28,7 @@ pub struct Tenants {
     /// A tenant without a name, which stands for the store itself and owns the root volume.
     pub root: Arc<TenantState>,
     by_name: RwLock<BTreeMap<String, Arc<TenantState>>>,
-    /// Those of the dropped tenants. It changes only under the write lock of `by_name`.
+    /// Those of the dropped tenants. It is held while one leaves `by_name`, and is taken first.
     dropped: Mutex<Sums>,
     leftovers: Leftovers,
     /// Above the id of every tenant's directory.
@@ -97,17 +97,15 @@ impl Tenants {
         self.root.env.check_open().map(|()| tenants)
     }
 
-    /// As [`Tenants::all`], with the sums of the tenants that have been dropped.
-    pub(crate) fn all_and_dropped(&self) -> Result<(Vec<Arc<TenantState>>, Sums)> {
-        let by_name = self.by_name.read();
-        let found = (by_name.values().cloned().collect(), *self.dropped.lock());
-        self.root.env.check_open().map(|()| found)
+    /// The sums of the tenants that have been dropped. No other is dropped while the result lives.
+    pub(crate) fn dropped(&self) -> MutexGuard<'_, Sums> {
+        self.dropped.lock()
     }
 
     fn forget(&self, tenant: &TenantState) {
-        let (sums, mut by_name) = (tenant.sums(), self.by_name.write());
-        by_name.remove(&tenant.name);
-        *self.dropped.lock() += sums;
+        let mut dropped = self.dropped.lock();
+        self.by_name.write().remove(&tenant.name);
+        *dropped += tenant.sums();
     }
 
     /// One tenant for each volume, through which to reach it. The root comes first.

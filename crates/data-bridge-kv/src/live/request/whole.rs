@@ -1,6 +1,7 @@
 //! Requests about a whole store.
 
 use super::host::{Host, Request};
+use crate::engine::Call;
 use crate::engine::disk::claim::check_layout;
 use crate::monitor::evidence::Evidence;
 use crate::monitor::window::{Traffic, Whole, Window};
@@ -30,17 +31,20 @@ impl Request for CheckLayout {
     }
 }
 
-/// Makes every write so far survive power loss.
+/// Makes a tenant's writes so far survive power loss. Another tenant's failure is not its concern.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Flush;
+pub struct Flush {
+    pub tenant: String,
+}
 
 impl Request for Flush {
     const NAME: &str = "flush";
     type Answer = ();
 
     fn run(self, host: Host<'_>) -> Result<()> {
-        host.store.sync()
+        let tenant = host.store.existing_tenant(&self.tenant)?;
+        tenant.map_or(Ok(()), |tenant| tenant.state.sync(Call::BLOCKING))
     }
 }
 
