@@ -129,8 +129,11 @@ pub fn symptoms(seen: &Evidence) -> Vec<Symptom> {
     let evidence = wait(waits.back_pressure, "checkpoints to free memory and log.");
     rule(Cause::CheckpointStall, waits.back_pressure, STALL_SHARE, evidence);
 
-    let evidence = wait(waits.log_segment, "the log's next segment to be made.");
-    rule(Cause::LogSegment, waits.log_segment, STALL_SHARE, evidence);
+    // A tenant that has just opened waits for its first segment, and larger ones would not help it.
+    if waits.tenant_open < STALL_SHARE {
+        let evidence = wait(waits.log_segment, "the log's next segment to be made.");
+        rule(Cause::LogSegment, waits.log_segment, STALL_SHARE, evidence);
+    }
 
     let evidence = format!(
         "{}: {:.2} reads for each operation, with {} stored and a budget of {}.",

@@ -118,6 +118,16 @@ fn causes_that_look_alike_are_told_apart() {
 }
 
 #[test]
+fn waits_for_segments_are_a_cause_of_their_own_unless_tenants_keep_opening() {
+    for (name, is_named) in [("healthy", true), ("tenant-churn", false)] {
+        let [_, mut seen, _] = recorded(name);
+        seen.contention.waits.log_segment = 0.2;
+        let found = symptoms(&seen).iter().any(|it| it.cause == Cause::LogSegment);
+        assert_eq!(found, is_named, "{name}");
+    }
+}
+
+#[test]
 fn a_finding_has_the_figure_of_its_wait_and_the_waits_add_up_to_at_most_the_whole() {
     for seen in all_names().flat_map(recorded) {
         let shares = stages(&seen.contention.waits).map(|(_, share)| share);
