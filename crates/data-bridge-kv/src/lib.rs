@@ -21,6 +21,7 @@
 //! | Feature | Default | Gives |
 //! | --- | --- | --- |
 //! | `bincode` | yes | the default codec of [`TypedFamily`] |
+//! | `cbor` | yes | `Cbor`: a codec whose values describe themselves, so that a struct can gain a field |
 //! | `documents` | yes | `Collection`: JSON documents with indexes and queries |
 //! | `live` | yes | `Store::listen`: a Unix socket through which `dbkv` works on the open store |
 //! | `tokio` | no | `AsyncStore` and its kin: the same operations as `async fn` |
@@ -42,19 +43,23 @@ mod observe;
 mod shard;
 mod values;
 
+#[cfg(feature = "cbor")]
+pub use api::Cbor;
 #[cfg(feature = "tokio")]
-pub use api::{AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily};
 pub use api::{
-    Batch, Bincode, Codec, CodecError, DecodeKey, EncodeKey, Family, FamilyStats, Keys, Lease,
-    Options, Scan, Snapshot, Stats, Store, Tenant, TenantStats, Transaction, TypedFamily,
-    TypedScan, VolumeStats,
+    AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily, AsyncWatch,
+};
+pub use api::{
+    Batch, Bincode, Change, ChangeKind, Codec, CodecError, Commit, DecodeKey, EncodeKey, Family,
+    FamilyStats, Keys, Lease, Options, Position, Scan, Snapshot, Stats, Store, Tenant, TenantStats,
+    Transaction, TypedFamily, TypedScan, VolumeStats, Watch,
 };
 #[cfg(all(feature = "documents", feature = "tokio"))]
 pub use document::{AsyncCollection, AsyncCollectionSnapshot, AsyncDocuments};
 #[cfg(feature = "documents")]
 pub use document::{
     Collection, CollectionSnapshot, CollectionTransaction, Document, DocumentScan, Documents,
-    Explanation, IndexInfo, Patch, Query, Version,
+    Explanation, IndexInfo, Page, PageCursor, Patch, Query, ValueCount, Version,
 };
 pub use maintenance::{Damage, RepairReport, VerifyReport};
 pub use model::{

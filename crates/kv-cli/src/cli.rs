@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{documents, rows, upkeep};
+use crate::commands::{documents, rows, tenants, upkeep, watch};
 use crate::import;
 
 const EXAMPLES: &str = r#"Examples:
@@ -42,7 +42,7 @@ pub enum Command {
     Put(documents::Put),
     /// Change part of a document, and print the result
     Patch(documents::Edit),
-    /// Index a field of a collection
+    /// Index a field of a collection, or several together
     Index(documents::Index),
     /// Print the documents that match a filter, one a line
     Find(documents::Find),
@@ -50,6 +50,14 @@ pub enum Command {
     Import(import::Import),
     /// Print every document of a collection as JSON Lines
     Export(documents::Export),
+    /// Print each change to a family or collection as it happens, a line of JSON each
+    Watch(watch::Watch),
+    /// Write one tenant to a file, whole
+    Dump(tenants::Dump),
+    /// Make a tenant from a dump
+    Load(tenants::Load),
+    /// Set or remove a tenant's quota
+    Quota(tenants::Quota),
     /// Print what a store holds, as JSON
     Stats(upkeep::Whole),
     /// Print a store's metrics, in the text format of Prometheus

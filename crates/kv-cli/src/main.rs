@@ -25,7 +25,7 @@ use access::Access;
 use cli::{Cli, Command};
 #[cfg(unix)]
 use commands::serve;
-use commands::{documents, rows, upkeep};
+use commands::{documents, rows, tenants, upkeep, watch};
 use messages::note;
 use output::{Negative, Output};
 
@@ -64,6 +64,10 @@ fn run(cli: Cli) -> Result<()> {
         Command::Find(args) => documents::find(reading, args),
         Command::Import(args) => import::run(writing, args),
         Command::Export(args) => documents::export(reading, args),
+        Command::Watch(args) => watch::run(writing, args),
+        Command::Dump(args) => tenants::dump(reading, args),
+        Command::Load(args) => tenants::load(writing, args),
+        Command::Quota(args) => tenants::quota(writing, args),
         Command::Stats(args) => upkeep::stats(reading, args),
         Command::Verify(args) => upkeep::verify(reading, args),
         Command::Repair(args) => upkeep::repair(writing, args),

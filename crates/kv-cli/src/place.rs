@@ -79,12 +79,7 @@ impl Place {
 
     /// Refuses a bad name before a store is made for it.
     pub fn check_names(&self) -> Result<()> {
-        for name in [&self.tenant, &self.name] {
-            if !(1..=255).contains(&name.len()) {
-                bail!("a name is 1 to 255 bytes long, and {name:?} has {}", name.len());
-            }
-        }
-        Ok(())
+        check_name(&self.tenant).and(check_name(&self.name))
     }
 
     /// What the name stands for; its absence is an error.
@@ -123,4 +118,11 @@ impl Place {
             )),
         })
     }
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    if !(1..=255).contains(&name.len()) {
+        bail!("a name is 1 to 255 bytes long, and {name:?} has {}", name.len());
+    }
+    Ok(())
 }

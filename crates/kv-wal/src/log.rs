@@ -13,6 +13,7 @@ use crate::{Error, Mode, Payload, Result, Seq};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 
 /// Each full segment holds a descriptor until it is synced.
@@ -31,13 +32,22 @@ pub struct Log<T = ()> {
     pool: OnceLock<Mutex<SegmentPool>>,
     /// Held by the one [`SpareClaim`].
     spare_turn: Mutex<()>,
+    /// Whether every record so far, and each later one, reaches the operating system without a sync.
+    writes_through: AtomicBool,
 }
 
 impl<T> Log<T> {
     pub(crate) fn new(pool: Option<SegmentPool>, tail: TailState<T>) -> Log<T> {
         let commit = GroupCommit::new(tail.end.seq);
         let pool = pool.map_or_else(OnceLock::new, |pool| Mutex::new(pool).into());
-        Log { tail: Mutex::new(tail).into(), commit, pool, spare_turn: Mutex::new(()) }
+        let writes_through = AtomicBool::new(tail.mode != Some(Mode::Sync));
+        Log {
+            tail: Mutex::new(tail).into(),
+            commit,
+            pool,
+            spare_turn: Mutex::new(()),
+            writes_through,
+        }
     }
 
     /// Appends a record, preparing a segment first if none is ready. It does not wait for a sync.
@@ -178,6 +188,7 @@ impl<T> Log<T> {
             && self.pool.set(pool).is_ok()
         {
             (tail.end, tail.mode) = (from.end, from.mode);
+            self.writes_through.store(from.mode != Some(Mode::Sync), Ordering::Release);
         }
     }
 
@@ -225,6 +236,41 @@ impl<T> Log<T> {
         let spare = pool.take(stored_bytes, self.durable())?;
         self.tail.lock().spare = Some(spare);
         Ok(())
+    }
+
+    /// Whether each record that has been appended would survive the process.
+    #[inline]
+    pub fn writes_through(&self) -> bool {
+        self.writes_through.load(Ordering::Acquire)
+    }
+
+    /// Goes on in [`Mode::Buffered`], from a new segment on.
+    pub fn write_through(&self) -> Result<()> {
+        let Some(pool) = self.pool.get().filter(|_| !self.writes_through()) else { return Ok(()) };
+        let mut pool = pool.lock();
+        if std::mem::replace(&mut pool.mode, Mode::Buffered) == Mode::Sync {
+            self.end_segment(&mut pool);
+        }
+        drop(pool);
+        // Replay would stop at an earlier record that was still held for its sync.
+        self.sync().map(|()| self.writes_through.store(true, Ordering::Release))
+    }
+
+    /// Once the log has been truncated past a later record, no file holds any record so far.
+    pub fn retire_segments(&self) -> Result<()> {
+        let Some(pool) = self.pool.get() else { return Ok(()) };
+        let mut pool = pool.lock();
+        self.end_segment(&mut pool);
+        pool.stop_reusing(self.durable())
+    }
+
+    fn end_segment(&self, pool: &mut SegmentPool) {
+        let mut tail = self.tail.lock();
+        let [active, spare] = tail.end_segment();
+        tail.mode = Some(pool.mode);
+        drop(tail);
+        pool.used -= usize::from(spare.is_some());
+        drop((active, spare));
     }
 
     /// Closes the segments of a log that has been sealed, so that dropping it does no I/O.

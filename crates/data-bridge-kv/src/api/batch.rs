@@ -3,7 +3,7 @@
 use super::family::Family;
 use super::tenant::Tenant;
 use crate::engine::{Call, FamilyState, Write};
-use crate::model::{Error, Expiry, Result, Row, limits};
+use crate::model::{Durability, Error, Expiry, Result, Row, limits};
 use crate::observe::Action;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,8 @@ pub(super) struct Gathered {
     /// Each write's key and value, end to end.
     bytes: Vec<u8>,
     counted_bytes: usize,
+    /// Set if a family's handle asks for more than the tenant's does.
+    durability: Option<Durability>,
     /// The first bad write. Once there is one, nothing more is gathered.
     error: Option<Error>,
 }
@@ -93,7 +95,8 @@ impl Batch {
         ttl: Option<Duration>,
     ) -> &mut Batch {
         self.take_back();
-        let Gathered { queued, bytes, counted_bytes, error } = &mut self.gathered;
+        let Gathered { queued, bytes, counted_bytes, durability, error } = &mut self.gathered;
+        *durability = family.strengthen(*durability);
         if error.is_some() {
             return self;
         }
@@ -117,10 +120,10 @@ impl Batch {
     pub fn commit(&mut self) -> Result<()> {
         self.take_back();
         let outcome = self.gathered.apply(Call::BLOCKING, &self.tenant);
-        let Gathered { queued, bytes, counted_bytes, error } = &mut self.gathered;
+        let Gathered { queued, bytes, counted_bytes, durability, error } = &mut self.gathered;
         queued.clear();
         bytes.clear();
-        (*counted_bytes, *error) = (0, None);
+        (*counted_bytes, *durability, *error) = (0, None, None);
         outcome
     }
 
@@ -143,8 +146,9 @@ impl Gathered {
             (key, rest) = rest.split_at(queued.key_bytes);
             (value, rest) = rest.split_at(queued.value_bytes);
             let expiry = queued.ttl.map_or(Expiry::NEVER, |ttl| Expiry::after(now_us, ttl));
-            Write { family: &queued.family, row: Row::new(key, value, expiry) }
+            Write::new(&queued.family, Row::new(key, value, expiry))
         });
+        let call = Call { durability: self.durability.or(tenant.durability), ..call };
         tenant.write((call, Action::Batch), &Vec::from_iter(writes))
     }
 }

@@ -4,7 +4,7 @@ use super::store::Store;
 use super::tenant::Tenant;
 use crate::engine::catalog::families;
 use crate::engine::{Call, FamilyState, TenantState};
-use crate::model::{Error, Expiry, Kind, Result, limits};
+use crate::model::{Durability, Error, Expiry, Kind, Result, limits};
 use crate::observe::{Action, Effect, Trail};
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,6 +75,28 @@ impl Family {
         self.tenant.clone()
     }
 
+    /// The same family, through which writes have this durability in place of the store's. A batch
+    /// or transaction that writes through a `Sync` one is `Sync`.
+    ///
+    /// ```
+    /// use data_bridge_kv::{Durability, Store};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let visits = Store::open(&dir)?.family("visits")?.with_durability(Durability::Buffered);
+    /// visits.incr("/", 1)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Family {
+        Family { tenant: self.tenant.with_durability(durability), state: self.state.clone() }
+    }
+
+    /// The durability of a write that had `so_far`, once it also writes through this handle.
+    #[inline]
+    pub(super) fn strengthen(&self, so_far: Option<Durability>) -> Option<Durability> {
+        self.tenant.durability.filter(|own| *own == Durability::Sync).or(so_far)
+    }
+
     #[inline]
     pub(crate) fn blocking(&self) -> FamilyCall<'_> {
         Call::BLOCKING.on(self)
@@ -139,7 +161,7 @@ impl<'a> Call<'a> {
     /// The operations of `family`, as this call.
     #[inline]
     pub fn on(self, family: &'a Family) -> FamilyCall<'a> {
-        FamilyCall { call: self, family }
+        FamilyCall { call: Call { durability: family.tenant.durability, ..self }, family }
     }
 }
 

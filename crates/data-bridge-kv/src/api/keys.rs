@@ -80,6 +80,28 @@ impl Family {
         self.blocking().incr(key.as_ref(), by)
     }
 
+    /// As [`Family::incr`], and a counter that this makes expires `ttl` from now. The two are one write.
+    ///
+    /// ```
+    /// let requests = data_bridge_kv::Store::in_memory()?.family("requests")?;
+    /// let is_allowed = requests.incr_with_ttl("ada", 1, std::time::Duration::from_secs(60))? <= 100;
+    /// # assert!(is_allowed);
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn incr_with_ttl(&self, key: impl AsRef<[u8]>, by: i64, ttl: Duration) -> Result<i64> {
+        self.blocking().incr_with_ttl(key.as_ref(), by, Some(ttl))
+    }
+
+    /// Sets the key until `ttl` from now, unless it is there. `false` if it was.
+    pub fn set_if_absent_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<bool> {
+        self.blocking().set_if_absent_with_ttl(key.as_ref(), value.as_ref(), ttl)
+    }
+
     /// Makes the key expire `ttl` from now. `false` if it is absent.
     pub fn expire(&self, key: impl AsRef<[u8]>, ttl: Duration) -> Result<bool> {
         self.blocking().expire(key.as_ref(), ttl)
@@ -122,7 +144,7 @@ impl FamilyCall<'_> {
     pub(super) fn put(&self, row: Row<'_>) -> Result<()> {
         limits::check_row(row.key, row.value)?;
         let action = if row.expiry == Expiry::DELETED { Action::Delete } else { Action::Set };
-        self.family.tenant.write((self.call, action), &[Write { family: &self.family.state, row }])
+        self.family.tenant.write((self.call, action), &[Write::new(&self.family.state, row)])
     }
 
     pub fn compare_and_swap(
@@ -169,12 +191,33 @@ impl FamilyCall<'_> {
     }
 
     pub fn incr(&self, key: &[u8], by: i64) -> Result<i64> {
-        self.modify(Effect::new(Operation::Incr, 0), (key, Need::Value), |current| {
+        self.incr_with_ttl(key, by, None)
+    }
+
+    pub(super) fn incr_with_ttl(&self, key: &[u8], by: i64, ttl: Option<Duration>) -> Result<i64> {
+        let new_expiry = || ttl.map_or(Expiry::NEVER, |ttl| self.family.expiry_in(ttl));
+        self.modify(Effect::new(Operation::Incr, 0).until(ttl), (key, Need::Value), |current| {
             match counter::add(key, current.map(|(value, _)| value), by) {
-                Ok((sum, text)) => (Outcome::SetOwned(text, kept_expiry(current)), Ok(sum)),
+                Ok((sum, text)) => {
+                    (Outcome::SetOwned(text, current.map_or_else(new_expiry, |it| it.1)), Ok(sum))
+                }
                 Err(error) => (Outcome::Unchanged, Err(error)),
             }
         })?
+    }
+
+    pub(super) fn set_if_absent_with_ttl(
+        &self,
+        key: &[u8],
+        value: &[u8],
+        ttl: Duration,
+    ) -> Result<bool> {
+        limits::check_row(key, value)?;
+        let effect = Effect::new(Operation::Modify, value.len()).until(Some(ttl));
+        self.modify(effect, (key, Need::Description), |current| match current {
+            Some(_) => (Outcome::Unchanged, false),
+            None => (Outcome::Set(value, self.family.expiry_in(ttl)), true),
+        })
     }
 
     pub fn expire(&self, key: &[u8], ttl: Duration) -> Result<bool> {

@@ -5,10 +5,10 @@ use super::family::Family;
 use super::tenant::Tenant;
 use super::transaction::Transaction;
 use crate::engine::Call;
+use crate::model::catalog::internal::LEASES as FAMILY;
 use crate::model::{Error, ErrorKind, Kind, Result, Value, limits};
 use std::time::Duration;
 
-const FAMILY: &str = "leases";
 const LAST_TOKEN: &str = "";
 
 /// The right to a name for a time, as [`Tenant::acquire_lease`] grants it.

@@ -19,10 +19,12 @@ mod store;
 mod tenant;
 mod transaction;
 mod typed;
+mod usage;
+pub(crate) mod watch;
 
 #[cfg(feature = "tokio")]
 pub use asynchronous::{
-    AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily,
+    AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily, AsyncWatch,
 };
 pub use batch::Batch;
 #[cfg(feature = "documents")]
@@ -36,4 +38,7 @@ pub use stats::{FamilyStats, Stats, TenantStats, VolumeStats};
 pub use store::Store;
 pub use tenant::Tenant;
 pub use transaction::Transaction;
+#[cfg(feature = "cbor")]
+pub use typed::Cbor;
 pub use typed::{Bincode, Codec, CodecError, DecodeKey, EncodeKey, TypedFamily, TypedScan};
+pub use watch::{Change, ChangeKind, Commit, Position, Watch};

@@ -4,6 +4,7 @@ use super::store::Store;
 use crate::engine::Settings;
 use crate::model::{Compression, Durability, Layout, Result};
 use std::path::Path;
+use std::time::Duration;
 
 /// The settings with which a store is opened. Only the layout is kept in the store.
 ///
@@ -60,6 +61,13 @@ impl Options {
     /// How many tenants keep their files open in [`Layout::FilePerTenant`]. The default is 64.
     pub fn max_open_tenants(mut self, count: usize) -> Options {
         self.settings.max_open_tenants = count;
+        self
+    }
+
+    /// How much of their changes the watched tenants keep together, and for how long, so that a
+    /// watcher can go on where it left off. The default is 16 MiB and a day.
+    pub fn keep_changes(mut self, bytes: u64, age: Duration) -> Options {
+        (self.settings.kept_bytes, self.settings.kept_age) = (bytes, age);
         self
     }
 

@@ -105,7 +105,7 @@ impl FamilyCall<'_> {
             Some(Expiry::DELETED) => Action::Delete,
             Some(_) => Action::Set,
         };
-        let writes = items.iter().map(|item| Write { family: &family.state, row: row(item) });
+        let writes = items.iter().map(|item| Write::new(&family.state, row(item)));
         family.tenant.write((self.call, action), &Vec::from_iter(writes))
     }
 

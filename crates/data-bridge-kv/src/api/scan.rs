@@ -116,6 +116,24 @@ impl Scan {
         self.end(error).map(Err)
     }
 
+    /// What `take` makes of the next key and value, neither of which is copied for it.
+    #[cfg(feature = "documents")]
+    #[inline]
+    pub(crate) fn lend<T>(
+        &mut self,
+        direction: Direction,
+        take: impl FnOnce(&[u8], &[u8]) -> T,
+    ) -> Option<Result<T>> {
+        let State::Open(cursor) = &mut self.0 else {
+            return Some(self.row(direction)?.map(|(key, value)| take(&key, &value)));
+        };
+        let error = match cursor.next_row(direction) {
+            Ok(Some(row)) => return Some(Ok(take(row.key, &row.bytes[row.value]))),
+            ended => ended.err(),
+        };
+        self.end(error).map(Err)
+    }
+
     #[inline]
     fn key(&mut self, direction: Direction) -> Option<Result<Value>> {
         let State::Open(cursor) = &mut self.0 else {

@@ -16,7 +16,7 @@ impl Tenant {
         self.snapshot_in(Call::BLOCKING)
     }
 
-    pub(super) fn snapshot_in(&self, call: Call<'_>) -> Result<Snapshot> {
+    pub(crate) fn snapshot_in(&self, call: Call<'_>) -> Result<Snapshot> {
         Ok(Snapshot { view: View::new(call, &self.state, Purpose::Snapshot)? })
     }
 }

@@ -3,6 +3,7 @@
 use super::store::Store;
 use super::tenant::Tenant;
 use crate::engine::catalog::families;
+use crate::engine::read::sizes;
 use crate::engine::volume::health;
 use crate::engine::{Call, FamilyState, TenantState, unless_dropped};
 use crate::model::{ErrorKind, Kind, Result, VolumeState};
@@ -39,6 +40,10 @@ pub struct Stats {
 pub struct TenantStats {
     /// Its name.
     pub name: String,
+    /// See [`Tenant::usage`].
+    pub usage_bytes: u64,
+    /// See [`Tenant::quota`].
+    pub quota_bytes: Option<u64>,
     /// What it has appended to the log.
     pub log_bytes: u64,
     /// The age of its oldest open snapshot, scan or transaction.
@@ -177,6 +182,9 @@ impl Tenant {
         let [healed_rows, lost_rows, losses] = self.repair_counts().unwrap_or_default();
         Ok(TenantStats {
             name: self.name().to_owned(),
+            // The state of its volume says why it cannot be read.
+            usage_bytes: self.usage().unwrap_or_else(|_| sizes::stored_bytes(&self.state)),
+            quota_bytes: self.quota().unwrap_or_default(),
             log_bytes: self.state.counters.total(Counter::LogBytes),
             oldest_snapshot_ms: self.state.oldest_snapshot().map(|(_, age)| age.as_millis() as u64),
             healed_rows,

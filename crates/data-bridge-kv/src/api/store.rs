@@ -56,6 +56,9 @@ impl Store {
 
     /// Removes a tenant and all that it holds; its handles then get `Dropped`. `false` if there
     /// was none.
+    ///
+    /// Its own files go at once. From a single file its bytes are erased in the background, which
+    /// starts after five seconds and takes about as long as [`Store::compact`].
     pub fn drop_tenant(&self, name: &str) -> Result<bool> {
         self.engine.tenants.remove(Call::BLOCKING, name)
     }

@@ -4,7 +4,7 @@ use super::store::Store;
 use crate::engine::catalog::{families, saved_clock};
 use crate::engine::write::write;
 use crate::engine::{Call, TenantState, Write};
-use crate::model::{Expiry, Kind, Result, Row, Ttl};
+use crate::model::{Durability, Expiry, Kind, Result, Row, Ttl};
 use crate::observe::{Action, Effect, Operation, Trail};
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ impl Store {
     }
 
     pub(crate) fn handle(&self, state: Arc<TenantState>) -> Tenant {
-        Tenant { store: self.clone(), state }
+        Tenant { store: self.clone(), state, durability: None }
     }
 }
 
@@ -41,12 +41,21 @@ impl Store {
 pub struct Tenant {
     pub(crate) store: Store,
     pub(crate) state: Arc<TenantState>,
+    /// `None` for that of the store.
+    pub(crate) durability: Option<Durability>,
 }
 
 impl Tenant {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.state.name
+    }
+
+    /// The same tenant, through which writes have this durability in place of the store's. So have
+    /// the families, collections, batches and transactions that come from it.
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Tenant {
+        Tenant { durability: Some(durability), ..self.clone() }
     }
 
     /// The families' names, sorted.
@@ -86,7 +95,7 @@ impl Tenant {
 
     /// If the clock's skew has changed, it must be durable before a write that `sets_expiry`.
     #[inline]
-    pub(super) fn save_clock_if(
+    pub(crate) fn save_clock_if(
         &self,
         call: Call<'_>,
         sets_expiry: impl FnOnce() -> bool,
@@ -99,7 +108,7 @@ impl Tenant {
 
     fn note_writes(&self, trail: &Trail, writes: &[Write<'_>]) {
         // A collection's rows are written here only while an index is built.
-        for Write { family, row } in writes.iter().filter(|it| it.family.kind == Kind::Bytes) {
+        for Write { family, row, .. } in writes.iter().filter(|it| it.family.kind == Kind::Bytes) {
             self.state.note(trail, (family, row.key), || self.effect_of(*row));
         }
     }

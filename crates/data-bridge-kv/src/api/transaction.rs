@@ -11,10 +11,11 @@ use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
 use crate::engine::{Call, FamilyState, Write};
 use crate::model::{
-    Bounds, Direction, Entry, Error, Expiry, Key, KeyRange, Kind, Result, Row, Ttl, Value, counter,
-    limits,
+    Bounds, Direction, Durability, Entry, Error, Expiry, Key, KeyRange, Kind, Result, Row, Ttl,
+    Value, counter, limits,
 };
 use crate::observe::{Action, Effect, Operation, Trail};
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
@@ -82,17 +83,29 @@ impl Call<'_> {
         loop {
             let pending = Pending::begin(self, &tenant.state)?;
             trail.clear();
-            let mut transaction =
-                Transaction { pending, written: Vec::new(), bytes: 0, trail: trail.clone() };
+            let mut transaction = Transaction {
+                pending,
+                written: Vec::new(),
+                renewed: BTreeSet::new(),
+                bytes: 0,
+                durability: tenant.durability,
+                trail: trail.clone(),
+            };
             let outcome = retries.run(|| body(&mut transaction));
-            let Transaction { pending, written, .. } = transaction;
+            let Transaction { pending, written, renewed, durability, .. } = transaction;
             let kept = written.into_iter().filter(|_| outcome.is_ok());
             let kept = Vec::from_iter(kept.map(|(family, own)| (family, own.into_entries())));
             let writes = Vec::from_iter(kept.iter().flat_map(|(family, entries)| {
-                entries.iter().map(|entry| Write { family, row: entry.row() })
+                let is_renewed =
+                    |key: &[u8]| !renewed.is_empty() && renewed.contains(&renewal(family, key));
+                entries.iter().map(move |entry| Write {
+                    family,
+                    row: entry.row(),
+                    is_renewal: is_renewed(entry.key()),
+                })
             }));
             tenant.save_clock_if(self, || writes.iter().any(expires))?;
-            match pending.commit(self, &writes)? {
+            match pending.commit(Call { durability, ..self }, &writes)? {
                 Ok(unsynced) => {
                     drop(retries);
                     unsynced.wait(self, &tenant.state.meter)?;
@@ -111,7 +124,10 @@ impl Call<'_> {
 pub struct Transaction {
     pending: Pending,
     written: Vec<(Arc<FamilyState>, OwnWrites)>,
+    /// The keys of which it has changed only the expiry.
+    renewed: BTreeSet<(usize, Key)>,
     bytes: usize,
+    durability: Option<Durability>,
     pub(crate) trail: Trail,
 }
 
@@ -188,7 +204,13 @@ impl Transaction {
         self.unwatched_scan(family, bounds)
     }
 
-    fn unwatched_scan(&self, family: &Family, bounds: Bounds) -> Scan {
+    #[cfg(feature = "documents")]
+    pub(crate) fn view(&self) -> &crate::engine::View {
+        &self.pending.view
+    }
+
+    /// A scan whose rows may change without a conflict.
+    pub(crate) fn unwatched_scan(&self, family: &Family, bounds: Bounds) -> Scan {
         let own = self.own(family).map(OwnWrites::so_far);
         let open = |bounds| Scan::new(self.pending.view.clone(), family, bounds, own);
         match family.state.kind {
@@ -255,7 +277,7 @@ impl Transaction {
     ) -> Result<bool> {
         self.note(family, &key, Effect::new(Operation::Expire, 0).until(Some(ttl)));
         let Some((value, _)) = self.get_row(family, &key)? else { return Ok(false) };
-        self.set_row(family, key, value, family.expiry_in(ttl)).map(|()| true)
+        self.renew_row(family, Row::new(key.as_ref(), &value, family.expiry_in(ttl))).map(|()| true)
     }
 
     /// Makes the key last. `true` if that removed an expiry.
@@ -263,7 +285,9 @@ impl Transaction {
         self.note(family, &key, Effect::new(Operation::Expire, 0));
         match self.get_row(family, &key)? {
             None | Some((_, Expiry::NEVER)) => Ok(false),
-            Some((value, _)) => self.set_row(family, key, value, Expiry::NEVER).map(|()| true),
+            Some((value, _)) => {
+                self.renew_row(family, Row::lasting(key.as_ref(), &value)).map(|()| true)
+            }
         }
     }
 
@@ -283,6 +307,14 @@ impl Transaction {
         expiry: Expiry,
     ) -> Result<()> {
         self.put(family, Row::new(key.as_ref(), value.as_ref(), expiry))
+    }
+
+    /// Writes a row that has the key's present value.
+    pub(crate) fn renew_row(&mut self, family: &Family, row: Row<'_>) -> Result<()> {
+        let renewal = renewal(&family.state, row.key);
+        let keeps_value = self.renewed.contains(&renewal)
+            || self.own(family).is_none_or(|own| own.get(row.key).is_none());
+        self.put(family, row).map(|()| self.renewed.extend(keeps_value.then_some(renewal)))
     }
 
     /// Fails unless all of these rows would fit, so that a caller can write all of them or none.
@@ -312,6 +344,14 @@ impl Transaction {
         limits::check_batch(bytes)?;
         self.bytes = bytes;
         own.insert(Entry::new(row));
+        self.durability = family.strengthen(self.durability);
+        if !self.renewed.is_empty() {
+            self.renewed.remove(&renewal(&family.state, row.key));
+        }
         Ok(())
     }
+}
+
+fn renewal(family: &Arc<FamilyState>, key: &[u8]) -> (usize, Key) {
+    (Arc::as_ptr(family).addr(), key.into())
 }

@@ -141,7 +141,7 @@ impl Header {
                 while rows.step()? {
                     if rows.expiry().is_live(|| now_us) {
                         state.rows += 1;
-                        state.bytes += (rows.key().len() + Pointer::value_len(rows.row())) as u64;
+                        state.bytes += Pointer::row_bytes(rows.row());
                     }
                 }
             }

@@ -25,6 +25,8 @@ pub(crate) enum Zeal {
     Thorough,
     /// The disk is nearly full. Steps are then small and make small files, so it merges none.
     ForSpace,
+    /// No garbage may stay in this file or an earlier one.
+    Erasing(FileId),
 }
 
 #[derive(Debug)]
@@ -110,6 +112,15 @@ impl Inventory {
         self.plan(zeal, u64::MAX).is_some() && self.plan(zeal, room_bytes()).is_some()
     }
 
+    pub fn last_file(&self) -> FileId {
+        self.files.last_key_value().map(|(id, _)| *id).unwrap_or_default()
+    }
+
+    /// Whether a run keeps collection from garbage in `last` or an earlier file.
+    pub fn has_garbage_under_runs(&self, last: FileId) -> bool {
+        self.files.range(..=last).any(|(_, stock)| stock.is_in_a_run && stock.garbage_bytes() > 0)
+    }
+
     /// A round reads the trees too. They count as live bytes, so what it frees pays for that.
     fn live_bytes(&self) -> u64 {
         (self.file_bytes - self.garbage_bytes).saturating_add(self.tree_bytes)
@@ -120,7 +131,7 @@ impl Inventory {
         match zeal {
             Zeal::Lazy => self.live_bytes() / 20 * 9 + (1 << 20),
             Zeal::Eager => self.live_bytes() / 8 + (64 << 10),
-            Zeal::Thorough | Zeal::ForSpace => 0,
+            Zeal::Thorough | Zeal::ForSpace | Zeal::Erasing(_) => 0,
         }
     }
 
@@ -131,6 +142,7 @@ impl Inventory {
             Zeal::Lazy => 4,
             Zeal::Eager => 10,
             Zeal::Thorough | Zeal::ForSpace => 32,
+            Zeal::Erasing(_) => u64::MAX,
         };
         let mut stocks = Vec::from_iter(self.files.values().filter(|it| it.is_movable(room_bytes)));
         let is_small = |stock: &Stock| stock.file_bytes < SMALL_FILE_BYTES;
@@ -140,8 +152,9 @@ impl Inventory {
         let collects = stocks.iter().map(|stock| stock.garbage_bytes()).sum::<u64>()
             > self.allowed_bytes(zeal);
         stocks.retain(|stock| {
-            (merges && is_small(stock))
-                || (collects && stock.garbage_bytes() * least_part >= stock.file_bytes)
+            let has_enough = stock.garbage_bytes().saturating_mul(least_part) >= stock.file_bytes;
+            let is_wanted = !matches!(zeal, Zeal::Erasing(last) if stock.file.id > last);
+            is_wanted && ((merges && is_small(stock)) || (collects && has_enough))
         });
         stocks.sort_by_key(|stock| {
             std::cmp::Reverse(stock.garbage_bytes() * 1024 / stock.file_bytes)

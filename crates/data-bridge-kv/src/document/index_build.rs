@@ -7,8 +7,8 @@
 use std::ops::Bound;
 
 use super::index::entry;
-use super::index::schema::{self, Index, Schema, State};
-use super::json::{invalid, names, path};
+use super::index::schema::{self, Index, MAX_FIELDS, Paths, Schema, State};
+use super::json::{invalid, names};
 use super::record::DOCUMENTS;
 use super::write::Writer;
 use crate::api::FamilyCall;
@@ -17,50 +17,74 @@ use crate::{Error, ErrorKind, Result, Value};
 const STEP_DOCUMENTS: usize = 1024;
 const STEP_BYTES: usize = 256 << 10;
 
-pub(super) fn create(on: FamilyCall<'_>, field: &str, unique: bool) -> Result<()> {
-    let field = &*names::canonical(field)?;
-    if field.starts_with('$') {
-        return Err(invalid(format!(
-            "{field:?} cannot be indexed: a filter reads it as an operator; write it as .{field}"
-        )));
-    }
+pub(super) fn create(on: FamilyCall<'_>, fields: &[impl AsRef<str>], unique: bool) -> Result<()> {
+    let fields = &checked(fields)?[..];
     let to_build = edit(on, |schema| {
         let serving =
-            || schema.live().filter(|index| index.field == field && index.unique >= unique);
+            || schema.live().filter(|index| *index.fields == *fields && index.unique >= unique);
         if serving().any(|index| index.state == State::Ready) {
             return Ok(None);
         }
         let begun = serving().find(|index| index.unique == unique).map(|index| index.id);
-        Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
+        Ok(Some(begun.unwrap_or_else(|| schema.add(fields, unique))))
     })?;
     if let Some(id) = to_build
         && let Err(cause) = complete(on, id)?
     {
-        let message = format!("the index on {field:?} was not made: {cause}");
+        let message = format!("the index on {:?} was not made: {cause}", fields.join(", "));
         return Err(Error::new(cause.kind(), message));
     }
-    if path::has_position(field) {
-        renew(on, field)?;
-    }
+    renew(on, fields)?;
     purge(on)
 }
 
-/// Builds a successor to the index on `field`, if that is outdated.
-fn renew(on: FamilyCall<'_>, field: &str) -> Result<()> {
+/// The fields of an index, each in its one spelling.
+pub(super) fn checked(fields: &[impl AsRef<str>]) -> Result<Paths> {
+    if !(1..=MAX_FIELDS).contains(&fields.len()) {
+        return Err(invalid(format!(
+            "an index has 1 to {MAX_FIELDS} fields, and this has {}",
+            fields.len()
+        )));
+    }
+    let mut paths = Paths::new();
+    for field in fields {
+        let field = names::canonical(field.as_ref())?.into_owned();
+        if field.starts_with('$') {
+            return Err(invalid(format!(
+                "{field:?} cannot be indexed: a filter reads it as an operator; write it as .{field}"
+            )));
+        }
+        if paths.contains(&field) {
+            return Err(invalid(format!(
+                "an index names each field once, and this names {field:?} twice"
+            )));
+        }
+        paths.push(field);
+    }
+    Ok(paths)
+}
+
+/// Builds a successor to the index on `fields`, if an earlier release has left that wanting.
+fn renew(on: FamilyCall<'_>, fields: &[String]) -> Result<()> {
     let successor = edit(on, |schema| {
-        let on_field = || schema.live().filter(|index| index.field == field);
-        let outdated = on_field().find(|index| index.state == State::Ready && index.is_outdated());
-        let Some(unique) = outdated.map(|index| index.unique) else { return Ok(None) };
-        let begun = on_field().find(|index| index.unique == unique && !index.is_outdated());
+        let on_fields = || schema.live().filter(|index| *index.fields == *fields);
+        let old = on_fields().find(|index| index.state == State::Ready && index.wants_renewal());
+        let Some(unique) = old.map(|index| index.unique) else { return Ok(None) };
+        let begun = on_fields().find(|index| index.unique == unique && !index.wants_renewal());
         let begun = begun.map(|index| index.id);
-        Ok(Some(begun.unwrap_or_else(|| schema.add(field, unique))))
-    })?;
-    // The caller asked for an index that exists, which must not fail for what the documents hold.
-    // The outdated one then stays, and goes on refusing the duplicates that it can see.
-    if let Some(id) = successor
-        && let Err(cause) = complete(on, id)?
-    {
-        tracing::warn!("queries do not use the index on {field:?}, which was not renewed: {cause}");
+        Ok(Some(begun.unwrap_or_else(|| schema.add(fields, unique))))
+    });
+    // The caller asked for an index that exists, which must not fail for what the documents hold,
+    // or for want of leave to write. The old one then stays, and refuses the duplicates that it sees.
+    let refusal = match successor {
+        Ok(Some(id)) => complete(on, id)?.err(),
+        Err(cause) if matches!(cause.kind(), ErrorKind::ReadOnly | ErrorKind::QuotaExceeded) => {
+            Some(cause)
+        }
+        successor => successor.map(|_| None)?,
+    };
+    if let Some(cause) = refusal {
+        tracing::warn!("the index on {:?} was not renewed: {cause}", fields.join(", "));
     }
     Ok(())
 }
@@ -68,9 +92,12 @@ fn renew(on: FamilyCall<'_>, field: &str) -> Result<()> {
 /// Fills and publishes an index. If the documents themselves rule it out, trying again would not
 /// finish it, so it is dropped, and the inner error says why.
 fn complete(on: FamilyCall<'_>, id: u32) -> Result<Result<()>> {
+    use ErrorKind::{AlreadyExists, InvalidInput, QuotaExceeded, TooLarge};
     match backfill(on, id) {
         Ok(()) => publish(on, id).map(Ok),
-        Err(cause) if matches!(cause.kind(), ErrorKind::AlreadyExists | ErrorKind::TooLarge) => {
+        Err(cause)
+            if matches!(cause.kind(), AlreadyExists | InvalidInput | QuotaExceeded | TooLarge) =>
+        {
             drop_where(on, |index| index.id == id)?;
             Ok(Err(cause))
         }
@@ -78,10 +105,12 @@ fn complete(on: FamilyCall<'_>, id: u32) -> Result<Result<()>> {
     }
 }
 
-/// `false` if the field has no index.
-pub(super) fn remove(on: FamilyCall<'_>, field: &str) -> Result<bool> {
-    let field = names::canonical(field).unwrap_or(field.into());
-    drop_where(on, |index| index.field == field)
+/// `false` if there is no index on just these fields.
+pub(super) fn remove(on: FamilyCall<'_>, fields: &[impl AsRef<str>]) -> Result<bool> {
+    let fields = Vec::from_iter(
+        fields.iter().map(|it| names::canonical(it.as_ref()).unwrap_or(it.as_ref().into())),
+    );
+    drop_where(on, |index| index.fields[..] == fields[..])
 }
 
 /// Drops the indexes that `is_chosen` picks. Returns whether there were any.
@@ -138,16 +167,17 @@ fn next_step(on: FamilyCall<'_>, bounds: (Bound<Vec<u8>>, Bound<Vec<u8>>)) -> Re
     Ok(keys)
 }
 
-/// Makes the index ready. On its field, it takes the place of a plain one if it is unique, and of
-/// an outdated one that refuses no more than it does.
+/// Makes the index ready. On its fields, it takes the place of a plain one if it is unique, and of
+/// one that wants renewal and refuses no more than it does.
 fn publish(on: FamilyCall<'_>, id: u32) -> Result<()> {
     edit(on, |schema| {
         let position = position_of(schema, id)?;
         schema.indexes[position].state = State::Ready;
         let new = schema.indexes[position].clone();
         mark_dropped(schema, |other| {
-            let renews = other.is_outdated() && !new.is_outdated() && other.unique == new.unique;
-            other.field == new.field && (renews || new.unique && !other.unique)
+            let renews =
+                other.wants_renewal() && !new.wants_renewal() && other.unique == new.unique;
+            other.fields == new.fields && (renews || new.unique && !other.unique)
         });
         Ok(())
     })

@@ -28,6 +28,6 @@ pub use handles::{Collection, CollectionSnapshot, CollectionTransaction, Documen
 pub use index::schema::IndexInfo;
 pub use internal::{check, ids, import};
 pub use json::Patch;
-pub use query::{Documents, Explanation, Query};
+pub use query::{Documents, Explanation, Page, PageCursor, Query, ValueCount};
 pub use record::Document;
 pub use version::Version;

@@ -3,14 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::json::order::Key;
+use super::json::projection::Projection;
 use super::json::{self, Json, Patch, invalid};
 use super::version::Version;
 use crate::api::DOCUMENT_PREFIX;
+use crate::api::watch::VERSION_BYTES;
 use crate::{Error, ErrorKind, Result, Value};
 
 /// Leaves room in a key for an index's prefix and value.
 const MAX_ID_BYTES: usize = 65_000;
-const VERSION_BYTES: usize = 8;
 
 /// The keys of all documents lie from the first of these up to the second.
 pub(super) const DOCUMENTS: [&[u8]; 2] = [DOCUMENT_PREFIX, b"e"];
@@ -37,6 +38,13 @@ pub(super) fn id_in(key: &[u8]) -> &[u8] {
 /// The JSON of a stored row.
 pub(super) fn json_in(row: &[u8]) -> Json<'_> {
     Json::new(row.get(VERSION_BYTES..).unwrap_or_default())
+}
+
+/// A stored row with only what `projection` keeps of its JSON.
+pub(super) fn projected(row: &[u8], projection: &Projection) -> Vec<u8> {
+    let mut kept = row[..VERSION_BYTES.min(row.len())].to_vec();
+    projection.write(json_in(row), &mut kept);
+    kept
 }
 
 pub(super) fn version_in(row: &[u8]) -> Option<Version> {

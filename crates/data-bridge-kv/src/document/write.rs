@@ -185,6 +185,9 @@ impl<'a> Writer<'a> {
         self.txn.check_room(entries.chain([(key, new.map_or(&[][..], |(row, _)| row))]))?;
         self.apply(&writes, new.map_or(Expiry::NEVER, |(_, expiry)| expiry))?;
         match new {
+            Some((row, expiry)) if old.is_some_and(|(old, _)| old == row) => {
+                self.txn.renew_row(self.family, crate::model::Row::new(key, row, expiry))
+            }
             Some((row, expiry)) => self.txn.set_row(self.family, key, row, expiry),
             None => self.txn.delete(self.family, key),
         }
@@ -202,7 +205,9 @@ impl<'a> Writer<'a> {
         if index.state == State::Dropped {
             return Ok(());
         }
-        let (before, after) = (entries_of(index, id, old)?, entries_of(index, id, new)?);
+        // A document that an unfinished index refuses has no entries there, and may be mended.
+        let (before, after) =
+            (entries_of(index, id, old).unwrap_or_default(), entries_of(index, id, new)?);
         for (flag, applies) in [
             (&mut index.has_several, after.len() > 1),
             (&mut index.has_long, after.iter().any(|entry| entry.is_long)),

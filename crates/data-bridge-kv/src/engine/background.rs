@@ -1,12 +1,15 @@
 //! The schedule of background work. Each tick looks at every open volume, and queues the tasks
 //! that are due. Checkpoints of a busy volume are not among them: the budget asks for those.
 
+use super::catalog::erasures::Eraser;
 use super::catalog::saved_clock;
 use super::env::threads::Lane;
 use super::volume::tasks::{self, Task, schedule, schedule_then};
 use super::volume::{health, upkeep};
+use super::watch;
 use crate::base::Zeal;
 use crate::engine::{Call, OpenVolume, Tenants, VolumePool};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -20,17 +23,29 @@ const LONGEST_DIRTY: Duration = Duration::from_secs(20);
 /// With no checkpoint for this long, a volume has time to give space back.
 const CALM: Duration = Duration::from_secs(5);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+const FEED_PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Background {
     tenants: Arc<Tenants>,
     are_chores_queued: AtomicBool,
     is_tidying: AtomicBool,
+    /// Each is `None` while a job has it.
+    eraser: Mutex<Option<Eraser>>,
+    feeds_tended: Mutex<Option<Instant>>,
 }
 
 impl Background {
     pub fn new(tenants: Arc<Tenants>) -> Arc<Background> {
-        Arc::new(Background { tenants, are_chores_queued: false.into(), is_tidying: false.into() })
+        let (eraser, feeds_tended) =
+            (Mutex::new(Some(Eraser::default())), Mutex::new(Some(Instant::now())));
+        Arc::new(Background {
+            tenants,
+            are_chores_queued: false.into(),
+            is_tidying: false.into(),
+            eraser,
+            feeds_tended,
+        })
     }
 
     pub fn tick(self: &Arc<Self>) {
@@ -43,8 +58,39 @@ impl Background {
         pool.schedule_trim();
         self.schedule_chores();
         self.schedule_tidying();
+        self.schedule_feeds();
+        let eraser = self.eraser.lock().take_if(|eraser| eraser.is_due(&self.tenants));
+        eraser.into_iter().for_each(|eraser| self.schedule_erasing(eraser));
         env.threads.run_stranded();
         env.memory.trim_heap();
+    }
+
+    /// It writes, and so must not take the thread whose checkpoints a write may wait for.
+    fn schedule_erasing(self: &Arc<Self>, mut eraser: Eraser) {
+        let this = self.clone();
+        let step = move || match eraser.step(&this.tenants) {
+            true => this.schedule_erasing(eraser),
+            false => *this.eraser.lock() = Some(eraser),
+        };
+        self.tenants.root.env.threads.submit(Lane::Log, Box::new(step));
+    }
+
+    fn schedule_feeds(self: &Arc<Self>) {
+        let (env, mut tended) = (&self.tenants.root.env, self.feeds_tended.lock());
+        let is_due = |at: &mut Instant| at.elapsed() >= FEED_PERIOD || env.settings.is_simulated();
+        if env.read_only.is_some() || tended.take_if(is_due).is_none() {
+            return;
+        }
+        if !watch::upkeep::is_needed(&self.tenants) {
+            return *tended = Some(Instant::now());
+        }
+        let this = self.clone();
+        let job = move || {
+            // What fails is tried again the next time.
+            let _ = watch::upkeep::run(&this.tenants);
+            *this.feeds_tended.lock() = Some(Instant::now());
+        };
+        env.threads.submit(Lane::Log, Box::new(job));
     }
 
     /// Opens one closed volume at a time to give its space back.

@@ -6,8 +6,10 @@
 //! leaves the wait for syncs to the task.
 
 use super::volume::health;
-use crate::engine::OpenVolume;
-use crate::model::{Error, Result, Seq};
+use super::volume::sync_mark::SyncMark;
+use super::volume::tasks::{Task, schedule};
+use crate::engine::{Env, OpenVolume};
+use crate::model::{Durability, Error, Result, Seq};
 use crate::observe::{Meter, Observed, Stage};
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -23,6 +25,10 @@ pub struct Call<'a> {
     pub(crate) cancelled: Option<&'a AtomicBool>,
     /// Where to leave the syncs that the caller will await. Without it, the call waits itself.
     pub(crate) deferred: Option<&'a RefCell<Deferred>>,
+    /// That of the caller's handle, if it has one of its own.
+    pub(crate) durability: Option<Durability>,
+    /// Whether the write has been weighed against its tenant's usage.
+    pub(crate) is_weighed: bool,
 }
 
 /// What is left of some calls for their task to do.
@@ -37,7 +43,19 @@ pub(crate) struct Deferred {
 
 impl Call<'_> {
     /// A call of the plain API, which waits for whatever it needs.
-    pub const BLOCKING: Call<'static> = Call { may_block: true, cancelled: None, deferred: None };
+    pub const BLOCKING: Call<'static> = Call {
+        may_block: true,
+        cancelled: None,
+        deferred: None,
+        durability: None,
+        is_weighed: false,
+    };
+
+    /// Whether its writes are synced before they return.
+    #[inline]
+    pub(crate) fn syncs(self, env: &Env) -> bool {
+        self.durability.map_or(env.syncs, |it| it == Durability::Sync && env.directory.is_some())
+    }
 
     #[inline]
     pub(crate) fn check_may_block(self) -> Result<()> {
@@ -74,11 +92,36 @@ impl PendingSync {
 pub struct Unsynced(pub Option<PendingSync>);
 
 impl Unsynced {
-    /// What the store's durability asks of a result that depends on the record `seq`.
     #[inline]
-    pub fn of(open: &Arc<OpenVolume>, seq: Seq) -> Unsynced {
-        let must_wait = open.env.syncs && open.log.durable() < seq;
-        Unsynced(must_wait.then(|| PendingSync { open: open.clone(), seq }))
+    fn until(open: &Arc<OpenVolume>, seq: Option<Seq>) -> Unsynced {
+        Unsynced(
+            seq.filter(|seq| open.log.durable() < *seq)
+                .map(|seq| PendingSync { open: open.clone(), seq }),
+        )
+    }
+
+    /// For a result that depends on the record `seq`. `mark` is that of the family or the volume.
+    #[inline]
+    pub fn of_read(open: &Arc<OpenVolume>, mark: &SyncMark, seq: Seq) -> Unsynced {
+        Unsynced::until(open, mark.awaited(seq, open.env.syncs))
+    }
+
+    /// For a call that has appended the record `seq`.
+    #[inline]
+    pub fn of_write(call: Call<'_>, open: &Arc<OpenVolume>, seq: Seq) -> Unsynced {
+        let syncs = call.syncs(&open.env);
+        // Until the log writes through, only a sync makes a record survive the process.
+        let is_held_back = !syncs && !open.log.writes_through();
+        if is_held_back {
+            schedule(open, Task::WriteThrough);
+        }
+        Unsynced::until(open, (syncs || is_held_back).then_some(seq))
+    }
+
+    /// Its own sync or, if it has none, that of an earlier record.
+    #[inline]
+    pub fn or(self, earlier: impl FnOnce() -> Unsynced) -> Unsynced {
+        if self.0.is_some() { self } else { earlier() }
     }
 
     /// Waits, or leaves that to an async caller. The profile charges the time to `tenant`.

@@ -2,10 +2,10 @@
 //! volume.
 //!
 //! Each part imports only those before it: [`disk`] and [`memory`], [`env`], [`volume`], [`call`],
-//! [`tenant`], [`read`], [`write`], [`transaction`], [`catalog`], [`background`]. This file puts
+//! [`tenant`], [`read`], [`write`], [`transaction`], [`catalog`], [`watch`], [`background`]. This file puts
 //! them together, and takes them apart again.
 //!
-//! Locks are taken in this order: a catalog lock, a volume's gate, the claim on its next segment, a
+//! Locks are taken in this order: those of a tenant's usage, a catalog lock, a volume's gate, the claim on its next segment, a
 //! tenant's long-write lock, the volume's base, its `installing` and `long_append` locks, shards
 //! in ascending order, and its log. Every other lock is held briefly, with no lock from this
 //! list taken under it. Under a shard lock nothing waits for space, a sync or the base. No user
@@ -21,6 +21,7 @@ pub mod read;
 pub mod tenant;
 pub mod transaction;
 pub mod volume;
+pub mod watch;
 pub mod write;
 
 #[cfg(feature = "tokio")]
@@ -138,7 +139,9 @@ impl Engine {
         let service = self.service.lock().take().inspect(|service| service.stop());
         let (mut outcome, mut closed, keeps_data) =
             (Ok(()), Vec::new(), self.env.directory.is_some());
+        let mut feeds = Vec::new();
         for tenant in self.tenants.take_all() {
+            feeds.extend(tenant.feed().inspect(|feed| feed.end()));
             closed.extend(tenant.volume.open.load_full());
             outcome = outcome.and(self.pool.close(&tenant.volume, Error::closed(), keeps_data));
         }
@@ -149,6 +152,7 @@ impl Engine {
         // A waker may be closing the store too, and must not wait for the thread that joins its own.
         drop(lock);
         closed.iter().for_each(|open| volume::tasks::wake_waiters(open));
+        feeds.iter().for_each(|feed| feed.wake_tasks());
         self.env.threads.stop();
         drop(service);
         outcome

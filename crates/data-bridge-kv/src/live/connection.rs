@@ -5,7 +5,8 @@ use super::request::{Request, Rows};
 use super::server::PATIENCE;
 use super::wire::{self, Frame, Sender};
 use crate::{Error, ErrorKind, Result};
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -44,7 +45,12 @@ pub fn connect(dir: &Path) -> Result<Option<Connection>> {
 }
 
 impl Connection {
-    pub fn ask<R: Request>(mut self, request: &R, rows: &mut Rows<'_>) -> Result<R::Answer> {
+    pub fn ask<R: Request>(
+        mut self,
+        request: &R,
+        input: &mut dyn Read,
+        rows: &mut Rows<'_>,
+    ) -> Result<R::Answer> {
         let send = || {
             let mut out = BufWriter::new(Sender(self.stream.get_ref()));
             wire::write(
@@ -55,6 +61,9 @@ impl Connection {
             out.flush()
         };
         send().map_err(|cause| self.failure(&cause))?;
+        if R::TAKES_INPUT {
+            self.send_input(input)?;
+        }
         let mut frame = Frame::default();
         loop {
             frame.read(&mut self.stream).map_err(|cause| self.failure(&cause))?;
@@ -67,6 +76,22 @@ impl Connection {
                 }
             }
         }
+    }
+
+    /// A process that stops taking the input has sent its reason, which is read next.
+    fn send_input(&self, input: &mut dyn Read) -> Result<()> {
+        let (mut out, mut chunk) = (Sender(self.stream.get_ref()), Vec::new());
+        while input
+            .take(256 << 10)
+            .read_to_end(&mut chunk)
+            .map_err(Error::io("read", "the input".as_ref()))?
+            > 0
+            && out.write_all(&chunk).is_ok()
+        {
+            chunk.clear();
+        }
+        let _ = out.0.shutdown(Shutdown::Write);
+        Ok(())
     }
 
     fn failure(&self, cause: &io::Error) -> Error {

@@ -10,7 +10,12 @@ pub fn connect(_: &std::path::Path) -> Result<Option<Connection>> {
 }
 
 impl Connection {
-    pub fn ask<R: Request>(self, _: &R, _: &mut Rows<'_>) -> Result<R::Answer> {
+    pub fn ask<R: Request>(
+        self,
+        _: &R,
+        _: &mut dyn std::io::Read,
+        _: &mut Rows<'_>,
+    ) -> Result<R::Answer> {
         match self {}
     }
 }

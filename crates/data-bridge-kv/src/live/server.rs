@@ -14,6 +14,7 @@ use crate::{Error, ErrorKind, Result, Store};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+use std::cell::RefCell;
 use std::fs::{self, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::net::Shutdown;
@@ -176,7 +177,7 @@ impl Connection {
         let _ = self.stream.shutdown(Shutdown::Both);
     }
 
-    /// Whether either side has hung up. The client sends nothing after its request.
+    /// Whether either side has hung up. It is for a request that takes no input.
     fn is_abandoned(&self) -> bool {
         let (mut waited, at_once) =
             ([PollFd::new(&self.stream, PollFlags::IN)], Default::default());
@@ -200,18 +201,25 @@ impl Connection {
         let mut frame = Frame::default();
         frame.read(&self.stream)?;
         self.has_request.store(true, SeqCst);
-        let mut sent = Ok(());
-        let mut rows = |key: &[u8], value: &[u8]| {
-            sent = wire::write(&mut *out, wire::ROW, [key, value]);
-            if sent.is_ok() { Ok(()) } else { Err(Error::closed()) }
+        let (out, sent) = (RefCell::new(out), RefCell::new(Ok(())));
+        let note = |outcome: io::Result<()>| {
+            outcome.map_err(|cause| *sent.borrow_mut() = Err(cause)).map_err(|()| Error::closed())
         };
-        let host =
-            Host { store, is_shared: true, rows: &mut rows, is_abandoned: &|| self.is_abandoned() };
+        let host = Host {
+            store,
+            is_shared: true,
+            rows: &mut |key, value| {
+                note(wire::write(&mut *out.borrow_mut(), wire::ROW, [key, value]))
+            },
+            flush: &|| note(out.borrow_mut().flush()),
+            input: &mut &self.stream,
+            is_abandoned: &|| self.is_abandoned(),
+        };
         let answer = match frame.tag {
             wire::REQUEST => request::run_named(&frame.parts[0], &frame.parts[1], host),
             _ => Err(Error::invalid("this socket takes the requests of dbkv")),
         };
-        sent?;
+        let out = sent.into_inner().map(|()| out.into_inner())?;
         match answer {
             Ok(json) => wire::write(out, wire::ANSWER, [&[], &json]),
             Err(error) => wire::write_failure(out, &error),

@@ -6,6 +6,7 @@ use super::connection::connect;
 use super::no_connection::connect;
 use super::request::{Host, Request};
 use crate::{Error, ErrorKind, Options, Result, Store};
+use std::io;
 use std::path::{Path, PathBuf};
 
 const HOW_TO_LISTEN: &str =
@@ -48,6 +49,24 @@ impl Session {
     pub fn ask_for_rows<R: Request, E: From<Error>>(
         &self,
         request: R,
+        each: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<R::Answer, E> {
+        self.run(request, &mut io::empty(), each)
+    }
+
+    /// Runs a request that takes input.
+    pub fn ask_with_input<R: Request>(
+        &self,
+        request: R,
+        mut input: impl io::Read,
+    ) -> Result<R::Answer> {
+        self.run(request, &mut input, |_, _| Ok(()))
+    }
+
+    fn run<R: Request, E: From<Error>>(
+        &self,
+        request: R,
+        input: &mut dyn io::Read,
         mut each: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
     ) -> Result<R::Answer, E> {
         let mut refusal = None;
@@ -60,10 +79,12 @@ impl Session {
                 store,
                 is_shared: false,
                 rows: &mut rows,
+                flush: &|| Ok(()),
+                input,
                 is_abandoned: &|| false,
             }),
             Session::Shared(dir) => {
-                connect(dir)?.ok_or_else(|| not_listening(dir))?.ask(&request, &mut rows)
+                connect(dir)?.ok_or_else(|| not_listening(dir))?.ask(&request, input, &mut rows)
             }
         };
         refusal.map_or_else(|| Ok(answer?), Err)

@@ -1,6 +1,7 @@
 //! The frames on the socket: a tag, two lengths as `u32` in little-endian order, and two parts.
 //!
 //! The server greets. The client sends one request, and gets any rows and then an answer or a failure.
+//! A request that takes input is followed by that, as it is, until the client shuts its side down.
 
 use crate::{Error, ErrorKind};
 use rustix::net::SendFlags;
@@ -23,7 +24,7 @@ pub(super) const PROTOCOL: &[u8] = b"data-bridge-kv 1";
 const MAX_PART_BYTES: [u32; 2] = [1 << 16, 96 << 20];
 
 /// A kind is sent as its place here, so new ones go at the end.
-const KINDS: [ErrorKind; 13] = [
+const KINDS: [ErrorKind; 15] = [
     ErrorKind::Io,
     ErrorKind::Locked,
     ErrorKind::Corrupt,
@@ -37,6 +38,8 @@ const KINDS: [ErrorKind; 13] = [
     ErrorKind::Closed,
     ErrorKind::SnapshotLost,
     ErrorKind::ReadOnly,
+    ErrorKind::QuotaExceeded,
+    ErrorKind::FellBehind,
 ];
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::volume_builder::VolumeBuilder;
 use crate::Store;
 use crate::engine::catalog::saved_clock;
 use crate::engine::disk::directory::{self, StoreLock, UNFINISHED};
-use crate::engine::{Call, Cursor, Directory, Purpose, TenantState, Tenants, View};
+use crate::engine::{Call, Cursor, Directory, FamilyState, Purpose, TenantState, Tenants, View};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Entry, Error, ErrorKind, Layout, Result, TableId};
 use std::io;
@@ -107,6 +107,18 @@ fn remove_volumes(target: &Directory) -> Result<()> {
     target.remove_dir(&target.tenants())
 }
 
+/// A snapshot of the tenant, and those of its families that a copy should have.
+pub(super) fn view_and_families(
+    tenant: &Arc<TenantState>,
+) -> Result<(Arc<View>, Vec<Arc<FamilyState>>)> {
+    let _catalog_lock = tenant.listings.lock.lock();
+    let (view, mut families) =
+        (View::new(Call::BLOCKING, tenant, Purpose::Snapshot)?, tenant.all_families());
+    // A family whose drop failed to sync has no table, and keeps its name as it may come back.
+    families.retain(|family| family.table().is_ok() && !family.kind.is_bound_to_log(&family.name));
+    Ok((view, families))
+}
+
 impl Backup<'_> {
     fn new_id(&mut self) -> u64 {
         self.last_id += 1;
@@ -176,12 +188,7 @@ impl Backup<'_> {
         owner: u64,
         builder: &mut VolumeBuilder<'_>,
     ) -> Result<()> {
-        let catalog_lock = tenant.listings.lock.lock();
-        let (view, mut families) =
-            (View::new(Call::BLOCKING, tenant, Purpose::Snapshot)?, tenant.all_families());
-        // A family whose drop failed to sync has no table, and keeps its name as it may come back.
-        families.retain(|family| family.table().is_ok());
-        drop(catalog_lock);
+        let (view, families) = view_and_families(tenant)?;
         let mut listings = Vec::new();
         for family in &families {
             let table = TableId(self.new_id());

@@ -1,4 +1,4 @@
-//! What an operator does to a store: back it up, compact it, verify it and repair it.
+//! What an operator does to a store: back it up, compact it, verify it, repair it, and move its tenants.
 //!
 //! These add their own methods to the handles. They come above collections, whose indexes they
 //! check and rebuild.
@@ -7,6 +7,7 @@
 mod asynchronous;
 mod backup;
 mod compact;
+mod dump;
 mod indexes;
 mod repair;
 mod report;

@@ -15,7 +15,30 @@ pub(crate) enum Kind {
     Internal = 2,
 }
 
+/// The names of the internal families. That of a feed goes on with its history's id, in hex.
+pub(crate) mod internal {
+    pub const LEASES: &str = "leases";
+    pub const QUOTA: &str = "quota";
+    pub const FEED: &str = "changes ";
+    pub const FEED_SIZES: &str = "sizes of feeds";
+}
+
 impl Kind {
+    pub fn decode(byte: u8) -> Option<Kind> {
+        [Kind::Bytes, Kind::Collection, Kind::Internal].get(usize::from(byte)).copied()
+    }
+
+    /// The id of the history that a family of this kind and name keeps, if it is a feed.
+    pub fn history(self, name: &str) -> Option<u64> {
+        let id = name.strip_prefix(internal::FEED).filter(|_| self == Kind::Internal)?;
+        u64::from_str_radix(id, 16).ok()
+    }
+
+    /// Whether such a family would mean nothing in a copy of its volume, whose records have other numbers.
+    pub fn is_bound_to_log(self, name: &str) -> bool {
+        self.history(name).is_some() || (self == Kind::Internal && name == internal::FEED_SIZES)
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Kind::Bytes | Kind::Internal => "family",
@@ -61,6 +84,13 @@ impl<'a> Listing<'a> {
         }
     }
 
+    /// The tenant, kind and name of the family that this key lists, if it lists one.
+    pub fn family_in(key: &'a [u8]) -> Option<(u64, Kind, &'a str)> {
+        let (tenant, rest) = key.strip_prefix(&[FAMILY])?.split_first_chunk()?;
+        let (kind, name) = rest.split_first()?;
+        Some((u64::from_be_bytes(*tenant), Kind::decode(*kind)?, str::from_utf8(name).ok()?))
+    }
+
     pub fn decode(row: Row<'a>) -> Option<Listing<'a>> {
         let number = u64::from_le_bytes(row.value.try_into().ok()?);
         match row.key.split_first()? {
@@ -68,18 +98,10 @@ impl<'a> Listing<'a> {
                 Some(Listing::Tenant { name: str::from_utf8(name).ok()?, id: number })
             }
             (&DROPPING, _) => Some(Listing::Dropping { id: number }),
-            (&FAMILY, rest) => {
-                let (tenant, rest) = rest.split_first_chunk()?;
-                let (kind, name) = rest.split_first()?;
-                Some(Listing::Family {
-                    tenant: u64::from_be_bytes(*tenant),
-                    name: str::from_utf8(name).ok()?,
-                    kind: *[Kind::Bytes, Kind::Collection, Kind::Internal]
-                        .get(usize::from(*kind))?,
-                    table: TableId(number),
-                })
+            _ => {
+                let (tenant, kind, name) = Listing::family_in(row.key)?;
+                Some(Listing::Family { tenant, name, kind, table: TableId(number) })
             }
-            _ => None,
         }
     }
 }

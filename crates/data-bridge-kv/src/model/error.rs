@@ -38,6 +38,10 @@ pub enum ErrorKind {
     SnapshotLost,
     /// The store is open for reading only. Nothing was changed.
     ReadOnly,
+    /// The write would grow its tenant past its quota. Nothing was changed.
+    QuotaExceeded,
+    /// The changes after a watcher's position are no longer kept; start again from a snapshot.
+    FellBehind,
 }
 
 /// Marks the errors that the engine handles itself, by trying again.
@@ -47,6 +51,8 @@ enum Signal {
     WouldBlock,
     /// The base has failed or closed under this reader, through no fault of its own.
     Stale,
+    /// The write must be weighed against its tenant's usage, and has not been.
+    Unweighed,
 }
 
 #[derive(Debug)]
@@ -104,6 +110,18 @@ impl Error {
 
     pub(crate) fn is_stale(&self) -> bool {
         self.0.signal == Some(Signal::Stale)
+    }
+
+    pub(crate) fn unweighed() -> Error {
+        Error::signal(
+            ErrorKind::Conflict,
+            Signal::Unweighed,
+            "a write passed its tenant's usage by",
+        )
+    }
+
+    pub(crate) fn is_unweighed(&self) -> bool {
+        self.0.signal == Some(Signal::Unweighed)
     }
 
     #[cold]

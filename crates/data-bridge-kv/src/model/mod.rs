@@ -4,6 +4,7 @@ pub(crate) mod catalog;
 pub(crate) mod counter;
 mod entry;
 mod error;
+pub(crate) mod kept;
 pub(crate) mod limits;
 mod mend;
 mod merge;

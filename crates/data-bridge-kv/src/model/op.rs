@@ -13,6 +13,8 @@ const DROP_TABLE: u8 = 3;
 const DELETE_RANGE: u8 = 4;
 /// A row whose expiry has changed, with a pointer to its value.
 const POINTER: u8 = 5;
+/// The same, with the value itself.
+const RENEWED: u8 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Op<'a> {
@@ -27,24 +29,11 @@ impl<'a> Op<'a> {
     #[inline]
     pub fn encode(self, out: &mut Vec<u8>) {
         match self {
-            Op::Put(table, row) => {
-                let is_lasting = row.expiry == Expiry::NEVER && !row.is_pointer;
-                out.push(if is_lasting {
-                    LASTING
-                } else if row.is_pointer {
-                    POINTER
-                } else {
-                    EXPIRING
-                });
-                put_number(out, table.0);
-                put_number(out, row.key.len() as u64);
-                put_number(out, row.value.len() as u64);
-                if !is_lasting {
-                    put_number(out, row.expiry.0);
-                }
-                out.extend_from_slice(row.key);
-                out.extend_from_slice(row.value);
+            Op::Put(table, row) if row.is_pointer => encode_row(POINTER, table, row, out),
+            Op::Put(table, row) if row.expiry == Expiry::NEVER => {
+                encode_row(LASTING, table, row, out)
             }
+            Op::Put(table, row) => encode_row(EXPIRING, table, row, out),
             Op::DropTable(table) => {
                 out.push(DROP_TABLE);
                 put_number(out, table.0);
@@ -61,6 +50,21 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// Appends a put that changes only the row's expiry. Nothing but a watcher tells it from another.
+    pub fn encode_renewal(table: TableId, row: Row<'_>, out: &mut Vec<u8>) {
+        encode_row(if row.is_pointer { POINTER } else { RENEWED }, table, row, out);
+    }
+
+    /// Whether the first operation in `input` is such a put.
+    pub fn is_renewal(input: &[u8]) -> bool {
+        matches!(input, [POINTER | RENEWED, ..])
+    }
+
+    pub fn table(self) -> TableId {
+        let (Op::Put(table, _) | Op::DropTable(table) | Op::DeleteRange(table, ..)) = self;
+        table
+    }
+
     /// Takes one operation off the front. `None` if the bytes are not one.
     pub fn decode(input: &mut &'a [u8]) -> Option<Op<'a>> {
         let tag = *input.split_off_first()?;
@@ -72,7 +76,7 @@ impl<'a> Op<'a> {
         let value_bytes = usize::try_from(read_number(input).ok()?).ok()?;
         let expiry = match tag {
             LASTING | DELETE_RANGE => Expiry::NEVER,
-            EXPIRING | POINTER => Expiry(read_number(input).ok()?),
+            EXPIRING | POINTER | RENEWED => Expiry(read_number(input).ok()?),
             _ => return None,
         };
         let (key, value) = (input.split_off(..key_bytes)?, input.split_off(..value_bytes)?);
@@ -87,7 +91,20 @@ impl<'a> Op<'a> {
 }
 
 #[inline]
-fn put_number(out: &mut Vec<u8>, number: u64) {
+fn encode_row(tag: u8, table: TableId, row: Row<'_>, out: &mut Vec<u8>) {
+    out.push(tag);
+    put_number(out, table.0);
+    put_number(out, row.key.len() as u64);
+    put_number(out, row.value.len() as u64);
+    if tag != LASTING {
+        put_number(out, row.expiry.0);
+    }
+    out.extend_from_slice(row.key);
+    out.extend_from_slice(row.value);
+}
+
+#[inline]
+pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
     // A write to a `Vec` cannot fail.
     let _ = leb128::write::unsigned(out, number);
 }

@@ -67,6 +67,11 @@ impl Pointer {
         self.start as usize..(self.start + self.value_bytes) as usize
     }
 
+    /// The length of a row's key and value, wherever the value is.
+    pub fn row_bytes(row: Row<'_>) -> u64 {
+        (row.key.len() + Pointer::value_len(row)) as u64
+    }
+
     /// Its share of the file. The shares of a block's values add up to the block's length.
     pub fn disk_bytes(&self) -> u64 {
         let Block { stored_bytes, raw_bytes, .. } = self.block;

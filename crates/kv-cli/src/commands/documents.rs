@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use data_bridge_kv::ErrorKind;
 use data_bridge_kv::internal::Session;
-use data_bridge_kv::internal::import::check_document;
+use data_bridge_kv::internal::import::{check_document, check_index, split_paths};
 use data_bridge_kv::internal::request::{self, Bytes, Target, Wanted};
+use data_bridge_kv::{ErrorKind, PageCursor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -28,6 +28,9 @@ const FILTER_HELP: &str = r#"Filters:
   '{"properties.mag": {"$gte": 1, "$lt": 2}}'     also $eq, $ne, $gt, $lte
   '{".[Petal.Length]": 1.4}'                      a field with a dot in its name
   '{"net": {"$in": ["ci", "nc"]}}'                also $nin
+  '{"tags": {"$all": ["a", "b"], "$size": 2}}'    tests of an array
+  '{"items": {"$elemMatch": {"n": 2, "at": 1}}}'  one element meets all of these
+  '{"name": {"$regex": "^san ", "$options": "i"}}'
   '{"$or": [{"felt": null}, {"felt": 0}]}'        also $and; null matches a missing field too
   '{"alert": {"$exists": true, "$not": {"$eq": "green"}}}'"#;
 
@@ -63,12 +66,13 @@ pub struct Edit {
 pub struct Index {
     #[command(flatten)]
     place: Place,
-    /// A dotted path such as properties.mag, or .[a.b] for a name with a dot. An array there is indexed by each element
-    field: String,
-    /// Refuse two documents the same value
+    /// A dotted path such as properties.mag, or .[a.b] for a name with a dot. An array there is indexed by each element. Up to 8 fields make one compound index
+    #[arg(required = true, value_name = "FIELD")]
+    fields: Vec<String>,
+    /// Refuse two documents the same values
     #[arg(long)]
     unique: bool,
-    /// Drop the field's index instead
+    /// Drop the index instead
     #[arg(long, conflicts_with = "unique")]
     drop: bool,
 }
@@ -80,12 +84,18 @@ pub struct Find {
     place: Place,
     /// MongoDB's query JSON, or - to read it from standard input
     filter: String,
-    /// Sort by this dotted path; -FIELD puts the greatest first
+    /// Sort by this dotted path; -FIELD puts the greatest first. Each further --sort orders the ties
     #[arg(long, value_name = "[-]FIELD", allow_hyphen_values = true)]
-    sort: Option<String>,
-    /// At most this many documents
+    sort: Vec<String>,
+    /// Print only these fields of each document
+    #[arg(long, value_name = "A,B.C")]
+    fields: Option<String>,
+    /// At most this many documents. If more match, a note gives the cursor to them
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Go on after the page that gave this cursor
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<PageCursor>,
     /// Print only how many match
     #[arg(long)]
     count: bool,
@@ -132,26 +142,30 @@ pub fn patch(access: Access, Edit { place, id, patch }: Edit) -> Result<()> {
     })
 }
 
-pub fn index(access: Access, Index { place, field, unique, drop }: Index) -> Result<()> {
+pub fn index(access: Access, Index { place, fields, unique, drop }: Index) -> Result<()> {
+    if !drop {
+        check_index(&fields)?;
+    }
     access.buffered().writing_to(&place.tenant).run(&place.dir, |store| {
         let _spinner = spinner(if drop { "dropping" } else { "indexing" });
         if drop {
             let target = place.collection(place.kind(store)?)?;
-            let absent = Negative(format!("{:?} has no index on {field:?}", place.name));
-            ensure!(store.ask(request::DropIndex { target, field })?, absent);
+            let absent =
+                Negative(format!("{:?} has no index on {:?}", place.name, fields.join(", ")));
+            ensure!(store.ask(request::DropIndex { target, fields })?, absent);
             return Ok(());
         }
         if store.ask(request::CreateCollection { target: place.target() })? {
             note(format!("created the empty collection {:?}", place.name));
         }
-        note_dotted_names(store, place.target(), |path| path == field);
-        Ok(store.ask(request::Index { target: place.target(), field, unique })?)
+        note_dotted_names(store, place.target(), |path| fields.iter().any(|field| field == path));
+        Ok(store.ask(request::Index { target: place.target(), fields, unique })?)
     })
 }
 
 pub fn find(
     access: Access,
-    Find { place, filter, sort, limit, count, explain }: Find,
+    Find { place, filter, sort, fields, limit, after, count, explain }: Find,
 ) -> Result<()> {
     let wanted = match (explain, count) {
         (true, _) => Wanted::Explanation,
@@ -159,13 +173,17 @@ pub fn find(
         _ => Wanted::Documents,
     };
     let (filter, limit) = (json_argument("filter", filter)?, limit.unwrap_or(usize::MAX));
-    let find = request::Find { target: place.target(), filter, sort, limit, wanted };
+    let fields = fields.as_deref().map(split_paths);
+    let find =
+        request::Find { target: place.target(), filter, sorts: sort, fields, after, limit, wanted };
     find.parse()?;
     access.run(&place.dir, |store| {
         let target = place.collection(place.kind(store)?)?;
-        let sorted_by = find.sort.as_deref().map(|sort| sort.strip_prefix('-').unwrap_or(sort));
+        let sorted_by = find.sorts.iter().map(|sort| sort.strip_prefix('-').unwrap_or(sort));
+        let named =
+            Vec::from_iter(sorted_by.chain(find.fields.iter().flatten().map(String::as_str)));
         let filter = serde_json::from_str(&find.filter).unwrap_or_default();
-        note_dotted_names(store, target, |path| sorted_by == Some(path) || has_name(&filter, path));
+        note_dotted_names(store, target, |path| named.contains(&path) || has_name(&filter, path));
         match wanted {
             Wanted::Documents => print_all(store, find, false, Output::new()).map(drop),
             _ => Output::print(store.ask(find)?.unwrap_or_default()),
@@ -177,9 +195,7 @@ pub fn export(access: Access, Export { place, with_ids }: Export) -> Result<()> 
     access.run(&place.dir, |store| {
         let (target, output) = (place.collection(place.kind(store)?)?, Output::new());
         let spinner = (!output.is_terminal).then(|| spinner("exporting"));
-        let (filter, wanted) = ("{}".to_owned(), Wanted::Documents);
-        let all = request::Find { target, filter, sort: None, limit: usize::MAX, wanted };
-        let printed_any = print_all(store, all, with_ids, output)?;
+        let printed_any = print_all(store, request::Find::all(target), with_ids, output)?;
         drop(spinner);
         if printed_any && !with_ids {
             note("the ids are left out; to keep them, pass --with-ids to export and to import");
@@ -196,12 +212,15 @@ fn print_all(
     mut output: Output,
 ) -> Result<bool> {
     let mut printed_any = false;
-    store.ask_for_rows(find, |id, json| {
+    let next = store.ask_for_rows(find, |id, json| {
         let json = on_one_line(str::from_utf8(json)?);
         printed_any = true;
         output.json(&if with_ids { with_id::join(str::from_utf8(id)?, &json).into() } else { json })
     })?;
-    output.finish().map(|()| printed_any)
+    output.finish()?;
+    next.iter()
+        .for_each(|cursor| note(format!("more documents match; go on with --after {cursor}")));
+    Ok(printed_any)
 }
 
 /// Warns if the command uses a path such as `a.b`, while the first document has a field named `a.b`,

@@ -4,4 +4,6 @@ pub mod documents;
 pub mod rows;
 #[cfg(unix)]
 pub mod serve;
+pub mod tenants;
 pub mod upkeep;
+pub mod watch;

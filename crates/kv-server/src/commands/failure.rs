@@ -53,8 +53,11 @@ pub fn fault(error: &Error, isolated: bool) -> Cow<'static, str> {
 }
 
 pub fn is_about_the_request(error: &Error) -> bool {
-    use ErrorKind::{AlreadyExists, Conflict, InvalidInput, NotFound, TooLarge};
-    matches!(error.kind(), InvalidInput | TooLarge | NotFound | AlreadyExists | Conflict)
+    use ErrorKind::{AlreadyExists, Conflict, InvalidInput, NotFound, QuotaExceeded, TooLarge};
+    matches!(
+        error.kind(),
+        InvalidInput | TooLarge | NotFound | AlreadyExists | Conflict | QuotaExceeded
+    )
 }
 
 pub fn refuse<T>(text: impl Into<Cow<'static, str>>) -> Outcome<T> {

@@ -21,6 +21,10 @@ pub(crate) struct SegmentPool {
     manifest: Manifest,
     /// How many of the listed segments have been handed out. The rest are empty.
     pub used: usize,
+    /// How the segments that it hands out are written. They are made as the configuration says.
+    pub mode: Mode,
+    /// No segment under this number is reused.
+    oldest_reusable: u64,
     next_size_bytes: u64,
     /// Whether the file on disk may differ from `manifest`.
     in_doubt: bool,
@@ -28,8 +32,18 @@ pub(crate) struct SegmentPool {
 
 impl SegmentPool {
     pub fn new(fs: Arc<dyn Fs>, dir: PathBuf, config: Config, manifest: Manifest) -> SegmentPool {
-        let used = manifest.segments.len();
-        SegmentPool { fs, dir, config, manifest, used, next_size_bytes: MIN_BYTES, in_doubt: false }
+        let (used, mode) = (manifest.segments.len(), config.mode);
+        SegmentPool {
+            fs,
+            dir,
+            config,
+            manifest,
+            used,
+            mode,
+            oldest_reusable: 0,
+            next_size_bytes: MIN_BYTES,
+            in_doubt: false,
+        }
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -80,14 +94,14 @@ impl SegmentPool {
         }
         let segment = self.manifest.segments[at];
         let path = segment.path(&self.dir);
-        let file = match self.config.mode {
+        let file = match self.mode {
             Mode::Sync => self.fs.open_for_synced_appends(&path),
             Mode::Buffered => self.fs.open(&path),
         };
         let file = file.map_err(Error::listed("open", &path))?;
         // A segment made for one huge record is not mapped, as that would double its memory.
         let usual = segment.size_bytes <= 2 * self.usual_bytes();
-        let mapped = self.config.mode == Mode::Buffered && usual;
+        let mapped = self.mode == Mode::Buffered && usual;
         let mapping = mapped.then(|| file.map(segment.size_bytes as usize)).flatten();
         self.used += 1;
         Ok(OpenSegment::new(segment, path.into(), file, mapping))
@@ -128,7 +142,10 @@ impl SegmentPool {
         let reusable = self.usual_bytes() / 2..=self.usual_bytes() * 2;
         for segment in segments[self.used..].iter().chain(&segments[..emptied]) {
             let room = total_bytes + segment.size_bytes <= self.config.sizing.retained_bytes();
-            if room && reusable.contains(&segment.size_bytes) {
+            if room
+                && segment.number >= self.oldest_reusable
+                && reusable.contains(&segment.size_bytes)
+            {
                 total_bytes += segment.size_bytes;
                 kept.push(Segment { salt: self.fs.random(), ..*segment });
             }
@@ -138,6 +155,13 @@ impl SegmentPool {
         })?;
         self.used -= emptied;
         Ok(())
+    }
+
+    /// Deletes the empty segments, and has the others deleted once they are empty.
+    pub fn stop_reusing(&mut self, durable: Seq) -> Result<()> {
+        let used = self.used;
+        self.oldest_reusable = self.manifest.next_number;
+        self.amend(durable, |next| next.segments.truncate(used))
     }
 
     /// Deletes every segment, and with them every record up to `last`.

@@ -161,6 +161,12 @@ impl<T> TailState<T> {
         (open.filter_map(OpenSegment::take_unsynced).collect(), mem::take(&mut self.full))
     }
 
+    /// Makes the next record start another segment. The result is to be dropped outside the mutex.
+    pub fn end_segment(&mut self) -> [Option<OpenSegment>; 2] {
+        self.full.extend(self.active.take_if(|active| active.unsynced));
+        [self.active.take(), self.spare.take()]
+    }
+
     /// How the active segment's window should move, and whether a spare is wanted now.
     pub fn take_preparations(&mut self) -> (Option<Slide>, bool) {
         let Some(active) = &mut self.active else { return (None, false) };

@@ -7,7 +7,7 @@ use super::tenant::AsyncTenant;
 use crate::api::family::FamilyCall;
 use crate::api::rows::gather;
 use crate::model::{Bounds, Direction, Kind, Row, limits};
-use crate::{Family, KeyRange, Result, Scan, Ttl, Value};
+use crate::{Durability, Family, KeyRange, Result, Scan, Ttl, Value};
 use std::time::Duration;
 
 impl AsyncStore {
@@ -51,6 +51,12 @@ impl AsyncFamily {
     /// The plain handle.
     pub fn blocking(&self) -> &Family {
         &self.0
+    }
+
+    /// See [`Family::with_durability`].
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> AsyncFamily {
+        AsyncFamily(self.0.with_durability(durability))
     }
 
     /// As `Tenant::run`, and it copies the key and the value only if it moves to a blocking thread.
@@ -143,6 +149,30 @@ impl AsyncFamily {
     /// See [`Family::incr`].
     pub async fn incr(&self, key: impl AsRef<[u8]>, by: i64) -> Result<i64> {
         self.call(key.as_ref(), &[], move |family, key, _| family.incr(key, by)).await
+    }
+
+    /// See [`Family::incr_with_ttl`].
+    pub async fn incr_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+        by: i64,
+        ttl: Duration,
+    ) -> Result<i64> {
+        self.call(key.as_ref(), &[], move |family, key, _| family.incr_with_ttl(key, by, Some(ttl)))
+            .await
+    }
+
+    /// See [`Family::set_if_absent_with_ttl`].
+    pub async fn set_if_absent_with_ttl(
+        &self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+        ttl: Duration,
+    ) -> Result<bool> {
+        self.call(key.as_ref(), value.as_ref(), move |family, key, value| {
+            family.set_if_absent_with_ttl(key, value, ttl)
+        })
+        .await
     }
 
     /// See [`Family::expire`].

@@ -8,6 +8,7 @@ mod store;
 mod tenant;
 mod typed;
 pub(crate) mod unclaimed;
+mod watch;
 
 pub use family::AsyncFamily;
 pub use scan::AsyncScan;
@@ -15,3 +16,4 @@ pub use snapshot::AsyncSnapshot;
 pub use store::AsyncStore;
 pub use tenant::AsyncTenant;
 pub use typed::AsyncTypedFamily;
+pub use watch::AsyncWatch;

@@ -72,7 +72,7 @@ impl Pipeline {
     pub fn attempt<T>(&mut self, work: impl FnOnce(Call<'_>) -> Result<T>) -> Option<Result<T>> {
         let earlier = self.deferred.observed.len();
         let deferred = RefCell::new(std::mem::take(&mut self.deferred));
-        let outcome = work(Call { may_block: false, cancelled: None, deferred: Some(&deferred) });
+        let outcome = work(Call { may_block: false, deferred: Some(&deferred), ..Call::BLOCKING });
         self.deferred = deferred.into_inner();
         if outcome.as_ref().is_err_and(Error::is_would_block) {
             self.deferred.observed.truncate(earlier);

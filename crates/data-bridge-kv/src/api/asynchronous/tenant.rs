@@ -4,7 +4,7 @@ use super::pipeline::{Pipeline, spawn_cancellable};
 use super::store::AsyncStore;
 use super::unclaimed::Unclaimed;
 use crate::model::Kind;
-use crate::{Batch, Error, Lease, Result, Tenant, TenantStats, Transaction};
+use crate::{Batch, Durability, Error, Lease, Result, Tenant, TenantStats, Transaction};
 use std::time::Duration;
 
 impl AsyncStore {
@@ -38,6 +38,27 @@ impl AsyncTenant {
     /// The plain handle.
     pub fn blocking(&self) -> &Tenant {
         &self.0
+    }
+
+    /// See [`Tenant::with_durability`].
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> AsyncTenant {
+        AsyncTenant(self.0.with_durability(durability))
+    }
+
+    /// See [`Tenant::usage`].
+    pub async fn usage(&self) -> Result<u64> {
+        self.0.run(|call, tenant| tenant.usage_in(call)).await
+    }
+
+    /// See [`Tenant::quota`].
+    pub async fn quota(&self) -> Result<Option<u64>> {
+        self.0.run(|call, tenant| tenant.quota_in(call)).await
+    }
+
+    /// See [`Tenant::set_quota`].
+    pub async fn set_quota(&self, bytes: Option<u64>) -> Result<()> {
+        self.0.offload(move |call, tenant| tenant.set_quota_in(call, bytes)).await
     }
 
     /// See [`Tenant::families`].

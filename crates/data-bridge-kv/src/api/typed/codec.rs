@@ -14,14 +14,26 @@ pub trait Codec<V> {
 /// Any serde type, as bincode 2 in its standard configuration. It needs the `bincode` feature.
 ///
 /// The bytes do not describe themselves, so a wrong type is found out only if it does not fit them
-/// exactly. Adding a field to a type makes its stored values unreadable.
+/// exactly. Adding a field to a type makes its stored values unreadable. A value that could not be
+/// read back, such as a tagged enum or a struct that skips a field, is refused; `Cbor` takes those.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bincode;
 
 #[cfg(feature = "bincode")]
 impl<V: serde::Serialize + serde::de::DeserializeOwned> Codec<V> for Bincode {
     fn encode(&self, value: &V) -> Result<Vec<u8>, CodecError> {
-        Ok(bincode::serde::encode_to_vec(value, bincode::config::standard())?)
+        use bincode::error::EncodeError;
+        let refusal = |cause: &dyn std::fmt::Display| {
+            format!(
+                "bincode could not read it back ({cause}); use the codec Cbor, as typed_cbor does"
+            )
+        };
+        let bytes = match bincode::serde::encode_to_vec(value, bincode::config::standard()) {
+            Err(EncodeError::Serde(cause)) => return Err(refusal(&format!("{cause:?}")).into()),
+            bytes => bytes?,
+        };
+        Codec::<V>::decode(self, &bytes).map_err(|cause| refusal(&cause))?;
+        Ok(bytes)
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<V, CodecError> {
@@ -40,6 +52,38 @@ impl<V: serde::Serialize + serde::de::DeserializeOwned> Codec<V> for Bincode {
             _ => within::<V, 0x4000_0000>(bytes)?,
         };
         match bytes.len() - read {
+            0 => Ok(value),
+            extra => Err(format!("{extra} bytes are left over").into()),
+        }
+    }
+}
+
+/// Any serde type, as CBOR (RFC 8949). It needs the `cbor` feature.
+///
+/// Fields and variants are stored by name. So a struct can lose a field, or gain one that is an
+/// `Option` or has `#[serde(default)]`, and still read what it has stored. A value that could not be
+/// read back is refused.
+#[cfg(feature = "cbor")]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cbor;
+
+#[cfg(feature = "cbor")]
+impl<V: serde::Serialize + serde::de::DeserializeOwned> Codec<V> for Cbor {
+    fn encode(&self, value: &V) -> Result<Vec<u8>, CodecError> {
+        let mut bytes = Vec::with_capacity(128);
+        ciborium::into_writer(value, &mut bytes)?;
+        Codec::<V>::decode(self, &bytes)
+            .map_err(|cause| format!("it could not be read back ({cause})"))?;
+        Ok(bytes)
+    }
+
+    fn decode(&self, mut bytes: &[u8]) -> Result<V, CodecError> {
+        let value = ciborium::from_reader(&mut bytes).map_err(|error| match error {
+            ciborium::de::Error::Semantic(_, message) => message,
+            ciborium::de::Error::RecursionLimitExceeded => "it is nested too deep".to_owned(),
+            _ => "it is not CBOR".to_owned(),
+        })?;
+        match bytes.len() {
             0 => Ok(value),
             extra => Err(format!("{extra} bytes are left over").into()),
         }

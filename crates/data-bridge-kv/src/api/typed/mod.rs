@@ -7,6 +7,8 @@ use super::family::Family;
 use super::scan::Scan;
 use crate::engine::Call;
 use crate::model::{Bounds, Direction, Error, Result, Ttl, Value};
+#[cfg(feature = "cbor")]
+pub use codec::Cbor;
 pub use codec::{Bincode, Codec, CodecError};
 pub use key::{DecodeKey, EncodeKey};
 use std::any::type_name;
@@ -17,7 +19,23 @@ use std::ops::RangeBounds;
 use std::time::Duration;
 
 impl Family {
-    /// This family with keys of type `K` and serde values of type `V`.
+    /// This family with keys of type `K` and serde values of type `V`, which are stored as [`Cbor`].
+    ///
+    /// ```
+    /// let scores = data_bridge_kv::Store::in_memory()?.family("scores")?.typed_cbor::<String, Vec<u32>>();
+    /// scores.set("ada", &vec![3, 5])?;
+    /// assert_eq!(scores.get("ada")?, Some(vec![3, 5]));
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    #[cfg(feature = "cbor")]
+    pub fn typed_cbor<K: DecodeKey, V>(&self) -> TypedFamily<K, V, Cbor>
+    where
+        Cbor: Codec<V>,
+    {
+        self.typed_with(Cbor)
+    }
+
+    /// This family with keys of type `K` and serde values of type `V`, which are stored as [`Bincode`].
     #[cfg(feature = "bincode")]
     pub fn typed<K: DecodeKey, V>(&self) -> TypedFamily<K, V>
     where

@@ -12,14 +12,14 @@ use crate::document::handles::Collection;
 use crate::document::index::schema::{self, IndexInfo, Schema};
 use crate::document::index_build;
 use crate::document::json::Patch;
-use crate::document::query::{Explanation, Query};
+use crate::document::query::{Explanation, Page, Query, ValueCount};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
 use crate::engine::Call;
 use crate::model::Kind;
 use crate::observe::Action;
-use crate::{AsyncStore, AsyncTenant, Result, Ttl};
+use crate::{AsyncStore, AsyncTenant, AsyncWatch, Durability, Position, Result, Ttl};
 
 /// A [`Collection`] whose methods never block the thread that polls them.
 #[derive(Clone, Debug)]
@@ -78,6 +78,17 @@ impl AsyncCollection {
     /// The plain handle, for transactions and snapshots.
     pub fn blocking(&self) -> &Collection {
         &self.collection
+    }
+
+    /// See [`Collection::with_durability`].
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> AsyncCollection {
+        self.collection.with_durability(durability).to_async()
+    }
+
+    /// See [`Collection::watch`].
+    pub async fn watch(&self, after: Option<Position>) -> Result<AsyncWatch> {
+        self.collection.family.to_async().watch([], after).await
     }
 
     /// See [`Collection::get`].
@@ -196,6 +207,18 @@ impl AsyncCollection {
         .await
     }
 
+    /// See [`Collection::page`].
+    pub async fn page(&self, query: &Query) -> Result<Page> {
+        let query = query.clone();
+        self.long(move |_, collection| collection.page(&query)).await
+    }
+
+    /// See [`Collection::count_by`].
+    pub async fn count_by(&self, field: &str, query: &Query) -> Result<Vec<ValueCount>> {
+        let (field, query) = (field.to_owned(), query.clone());
+        self.long(move |_, collection| collection.count_by(&field, &query)).await
+    }
+
     /// See [`Collection::count`].
     pub async fn count(&self, query: &Query) -> Result<usize> {
         let query = query.clone();
@@ -210,20 +233,35 @@ impl AsyncCollection {
 
     /// See [`Collection::create_index`].
     pub async fn create_index(&self, field: &str) -> Result<()> {
-        let field = field.to_owned();
-        self.long(move |call, it| index_build::create(call.on(&it.family), &field, false)).await
+        self.create_compound_index(&[field]).await
     }
 
     /// See [`Collection::create_unique_index`].
     pub async fn create_unique_index(&self, field: &str) -> Result<()> {
-        let field = field.to_owned();
-        self.long(move |call, it| index_build::create(call.on(&it.family), &field, true)).await
+        self.create_unique_compound_index(&[field]).await
+    }
+
+    /// See [`Collection::create_compound_index`].
+    pub async fn create_compound_index(&self, fields: &[&str]) -> Result<()> {
+        let fields = index_build::checked(fields)?;
+        self.long(move |call, it| index_build::create(call.on(&it.family), &fields, false)).await
+    }
+
+    /// See [`Collection::create_unique_compound_index`].
+    pub async fn create_unique_compound_index(&self, fields: &[&str]) -> Result<()> {
+        let fields = index_build::checked(fields)?;
+        self.long(move |call, it| index_build::create(call.on(&it.family), &fields, true)).await
     }
 
     /// See [`Collection::drop_index`].
     pub async fn drop_index(&self, field: &str) -> Result<bool> {
-        let field = field.to_owned();
-        self.long(move |call, it| index_build::remove(call.on(&it.family), &field)).await
+        self.drop_compound_index(&[field]).await
+    }
+
+    /// See [`Collection::drop_compound_index`].
+    pub async fn drop_compound_index(&self, fields: &[&str]) -> Result<bool> {
+        let fields = Vec::from_iter(fields.iter().map(ToString::to_string));
+        self.long(move |call, it| index_build::remove(call.on(&it.family), &fields)).await
     }
 
     /// See [`Collection::indexes`].

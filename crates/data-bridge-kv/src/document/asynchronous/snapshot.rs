@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::collection::AsyncCollection;
 use super::stream::AsyncDocuments;
 use crate::api::FamilyCall;
-use crate::document::query::{Explanation, Query};
+use crate::document::query::{Explanation, Page, Query, ValueCount};
 use crate::document::record::Document;
 use crate::{AsyncSnapshot, Result, Snapshot};
 
@@ -49,6 +49,20 @@ impl AsyncCollectionSnapshot<'_> {
             snapshot.collection(collection).find(&query)
         })
         .await
+    }
+
+    /// See [`Collection::page`](crate::Collection::page).
+    pub async fn page(&self, query: &Query) -> Result<Page> {
+        let (snapshot, query) = (self.snapshot.clone(), query.clone());
+        self.collection
+            .long(move |_, collection| snapshot.collection(collection).page(&query))
+            .await
+    }
+
+    /// See [`Collection::count_by`](crate::Collection::count_by).
+    pub async fn count_by(&self, field: &str, query: &Query) -> Result<Vec<ValueCount>> {
+        let (snapshot, field, query) = (self.snapshot.clone(), field.to_owned(), query.clone());
+        self.collection.long(move |_, it| snapshot.collection(it).count_by(&field, &query)).await
     }
 
     /// See [`Collection::count`](crate::Collection::count).

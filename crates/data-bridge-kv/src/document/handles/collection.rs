@@ -10,14 +10,14 @@ use crate::document::index::schema::{self, IndexInfo, Schema};
 use crate::document::index_build;
 use crate::document::json::Patch;
 use crate::document::query::cursor::Documents;
-use crate::document::query::{Explanation, Query};
+use crate::document::query::{Explanation, Page, Query, ValueCount};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
 use crate::engine::Call;
 use crate::model::Kind;
 use crate::observe::Action;
-use crate::{Family, Result, Store, Tenant, Ttl};
+use crate::{Change, Durability, Family, Position, Result, Store, Tenant, Ttl, Watch};
 
 /// JSON documents under string ids, with indexes and queries. A cheap handle that keeps the store
 /// open.
@@ -74,6 +74,13 @@ impl Tenant {
     }
 }
 
+impl Change {
+    /// The document that it has stored, with its version. `None` for any other change.
+    pub fn document(&self) -> Option<Document> {
+        Document::new(self.key(), self.row().filter(|_| self.is_collection())?).ok()
+    }
+}
+
 impl Collection {
     /// The collection's name.
     pub fn name(&self) -> &str {
@@ -83,6 +90,17 @@ impl Collection {
     /// The tenant that holds it.
     pub fn tenant(&self) -> Tenant {
         self.family.tenant()
+    }
+
+    /// See [`Family::with_durability`].
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Collection {
+        Collection { family: self.family.with_durability(durability) }
+    }
+
+    /// As [`Tenant::watch`], for this collection's documents.
+    pub fn watch(&self, after: Option<Position>) -> Result<Watch> {
+        self.family.watch([], after)
     }
 
     /// The document `id` as a `T`. JSON of another shape is `InvalidInput`.
@@ -184,6 +202,29 @@ impl Collection {
         Documents::open(self.family.tenant.snapshot()?, &self.family, query)
     }
 
+    /// As many matches as the query's limit, and the cursor after which the next page starts.
+    ///
+    /// Each page reads the collection as it is then. No document is skipped or repeated, whatever is
+    /// written in between, unless its own sorted values change.
+    ///
+    /// ```
+    /// use data_bridge_kv::{Query, Store};
+    /// use serde_json::json;
+    ///
+    /// let tickets = Store::in_memory()?.collection("tickets")?;
+    /// for opened in [3, 1, 2] {
+    ///     tickets.add(&json!({"opened": opened}))?;
+    /// }
+    /// let newest = Query::all().sort_descending("opened").limit(2);
+    /// let first = tickets.page(&newest)?;
+    /// let last = tickets.page(&newest.after(first.next))?;
+    /// assert_eq!((last.documents[0].json(), last.next), (r#"{"opened":1}"#, None));
+    /// # Ok::<(), data_bridge_kv::Error>(())
+    /// ```
+    pub fn page(&self, query: &Query) -> Result<Page> {
+        self.family.tenant.snapshot()?.collection(self).page(query)
+    }
+
     /// Streams the documents whose ids start with `prefix`, in id order from either end.
     pub fn prefix(&self, prefix: &str) -> DocumentScan {
         DocumentScan::new(&self.family, prefix)
@@ -192,6 +233,13 @@ impl Collection {
     /// How many documents match, up to the query's limit.
     pub fn count(&self, query: &Query) -> Result<usize> {
         self.family.tenant.snapshot()?.collection(self).count(query)
+    }
+
+    /// How many matches have each value of the dotted path `field`, least value first. A document
+    /// counts for each element of an array there, and for `null` if it lacks the field. Only the
+    /// query's filter applies.
+    pub fn count_by(&self, field: &str, query: &Query) -> Result<Vec<ValueCount>> {
+        self.family.tenant.snapshot()?.collection(self).count_by(field, query)
     }
 
     /// How [`find`](Self::find) would answer the query now.
@@ -204,19 +252,37 @@ impl Collection {
     ///
     /// After a leading dot, a path may put a name in brackets, as in `.flower.[petal.length]`.
     pub fn create_index(&self, field: &str) -> Result<()> {
-        index_build::create(self.family.blocking(), field, false)
+        self.create_compound_index(&[field])
     }
 
     /// Like [`create_index`](Self::create_index), and from now on a write that gives two documents
     /// the same value is `AlreadyExists`. So is this call, if two have one now. Any number of
     /// documents may leave the field out or null.
     pub fn create_unique_index(&self, field: &str) -> Result<()> {
-        index_build::create(self.family.blocking(), field, true)
+        self.create_unique_compound_index(&[field])
+    }
+
+    /// Indexes up to 8 fields together. That serves a query that has equality on the first few, and
+    /// then a range or its sort on the next, in either direction. In any one document, only one of
+    /// the fields may be an array; a write that breaks this is `InvalidInput`.
+    pub fn create_compound_index(&self, fields: &[&str]) -> Result<()> {
+        index_build::create(self.family.blocking(), fields, false)
+    }
+
+    /// Like [`create_compound_index`](Self::create_compound_index), and no two documents may be
+    /// equal in all of the fields. Any number may leave one of them out or null.
+    pub fn create_unique_compound_index(&self, fields: &[&str]) -> Result<()> {
+        index_build::create(self.family.blocking(), fields, true)
     }
 
     /// Drops the index on `field`; false if there was none.
     pub fn drop_index(&self, field: &str) -> Result<bool> {
-        index_build::remove(self.family.blocking(), field)
+        self.drop_compound_index(&[field])
+    }
+
+    /// Drops the index on just these fields, in this order; false if there was none.
+    pub fn drop_compound_index(&self, fields: &[&str]) -> Result<bool> {
+        index_build::remove(self.family.blocking(), fields)
     }
 
     /// The indexes, sorted by field.

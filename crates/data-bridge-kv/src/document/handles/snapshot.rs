@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use super::collection::Collection;
 use crate::document::query::cursor::{self, Documents};
 use crate::document::query::source::View;
-use crate::document::query::{Explanation, Query};
+use crate::document::query::{Explanation, Page, Query, ValueCount, counts, page};
 use crate::document::record::Document;
 use crate::{Family, Result, Snapshot};
 
@@ -39,9 +39,29 @@ impl CollectionSnapshot<'_> {
         Documents::open(self.snapshot.clone(), self.family, query)
     }
 
+    /// See [`Collection::page`].
+    pub fn page(&self, query: &Query) -> Result<Page> {
+        page::read(&mut self.view(), query)
+    }
+
+    /// As [`CollectionSnapshot::page`], for a page that may be too large to hold.
+    #[cfg(feature = "live")]
+    pub(crate) fn stream_page(
+        &self,
+        query: &Query,
+        each: impl FnMut(Document) -> Result<()>,
+    ) -> Result<Option<crate::PageCursor>> {
+        page::stream(&mut self.view(), query, each)
+    }
+
+    /// See [`Collection::count_by`].
+    pub fn count_by(&self, field: &str, query: &Query) -> Result<Vec<ValueCount>> {
+        counts::count_by(&mut self.view(), field, query)
+    }
+
     /// See [`Collection::count`].
     pub fn count(&self, query: &Query) -> Result<usize> {
-        cursor::count(&mut self.view(), query)
+        counts::count(&mut self.view(), query)
     }
 
     /// See [`Collection::explain`].

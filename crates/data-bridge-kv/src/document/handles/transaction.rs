@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::collection::Collection;
 use crate::document::json::Patch;
-use crate::document::query::Query;
-use crate::document::query::cursor::{self, Cursor};
+use crate::document::query::cursor::Cursor;
 use crate::document::query::source::View;
+use crate::document::query::{Page, Query, ValueCount, counts, page};
 use crate::document::record::{self, Document, Draft};
 use crate::document::version::Version;
 use crate::document::write::Writer;
@@ -60,9 +60,19 @@ impl CollectionTransaction<'_> {
         std::iter::from_fn(|| cursor.next(&mut view)).collect()
     }
 
+    /// See [`Collection::page`].
+    pub fn page(&mut self, query: &Query) -> Result<Page> {
+        page::read(&mut self.view(), query)
+    }
+
+    /// See [`Collection::count_by`].
+    pub fn count_by(&mut self, field: &str, query: &Query) -> Result<Vec<ValueCount>> {
+        counts::count_by(&mut self.view(), field, query)
+    }
+
     /// See [`Collection::count`].
     pub fn count(&mut self, query: &Query) -> Result<usize> {
-        cursor::count(&mut self.view(), query)
+        counts::count(&mut self.view(), query)
     }
 
     /// See [`Collection::insert`].

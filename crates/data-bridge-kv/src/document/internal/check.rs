@@ -41,7 +41,7 @@ pub fn verify(collection: &Collection) -> Result<Vec<String>> {
             let (present, expected) = entries_present(&snapshot, family, index, &key, &row)?;
             *count += present;
             if present < expected && index.state == State::Ready {
-                faults.note(format!("documents missing from the index on {:?}", index.field), id);
+                faults.note(format!("documents missing from the index on {:?}", index.name()), id);
             }
         }
     }
@@ -54,7 +54,7 @@ pub fn verify(collection: &Collection) -> Result<Vec<String>> {
         let strays =
             entries.try_fold(0_u64, |held, found| found.map(|_| held + 1))?.saturating_sub(count);
         if strays > 0 {
-            let field = &index.field;
+            let field = index.name();
             problems.push(format!(
                 "entries of the index on {field:?} that match no document: {strays}"
             ));
@@ -76,7 +76,11 @@ fn entries_present(
     row: &[u8],
 ) -> Result<(u64, u64)> {
     let ttl = snapshot.ttl(family, key)?;
-    let entries = entry::entries(index, record::id_in(key), record::json_in(row))?;
+    let entries = match entry::entries(index, record::id_in(key), record::json_in(row)) {
+        // An interrupted build had not reached the document that would have ended it.
+        Err(_) if index.state == State::Building => return Ok((0, 0)),
+        entries => entries?,
+    };
     let mut present = 0;
     for entry in &entries {
         let same_row = snapshot.get(family, &entry.key)?.is_some_and(|held| *held == *entry.row);
@@ -121,10 +125,13 @@ pub fn rebuild(collection: &Collection) -> Result<Vec<String>> {
     })?;
     family.delete_range(ENTRIES[0]..ENTRIES[1])?;
     for index in indexes {
-        match index_build::create(family.blocking(), &index.field, index.unique) {
+        match index_build::create(family.blocking(), &index.fields, index.unique) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                index_build::create(family.blocking(), &index.field, false)?;
+                index_build::create(family.blocking(), &index.fields, false)?;
                 losses.push(format!("{cause}; a plain index takes its place"));
+            }
+            Err(cause) if matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::TooLarge) => {
+                losses.push(cause.to_string());
             }
             outcome => outcome?,
         }
@@ -153,7 +160,7 @@ mod tests {
     #[test]
     fn the_loss_of_any_one_row_is_found_and_rebuilding_mends_it() -> Result<()> {
         let rows = people()?.family.iter().count();
-        assert_eq!(rows, 3 + 3 + 6 + 1);
+        assert_eq!(rows, 3 + 3 + 9 + 1);
         for lost in 0..rows {
             let people = people()?;
             let (key, _) = people.family.iter().nth(lost).expect("the row exists")?;
@@ -197,7 +204,9 @@ mod tests {
     fn a_half_built_index_is_not_used_and_creating_it_again_finishes_it() -> Result<()> {
         let people = people()?;
         people.put("a", &json!({"age": 1}))?;
-        index_build::edit(people.family.blocking(), |schema| Ok(schema.add("age", true)))?;
+        index_build::edit(people.family.blocking(), |schema| {
+            Ok(schema.add(&["age".to_owned()], true))
+        })?;
         people.put("b", &json!({"age": 1}))?;
         // This must leave the claim of "b" alone, though "a" had the same value.
         people.put("a", &json!({"age": 2}))?;

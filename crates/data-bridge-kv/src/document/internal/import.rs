@@ -6,6 +6,7 @@ use crate::Result;
 use crate::document::handles::Collection;
 use crate::document::index::entry;
 use crate::document::index::schema::{self, Schema};
+use crate::document::index_build;
 use crate::document::json::names::{self, Names};
 use crate::document::json::{self, Json, Type, path};
 use crate::document::record::{self, Draft};
@@ -64,6 +65,26 @@ pub fn check_document(id: &str, text: &str) -> Result<()> {
     json::check_limits("document", Json::new(text.as_bytes()))
 }
 
+/// Checks that an index can be made on `fields`.
+pub fn check_index(fields: &[String]) -> Result<()> {
+    index_build::checked(fields).map(drop)
+}
+
+/// Splits a list of paths at the commas that are not within a name's brackets.
+pub fn split_paths(list: &str) -> Vec<String> {
+    let mut paths: Vec<String> = Vec::new();
+    for part in list.split(',') {
+        match paths
+            .last_mut()
+            .filter(|open| !names::is_plain(open) && names::canonical(open).is_err())
+        {
+            Some(open) => open.extend([",", part]),
+            None => paths.push(part.to_owned()),
+        }
+    }
+    paths
+}
+
 /// The JSON of the value that the dotted path `field` names in `text`.
 pub fn value_at<'a>(text: &'a str, field: &str) -> Option<&'a str> {
     let step = |value: Json<'a>, name: &str| match value.kind() {
@@ -96,7 +117,7 @@ pub fn claims(collection: &Collection, id: Option<&str>, text: &str) -> Result<V
         for claim in entries.iter().filter(|entry| entry.is_claim()) {
             entry::check_claim(index, claim, id, family.get(&claim.key)?.as_deref())?;
             let description =
-                format!("the value {} of the unique field {:?}", claim.value, index.field);
+                format!("{} of the unique field {:?}", claim.describe(), index.name());
             claims.push(Claim { key: claim.key.to_vec(), description });
         }
     }

@@ -7,6 +7,8 @@ pub(super) mod names;
 pub(super) mod order;
 mod patch;
 pub(super) mod path;
+pub(super) mod projection;
+mod sum;
 mod text;
 mod tree;
 

@@ -28,6 +28,45 @@ pub(crate) fn is_vacant(key: &[u8]) -> bool {
     key.first().is_none_or(|&tag| tag <= Type::Null as u8)
 }
 
+/// The length of the key with which `bytes` start. `None` if they end within it.
+pub(crate) fn key_len(bytes: &[u8]) -> Option<usize> {
+    const EXCESS_BYTES: usize = size_of::<i128>();
+    let string_len = |at: usize| Some(bytes.get(at..)?.iter().position(|byte| *byte == END)? + 1);
+    // No tag is `END`. `MEMBER` is also `NO_ELEMENTS`, which never lies within another key.
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        let tag = *bytes.get(at)?;
+        at += 1;
+        match tag {
+            END => depth = depth.checked_sub(1)?,
+            MEMBER if depth > 0 => at += string_len(at)?,
+            _ if tag == Type::Number as u8 => {
+                at += 9 + usize::from(*bytes.get(at + 8)? != 1) * EXCESS_BYTES
+            }
+            _ if tag == Type::String as u8 => at += string_len(at)?,
+            _ if tag == Type::Bool as u8 => at += 1,
+            _ if tag == Type::Object as u8 || tag == Type::Array as u8 => depth += 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return (at <= bytes.len()).then_some(at);
+        }
+    }
+}
+
+/// The length of the first `count` keys in `bytes`.
+pub(crate) fn keys_len(bytes: &[u8], count: usize) -> Option<usize> {
+    (0..count).try_fold(0, |at, _| Some(at + key_len(&bytes[at..])?))
+}
+
+/// How the keys of all strings that start with `text` begin.
+pub(crate) fn string_prefix(text: &[u8]) -> Key {
+    let mut key = Key::from_slice(&[Type::String as u8]);
+    push_string(text, &mut key);
+    key.pop();
+    key
+}
+
 fn push_value(value: Json, depth_left: usize, key: &mut Key) {
     let kind = value.kind();
     key.push(kind as u8);
@@ -55,7 +94,7 @@ fn push_value(value: Json, depth_left: usize, key: &mut Key) {
 }
 
 /// UTF-8 has no byte above 0xF4, so adding one to each frees zero to end the string.
-fn push_string(bytes: &[u8], key: &mut Key) {
+pub(crate) fn push_string(bytes: &[u8], key: &mut Key) {
     key.extend(bytes.iter().map(|byte| byte.wrapping_add(1)));
     key.push(END);
 }
@@ -107,6 +146,10 @@ mod tests {
             .collect();
         for (at, pair) in ascending.windows(2).enumerate() {
             assert!(pair[0] < pair[1] && !pair[1].starts_with(&pair[0]), "value {at}");
+        }
+        for key in ascending {
+            assert_eq!(key_len(&[&key[..], b"\0more"].concat()), Some(key.len()), "{key:?}");
+            assert!((0..key.len()).all(|cut| key_len(&key[..cut]).is_none()), "{key:?}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! JSON Patch (RFC 6902) and JSON Merge Patch (RFC 7396).
+//! JSON Patch (RFC 6902), JSON Merge Patch (RFC 7396), and additions to numbers.
 //!
 //! The `json-patch` crate cannot serve here, as it edits a `serde_json::Value`. That rewrites what a
 //! patch does not touch: it rounds long integers, turns `1.10` into `1.1`, and sorts the fields.
@@ -7,8 +7,10 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::names::{self, Names};
 use super::order::key_of;
 use super::path::position;
+use super::sum::sum;
 use super::text::{self, Json, MAX_DEPTH, MAX_DOCUMENT_BYTES, Type, invalid};
 use super::tree::{Object, Tree};
 use crate::{Error, ErrorKind, Result};
@@ -45,6 +47,7 @@ enum Action {
     Add(Range<usize>),
     Replace(Range<usize>),
     Test(Range<usize>),
+    Increment(Range<usize>),
     Remove,
     Move(Pointer),
     Copy(Pointer),
@@ -76,6 +79,28 @@ impl Patch {
         Ok(Patch { text, operations: None })
     }
 
+    /// Adds to numbers, as MongoDB's `$inc` does: `{"views": 1, "stock.tea": -2}`. Each name is a
+    /// dotted path, and a field that is missing starts at 0. A field that holds anything but a
+    /// number is `InvalidInput`.
+    pub fn increment<T: Serialize + ?Sized>(amounts: &T) -> Result<Patch> {
+        let Patch { text, .. } = Patch::merge(amounts)?;
+        let amounts = Json::new(&text);
+        let is_number = |(_, amount): (Json, Json)| amount.kind() == Type::Number;
+        if amounts.kind() != Type::Object || !amounts.members().all(is_number) {
+            return Err(invalid(format!(
+                r#"an increment gives a number for each field, as {{"views": 1}} does, and {amounts} does not"#
+            )));
+        }
+        let parse = |(field, amount): (Json, Json)| {
+            let field = names::canonical(&field.string_lossy())?.into_owned();
+            let path =
+                Pointer { parts: Names::of(&field).map(String::from).collect(), text: field };
+            Ok(Operation { action: Action::Increment(place_in(&text, amount)), path })
+        };
+        let operations = amounts.members().map(parse).collect::<Result<_>>()?;
+        Ok(Patch { text, operations: Some(operations) })
+    }
+
     /// Appends the patched `document` to `out`.
     pub(crate) fn apply(&self, document: Json, out: &mut Vec<u8>) -> Result<()> {
         let mut editor = Editor { root: Tree::of(document), patch: &self.text, handled_bytes: 0 };
@@ -105,11 +130,7 @@ impl Operation {
                 _ => Err(invalid(format!("{item} has no {name:?}"))),
             }
         };
-        let value = || {
-            let bytes = member("value")?.bytes();
-            let start = bytes.as_ptr().addr() - patch.as_ptr().addr();
-            Ok::<_, Error>(start..start + bytes.len())
-        };
+        let value = || member("value").map(|value| place_in(patch, value));
         let op = member("op")?;
         let action = match (op.kind(), &*op.string()) {
             (Type::String, b"add") => Action::Add(value()?),
@@ -125,6 +146,12 @@ impl Operation {
         };
         Ok(Operation { action, path: Pointer::parse(member("path")?)? })
     }
+}
+
+/// Where `value`, which is a part of `patch`, stands in it.
+fn place_in(patch: &[u8], value: Json) -> Range<usize> {
+    let start = value.bytes().as_ptr().addr() - patch.as_ptr().addr();
+    start..start + value.bytes().len()
 }
 
 impl Pointer {
@@ -162,6 +189,7 @@ impl<'a> Editor<'a> {
                 *self.find(path, &path.parts)? = Tree::of(fitting(path, value(range))?);
                 Ok(())
             }
+            Action::Increment(range) => self.increment(path, value(range)),
             Action::Remove => self.remove(path),
             Action::Test(range) => {
                 let (found, expected) = (self.text_at(path)?, value(range));
@@ -214,10 +242,7 @@ impl<'a> Editor<'a> {
             return Ok(());
         };
         match self.find(pointer, parents)?.open() {
-            Tree::Object(object) => {
-                let quoted = serde_json::Value::from(last.as_str()).to_string();
-                *object.slot(Json::new(quoted.as_bytes())) = value;
-            }
+            Tree::Object(object) => *object.slot_named(last) = value,
             Tree::Array(elements) if last == "-" => elements.push_back(value),
             Tree::Array(elements) => {
                 let at = position(last).filter(|&at| at <= elements.len());
@@ -225,6 +250,34 @@ impl<'a> Editor<'a> {
             }
             Tree::Text(_) => return Err(pointer.missing()),
         }
+        Ok(())
+    }
+
+    fn increment(&mut self, pointer: &Pointer, amount: Json) -> Result<()> {
+        if pointer.parts.len() > MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let mut tree = &mut self.root;
+        for (depth, part) in pointer.parts.iter().enumerate() {
+            tree = match tree.open() {
+                Tree::Object(object) => {
+                    let is_new = object.get(part.as_bytes()).is_none();
+                    let slot = object.slot_named(part);
+                    if is_new {
+                        let is_last = depth + 1 == pointer.parts.len();
+                        *slot = Tree::of(Json::new(if is_last { b"0" } else { b"{}" }));
+                    }
+                    Some(slot)
+                }
+                Tree::Array(elements) => position(part).and_then(|at| elements.get_mut(at)),
+                Tree::Text(_) => None,
+            }
+            .ok_or_else(|| pointer.missing())?;
+        }
+        let sum = sum(Json::new(&tree.to_text()), amount);
+        let sum =
+            sum.map_err(|cause| invalid(format!("cannot add to {:?}: {cause}", pointer.text)))?;
+        *tree = Tree::Text(sum.into_bytes().into());
         Ok(())
     }
 
@@ -244,10 +297,16 @@ impl<'a> Editor<'a> {
 /// Holding every step to the depth limit bounds the recursion over the tree.
 fn fitting<'a>(place: &Pointer, value: Json<'a>) -> Result<Json<'a>> {
     if value.is_deeper_than(MAX_DEPTH.saturating_sub(place.parts.len())) {
-        let message = format!("the document would be nested more than {MAX_DEPTH} deep");
-        return Err(Error::new(ErrorKind::TooLarge, message));
+        return Err(too_deep());
     }
     Ok(value)
+}
+
+fn too_deep() -> Error {
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("the document would be nested more than {MAX_DEPTH} deep"),
+    )
 }
 
 fn merge<'a>(target: &mut Tree<'a>, changes: Json<'a>) {

@@ -45,11 +45,13 @@ struct Search<F> {
     /// from there. The two ways can meet again, and searching on twice from every such array would
     /// double the work at each level.
     forks: BTreeSet<(usize, usize)>,
+    /// Whether it has looked for a name in each object of some array.
+    has_fanned_out: bool,
 }
 
 impl<'a, F: FnMut(Reached<'a>) -> bool> Search<F> {
     fn new(reading: Reading, test: F) -> Search<F> {
-        Search { reading, test, forks: BTreeSet::new() }
+        Search { reading, test, forks: BTreeSet::new(), has_fanned_out: false }
     }
 
     fn any(&mut self, value: Json<'a>, names: &Names) -> bool {
@@ -63,6 +65,7 @@ impl<'a, F: FnMut(Reached<'a>) -> bool> Search<F> {
             Type::Array => {
                 let mut objects = value.items().filter(|item| item.kind() == Type::Object);
                 let Some(element) = position(&name).and_then(|at| value.items().nth(at)) else {
+                    self.has_fanned_out = true;
                     return objects.any(|object| self.any(object, names));
                 };
                 if self.reading == Reading::Both {
@@ -98,16 +101,19 @@ pub(crate) struct Keys<'a> {
     pub(crate) values: SmallVec<[(Key, Json<'a>); 1]>,
     /// Some part was both a position and a name.
     pub(crate) is_forked: bool,
+    /// The path ends at an array, or leads through one other than by a position.
+    pub(crate) has_array: bool,
 }
 
 pub(crate) fn keys<'a>(document: Json<'a>, path: &str, reading: Reading) -> Keys<'a> {
     let keyed = |value: Json<'a>| (key_of(value), value);
-    let mut keys = SmallVec::<[(Key, Json); 1]>::new();
+    let (mut keys, mut ends_at_array) = (SmallVec::<[(Key, Json); 1]>::new(), false);
     let mut search = Search::new(reading, |found| {
         match found {
             Reached::Missing => keys.push(keyed(Json::NULL)),
             Reached::Member(array) if array.kind() == Type::Array => {
                 let before = keys.len();
+                ends_at_array = true;
                 keys.extend(array.items().map(keyed));
                 if keys.len() == before {
                     keys.push((Key::from_slice(&[NO_ELEMENTS]), array));
@@ -119,10 +125,11 @@ pub(crate) fn keys<'a>(document: Json<'a>, path: &str, reading: Reading) -> Keys
     });
     search.any(document, &Names::of(path));
     let is_forked = !search.forks.is_empty();
+    let has_array = is_forked || search.has_fanned_out || ends_at_array;
     if keys.is_empty() {
         keys.push(keyed(Json::NULL));
     }
     keys.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     keys.dedup_by(|a, b| a.0 == b.0);
-    Keys { values: keys, is_forked }
+    Keys { values: keys, is_forked, has_array }
 }

@@ -82,6 +82,11 @@ impl<'a> Object<'a> {
         &mut member.value
     }
 
+    /// As [`Object::slot`], for a name that is not quoted yet.
+    pub(super) fn slot_named(&mut self, name: &str) -> &mut Tree<'a> {
+        self.slot(Json::new(serde_json::Value::from(name).to_string().as_bytes()))
+    }
+
     pub(super) fn remove(&mut self, name: &[u8]) -> Option<Tree<'a>> {
         self.members.remove(name).map(|member| member.value)
     }
@@ -99,7 +104,7 @@ fn split<'a, 'b>(value: Json<'b>, leaf: impl Fn(Json<'b>) -> Tree<'a>) -> Option
     }
 }
 
-fn write_list<T>(
+pub(super) fn write_list<T>(
     [open, close]: [u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,

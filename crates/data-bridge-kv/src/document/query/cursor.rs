@@ -1,12 +1,14 @@
-//! Runs a query: finds, counts or explains.
+//! Runs a query: finds or explains.
 
-use super::plan::{self, Lookup, Plan};
+use super::place::{PageCursor, Place};
+use super::plan::{Plan, Planner};
 use super::request::{Explanation, Query};
 use super::sort::Sorter;
-use super::source::{Matches, View, Walk};
+use super::source::{Found, Matches, View, Walk};
 use super::tally::QueryTally;
-use crate::document::index::schema::{self, Schema};
-use crate::document::json::names;
+use crate::document::index::schema::{self, Index, Schema};
+use crate::document::json::order::Key;
+use crate::document::json::projection::Projection;
 use crate::document::record::{self, Document};
 use crate::observe::{Operation, Search};
 use crate::{Family, Result, Snapshot};
@@ -16,30 +18,32 @@ pub(crate) struct Cursor {
     /// Its limit counts down as documents are handed out.
     query: Query,
     order: Order,
+    projection: Option<Projection>,
     /// `None` while nothing observes calls, and once the query has ended.
     tally: Option<Box<QueryTally>>,
 }
 
 enum Order {
-    AsFound(Matches),
-    Sorted(Sorter),
+    /// With the key of the last document that it has handed out, or after which it is to start.
+    ById(Matches, Option<Key>),
+    Sorted(Box<Sorter>),
 }
 
 impl Cursor {
     pub(crate) fn open(view: &mut View, query: &Query) -> Result<Cursor> {
-        let (mut tally, schema) = (QueryTally::begin(view, query), schema_for(view, query)?);
-        let order = match (plan::plan(&schema, query), &query.sort) {
-            (Plan::ByIndex(lookup), sort) => {
-                let descending = sort.as_ref().is_some_and(|sort| sort.descending);
-                Order::AsFound(Matches::by_index(lookup, descending))
-            }
-            (Plan::ById(lookup), None) => Order::AsFound(Matches::by_id(view, lookup)?),
-            (Plan::ById(lookup), Some(sort)) => Order::Sorted(Sorter::new(sort.clone(), lookup)),
-        };
-        tally
-            .iter_mut()
-            .for_each(|it| it.leave(Operation::Query(order.search()), 0, Some(&schema)));
-        Ok(Cursor { query: query.clone(), order, tally })
+        let (mut tally, after) = (QueryTally::begin(view, query), query.start()?);
+        let projection = query.fields.as_deref().map(Projection::of).transpose()?;
+        let schema = &Schema::decode(view.get(schema::KEY)?)?;
+        let order =
+            match (Planner { view, schema }).plan(&query.filter, &query.sorts, query.limit)? {
+                Plan::ById(lookup) if query.sorts.is_empty() => {
+                    let after = after.map(|place| place.key());
+                    Order::ById(Matches::new(view, lookup, after.as_deref())?, after)
+                }
+                plan => Order::Sorted(Box::new(Sorter::new(plan, after))),
+            };
+        tally.iter_mut().for_each(|it| it.leave(Operation::Query(order.search()), 0, Some(schema)));
+        Ok(Cursor { query: query.clone(), order, projection, tally })
     }
 
     /// The next document. An error ends the cursor.
@@ -47,12 +51,10 @@ impl Cursor {
         let left = self.query.limit.checked_sub(1)?;
         self.tally.iter_mut().for_each(|tally| tally.enter());
         let found = match &mut self.order {
-            Order::AsFound(matches) => matches.next(view, &self.query),
+            Order::ById(matches, _) => matches.next(view, &self.query),
             Order::Sorted(sorter) => sorter.next(view, &self.query),
         };
-        let document = found.transpose().map(|found| {
-            found.and_then(|found| Document::new(record::id_in(&found.key), &found.row))
-        });
+        let document = found.transpose().map(|found| self.hand_out(found?));
         self.query.limit = if let Some(Ok(_)) = document { left } else { 0 };
         if let Some(tally) = &mut self.tally {
             let found = usize::from(matches!(document, Some(Ok(_))));
@@ -61,62 +63,68 @@ impl Cursor {
         self.tally.take_if(|_| self.query.limit == 0);
         document
     }
+
+    fn hand_out(&mut self, Found { key, row }: Found) -> Result<Document> {
+        let document = match &self.projection {
+            Some(projection) => {
+                Document::new(record::id_in(&key), &record::projected(&row, projection))
+            }
+            None => Document::new(record::id_in(&key), &row),
+        };
+        if let Order::ById(_, reached) = &mut self.order {
+            *reached = Some(key);
+        }
+        document
+    }
+
+    /// Where it would go on.
+    pub(super) fn page_cursor(&self) -> PageCursor {
+        let place = match &self.order {
+            Order::ById(_, key) => {
+                key.as_ref().map(|key| Place::new(Key::new(), record::id_in(key), false))
+            }
+            Order::Sorted(sorter) => sorter.reached.clone(),
+        };
+        PageCursor::new(&self.query.sorts, place.as_ref())
+    }
 }
 
 impl Order {
     fn search(&self) -> Search {
         match self {
-            Order::AsFound(matches) => search_of(matches),
+            Order::ById(matches, _) => matches.search(),
             Order::Sorted(sorter) => sorter.search,
         }
     }
 }
 
-fn search_of(matches: &Matches) -> Search {
-    Search { uses_index: matches.uses_index(), sorts_in_memory: false, examined: matches.examined }
-}
-
-pub(crate) fn count(view: &mut View, query: &Query) -> Result<usize> {
-    let (tally, schema, mut count) = (QueryTally::begin(view, query), schema_for(view, query)?, 0);
-    let search = match plan::lookup(&schema, &query.filter) {
-        Some(Lookup { spans, exact: true, distinct: true, .. }) => {
-            let mut walk = Walk::new(spans);
-            while count < query.limit && walk.next(view)?.is_some() {
-                count += 1;
-            }
-            Search { uses_index: true, ..Search::default() }
-        }
-        lookup => {
-            let mut matches = Matches::by_id(view, lookup)?;
-            while count < query.limit && matches.next(view, query)?.is_some() {
-                count += 1;
-            }
-            search_of(&matches)
-        }
-    };
-    if let Some(mut tally) = tally {
-        tally.leave(Operation::Count(search), count, Some(&schema));
-    }
-    Ok(count)
-}
-
 pub(crate) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
-    let schema = schema_for(view, query)?;
-    let (index_ids, sorts_in_memory) = match plan::plan(&schema, query) {
-        Plan::ByIndex(lookup) => (lookup.index_ids, false),
-        Plan::ById(lookup) => {
-            let uses_index = Matches::by_id(view, lookup.clone())?.uses_index();
-            let used = lookup.filter(|_| uses_index).map(|lookup| lookup.index_ids);
-            (used.unwrap_or_default(), query.sort.is_some())
-        }
+    query.start()?;
+    let schema = &Schema::decode(view.get(schema::KEY)?)?;
+    let (lookup, is_in_order) =
+        match (Planner { view, schema }).plan(&query.filter, &query.sorts, query.limit)? {
+            Plan::ByIndex(ordering) => (Some(ordering.lookup), true),
+            Plan::ById(lookup) => {
+                let uses_index = Matches::new(view, lookup.clone(), None)?.uses_index();
+                (lookup.filter(|_| uses_index), false)
+            }
+        };
+    let mut explanation = Explanation {
+        indexes: Vec::new(),
+        sorts_in_memory: !is_in_order && !query.sorts.is_empty(),
+        expected_entries: 0,
     };
-    let used = schema.indexes.into_iter().filter(|index| index_ids.contains(&index.id));
-    Ok(Explanation { indexes: used.map(|index| index.field).collect(), sorts_in_memory })
-}
-
-fn schema_for(view: &mut View, query: &Query) -> Result<Schema> {
-    query.sort.iter().try_for_each(|sort| names::canonical(&sort.field).map(drop))?;
-    Schema::decode(view.get(schema::KEY)?)
+    if let Some(lookup) = lookup {
+        let used = schema.indexes.iter().filter(|index| lookup.index_ids.contains(&index.id));
+        explanation.indexes = used.map(Index::name).collect();
+        let stops =
+            lookup.exact && (is_in_order || query.sorts.is_empty() && lookup.is_in_id_order());
+        let most = if stops { query.limit } else { usize::MAX };
+        let set_aside =
+            Walk::glancing(lookup.set_aside.into_iter().collect()).count(view, usize::MAX)?;
+        explanation.expected_entries = Walk::glancing(lookup.spans).count(view, most)? + set_aside;
+    }
+    Ok(explanation)
 }
 
 /// The documents that a query finds, read as they are asked for.

@@ -1,13 +1,13 @@
-//! Filters: MongoDB's query JSON, parsed once and then matched against documents in place.
+//! A parsed filter, which is matched against documents in place.
 
 use std::cmp::Ordering;
 
+use regex::bytes::Regex;
 use smallvec::SmallVec;
 
-use crate::document::json::order::{Key, NO_ELEMENTS, key_of};
+use crate::document::json::order::{Key, key_of};
 use crate::document::json::path::{self, Reached};
-use crate::document::json::{Json, Type, invalid, names};
-use crate::{Error, Result};
+use crate::document::json::{Json, Type};
 
 #[derive(Clone, Debug)]
 pub(super) enum Filter {
@@ -15,9 +15,12 @@ pub(super) enum Filter {
     Any(Vec<Filter>),
     Not(Box<Filter>),
     Field(String, Test),
+    /// The field equals or holds each of these values, which are sorted and distinct.
+    Every(String, Vec<Key>),
 }
 
-/// Holds for a field if it holds for any value there, or for any element of such a value.
+/// Holds for a field if it holds for any value there, or for any element of such a value. The last
+/// three are tests of arrays, and do not look at arrays within those.
 #[derive(Clone, Debug)]
 pub(super) enum Test {
     Exists,
@@ -33,37 +36,51 @@ pub(super) enum Test {
         side: Ordering,
         inclusive: bool,
     },
+    Pattern(Regex),
+    Size(usize),
+    /// Some element meets this filter, whose conditions are on the element itself.
+    SomeValue(Box<Filter>),
+    /// Some element meets this filter as a document would.
+    SomeObject(Box<Filter>),
+}
+
+/// What a filter is matched against.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Document(Json<'a>),
+    /// Every field stands for the element.
+    Element(Json<'a>),
+}
+
+impl<'a> Subject<'a> {
+    fn any(self, field: &str, mut test: impl FnMut(Reached<'a>) -> bool) -> bool {
+        match self {
+            Subject::Document(document) => path::any(document, field, test),
+            Subject::Element(element) => test(Reached::Element(element)),
+        }
+    }
 }
 
 impl Filter {
-    pub(super) fn parse(filter: Json) -> Result<Filter> {
-        if filter.kind() != Type::Object {
-            return Err(invalid(format!(
-                r#"a filter is a JSON object such as {{"field": 1}}, not {filter}"#
-            )));
-        }
-        all(filter.members().map(|(name, operand)| match &*name.string_lossy() {
-            "$and" => all(branches("$and", operand)?),
-            "$or" => branches("$or", operand)?.collect::<Result<_>>().map(Filter::Any),
-            "$not" => Filter::parse(operand).map(not),
-            operator if operator.starts_with('$') => Err(unknown(operator, "in place of a field")),
-            field => {
-                let field = names::canonical(field)?;
-                if has_operators(operand) {
-                    operators(&field, operand)
-                } else {
-                    Ok(Filter::Field(field.into_owned(), Test::one_of([operand])))
-                }
-            }
-        }))
+    pub(super) fn matches(&self, document: Json) -> bool {
+        self.holds(Subject::Document(document))
     }
 
-    pub(super) fn matches(&self, document: Json) -> bool {
+    fn holds(&self, subject: Subject) -> bool {
         match self {
-            Filter::All(parts) => parts.iter().all(|part| part.matches(document)),
-            Filter::Any(parts) => parts.iter().any(|part| part.matches(document)),
-            Filter::Not(part) => !part.matches(document),
-            Filter::Field(field, test) => path::any(document, field, |found| test.holds(found)),
+            Filter::All(parts) => parts.iter().all(|part| part.holds(subject)),
+            Filter::Any(parts) => parts.iter().any(|part| part.holds(subject)),
+            Filter::Not(part) => !part.holds(subject),
+            Filter::Field(field, test) => subject.any(field, |found| test.holds(found)),
+            Filter::Every(field, values) => {
+                let mut seen = std::collections::BTreeSet::new();
+                subject.any(field, |found| {
+                    any_value(found, |value| {
+                        seen.extend(values.binary_search(&key_of(value)).ok());
+                        seen.len() == values.len()
+                    })
+                })
+            }
         }
     }
 
@@ -76,113 +93,57 @@ impl Filter {
     }
 }
 
+/// Whether `test` holds for what a path has reached, or for an element that stands for it.
+fn any_value(found: Reached, mut test: impl FnMut(Json) -> bool) -> bool {
+    match found {
+        Reached::Missing => test(Json::NULL),
+        Reached::Member(array) if array.kind() == Type::Array => {
+            test(array) || array.items().any(test)
+        }
+        Reached::Member(value) | Reached::Element(value) => test(value),
+    }
+}
+
 impl Test {
-    fn one_of<'a>(operands: impl IntoIterator<Item = Json<'a>>) -> Test {
-        let (mut values, mut first_elements) = (SmallVec::<[Key; 1]>::new(), Vec::new());
-        for operand in operands {
-            values.push(key_of(operand));
-            if operand.kind() == Type::Array {
-                let first = operand.items().next();
-                first_elements.push(first.map_or_else(|| Key::from_slice(&[NO_ELEMENTS]), key_of));
-            }
-        }
-        values.sort_unstable();
-        Test::OneOf { values, first_elements }
-    }
-
     fn holds(&self, found: Reached) -> bool {
-        match found {
-            Reached::Missing => !matches!(self, Test::Exists) && self.accepts(Json::NULL),
-            Reached::Member(array) if array.kind() == Type::Array => {
-                self.accepts(array) || array.items().any(|element| self.accepts(element))
+        let array = match found {
+            Reached::Member(value) | Reached::Element(value) if value.kind() == Type::Array => {
+                Some(value)
             }
-            Reached::Member(value) | Reached::Element(value) => self.accepts(value),
-        }
-    }
-
-    fn accepts(&self, value: Json) -> bool {
-        let tag = value.kind() as u8;
+            _ => None,
+        };
+        let mut elements = array.into_iter().flat_map(Json::items);
         match self {
-            Test::Exists => true,
-            Test::OneOf { values, .. } => {
-                values.binary_search_by_key(&tag, |key| key[0]).is_ok()
+            Test::Exists => !matches!(found, Reached::Missing),
+            Test::OneOf { values, .. } => any_value(found, |value| {
+                values.binary_search_by_key(&(value.kind() as u8), |key| key[0]).is_ok()
                     && values.binary_search(&key_of(value)).is_ok()
-            }
-            Test::Beyond { bound, side, inclusive } => {
-                bound[0] == tag && {
+            }),
+            Test::Beyond { bound, side, inclusive } => any_value(found, |value| {
+                bound[0] == value.kind() as u8 && {
                     let found = key_of(value).cmp(bound);
                     found == *side || *inclusive && found.is_eq()
                 }
+            }),
+            Test::Pattern(regex) => any_value(found, |value| {
+                value.kind() == Type::String && regex.is_match(&value.string())
+            }),
+            Test::Size(size) => array.is_some() && elements.count() == *size,
+            Test::SomeValue(filter) => {
+                elements.any(|element| filter.holds(Subject::Element(element)))
             }
+            Test::SomeObject(filter) => elements.any(|element| match element.kind() {
+                Type::Object => filter.matches(element),
+                Type::Array => filter.matches(Json::new(&by_position(element))),
+                _ => false,
+            }),
         }
     }
 }
 
-/// Joins `parts` with "and", keeping the result flat so that the planner sees every condition.
-fn all(parts: impl Iterator<Item = Result<Filter>>) -> Result<Filter> {
-    let mut flat = SmallVec::<[Filter; 1]>::new();
-    for part in parts {
-        match part? {
-            Filter::All(inner) => flat.extend(inner),
-            other => flat.push(other),
-        }
-    }
-    Ok(if flat.len() == 1 { flat.remove(0) } else { Filter::All(flat.into_vec()) })
-}
-
-fn not(filter: Filter) -> Filter {
-    Filter::Not(Box::new(filter))
-}
-
-fn branches(operator: &str, list: Json) -> Result<impl Iterator<Item = Result<Filter>>> {
-    if list.kind() != Type::Array || list.items().next().is_none() {
-        return Err(invalid(format!(
-            "{operator} takes an array of one or more filters, not {list}"
-        )));
-    }
-    Ok(list.items().map(Filter::parse))
-}
-
-fn has_operators(value: Json) -> bool {
-    value.kind() == Type::Object && value.members().any(|(name, _)| name.string().starts_with(b"$"))
-}
-
-fn operators(field: &str, object: Json) -> Result<Filter> {
-    all(object.members().map(|(name, operand)| operator(field, &name.string_lossy(), operand)))
-}
-
-fn operator(field: &str, name: &str, operand: Json) -> Result<Filter> {
-    let on_field = |test: Test| Filter::Field(field.to_owned(), test);
-    let beyond = |side: Ordering, inclusive: bool| {
-        on_field(Test::Beyond { bound: key_of(operand), side, inclusive })
-    };
-    let needs = |what: &str| invalid(format!("{name} on {field:?} takes {what}, not {operand}"));
-    Ok(match name {
-        "$eq" => on_field(Test::one_of([operand])),
-        "$ne" => not(on_field(Test::one_of([operand]))),
-        "$gt" => beyond(Ordering::Greater, false),
-        "$gte" => beyond(Ordering::Greater, true),
-        "$lt" => beyond(Ordering::Less, false),
-        "$lte" => beyond(Ordering::Less, true),
-        "$in" | "$nin" if operand.kind() != Type::Array || operand.items().any(has_operators) => {
-            return Err(needs("an array of values"));
-        }
-        "$in" => on_field(Test::one_of(operand.items())),
-        "$nin" => not(on_field(Test::one_of(operand.items()))),
-        "$exists" => match operand.bytes() {
-            b"true" | b"1" => on_field(Test::Exists),
-            b"false" | b"0" => not(on_field(Test::Exists)),
-            _ => return Err(needs("true or false")),
-        },
-        "$not" if has_operators(operand) => not(operators(field, operand)?),
-        "$not" => return Err(needs(r#"an object of operators such as {"$eq": 1}"#)),
-        _ => return Err(unknown(name, &format!("on the field {field:?}"))),
-    })
-}
-
-fn unknown(operator: &str, place: &str) -> Error {
-    invalid(format!(
-        "unknown operator {operator:?} {place}; a field takes $eq, $ne, $gt, $gte, $lt, $lte, $in, \
-         $nin, $exists and $not, and whole filters combine with $and, $or and $not"
-    ))
+/// An array as MongoDB sees it within another: an object whose names are the positions.
+fn by_position(array: Json) -> Vec<u8> {
+    let member =
+        |(at, item): (usize, Json)| [format!("\"{at}\":").as_bytes(), item.bytes()].concat();
+    [&b"{"[..], &Vec::from_iter(array.items().enumerate().map(member)).join(&b','), b"}"].concat()
 }

@@ -1,186 +1,168 @@
-//! Chooses the stretches of index that hold every match of a filter.
+//! Chooses among the lookups that the indexes allow.
 //!
-//! A lookup may hold documents that do not match, and they are then filtered out. It never misses
-//! one that does.
+//! It keeps no statistics, which could be out of date. Where it has a choice it walks the lookups
+//! side by side until one ends. An entry costs a small part of what its document does, so that adds
+//! little to reading the winner's documents.
 
-use std::cmp::Ordering;
+use smallvec::SmallVec;
 
-use smallvec::{SmallVec, smallvec};
-
-use super::filter::{Filter, Test};
-use super::request::Query;
-use crate::document::index::entry::{self, AFTER, MAX_VALUE_BYTES};
+use super::filter::Filter;
+use super::lookup::{Lookup, Several, Width, list_of_several};
+use super::ordered::{Lead, Ordering};
+use super::place::Sort;
+use super::source::{View, Walk};
+use crate::Result;
 use crate::document::index::schema::{Index, Schema};
-use crate::document::json::Type;
-use crate::document::json::order::{Key, is_vacant};
-
-/// The entries from `start` up to `end`, which is left out.
-#[derive(Clone, Debug)]
-pub(super) struct Span {
-    pub(super) start: Key,
-    pub(super) end: Key,
-    pub(super) width: Width,
-}
-
-/// How many entries a span may hold, from the fewest to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Width {
-    /// At most the one entry at `start`.
-    Claim,
-    /// The entries of one value, which lie in id order.
-    Value,
-    Bounded,
-    Open,
-}
-
-pub(super) type Spans = SmallVec<[Span; 1]>;
-
-#[derive(Clone, Debug)]
-pub(super) struct Lookup {
-    pub(super) index_ids: SmallVec<[u32; 2]>,
-    pub(super) spans: Spans,
-    /// Every document found matches the filter.
-    pub(super) exact: bool,
-    /// No document is found twice.
-    pub(super) distinct: bool,
-}
+use crate::document::json::order::Key;
 
 pub(super) enum Plan {
     /// Find the matches in id order, through the lookup or else by a scan; then sort if asked to.
     ById(Option<Lookup>),
-    /// The lookup's spans, all of one index, give the order asked for.
-    ByIndex(Lookup),
+    ByIndex(Ordering),
 }
 
-impl Lookup {
-    fn width(&self) -> Width {
-        self.spans.iter().map(|span| span.width).max().unwrap_or(Width::Claim)
+pub(super) struct Planner<'a, 'v> {
+    pub(super) view: &'a mut View<'v>,
+    pub(super) schema: &'a Schema,
+}
+
+impl Planner<'_, '_> {
+    pub(super) fn plan(&mut self, filter: &Filter, sorts: &[Sort], limit: usize) -> Result<Plan> {
+        let conjuncts = filter.conjuncts();
+        let (mut lookups, mut orderings) = (SmallVec::<[Lookup; 1]>::new(), Vec::new());
+        for index in self.schema.indexes.iter().filter(|index| index.serves_queries()) {
+            let (lookup, ordering) = self.on_index(index, conjuncts, sorts)?;
+            lookups.extend(lookup);
+            orderings.extend(ordering);
+        }
+        orderings.sort_by_key(|it: &Ordering| (it.lookup.conditions, it.lead));
+        if let Some(best) = orderings.pop_if(|best| best.lookup.conditions == conjuncts.len()) {
+            return Ok(Plan::ByIndex(best));
+        }
+        for conjunct in conjuncts {
+            if let Filter::Any(branches) = conjunct {
+                lookups.extend(self.union(branches, conjuncts.len() == 1)?);
+            }
+        }
+        let is_same =
+            |a: &Lookup, b: &Lookup| a.index_ids == b.index_ids && a.conditions == b.conditions;
+        let is_ordered = |lookup: &Lookup| orderings.iter().any(|it| is_same(&it.lookup, lookup));
+        // A query that can stop at its limit reads about `limit × documents / matches` documents
+        // through the wrong index, and `matches` through the right one.
+        let can_stop = !orderings.is_empty()
+            || (sorts.is_empty() && lookups.iter().any(Lookup::is_in_id_order));
+        let most_entries = |this: &Self| match can_stop && limit < usize::MAX {
+            true => limit.max(1).saturating_mul(this.rough_documents()).isqrt(),
+            false => usize::MAX,
+        };
+        let obvious = lookups.iter().position(|it| {
+            it.is_in_id_order() && it.spans.iter().all(|it| it.width == Width::Claim)
+        });
+        let obvious = obvious.or_else(|| {
+            let has_no_rival = lookups.iter().all(is_ordered) || orderings.is_empty();
+            let is_best = |it: &Lookup| {
+                lookups.len() == 1
+                    || (it.conditions == conjuncts.len() && (it.is_in_id_order() || !can_stop))
+            };
+            lookups.iter().position(is_best).filter(|_| has_no_rival)
+        });
+        let winner = match obvious {
+            None if !lookups.is_empty() => {
+                let most_entries = most_entries(self);
+                self.race(&lookups, most_entries, orderings.is_empty())?
+            }
+            obvious => obvious,
+        };
+        let winner = winner.map(|nth| lookups.swap_remove(nth));
+        orderings.retain(|it| winner.as_ref().is_none_or(|winner| is_same(&it.lookup, winner)));
+        Ok(orderings.pop().map_or(Plan::ById(winner), Plan::ByIndex))
     }
-}
 
-pub(super) fn plan(schema: &Schema, query: &Query) -> Plan {
-    let narrowest = lookup(schema, &query.filter);
-    let sorted_by = query.sort.as_ref().and_then(|sort| schema.serving(&sort.field));
-    let Some(index) = sorted_by.filter(|index| !index.has_long) else {
-        return Plan::ById(narrowest);
-    };
-    let conjuncts = query.filter.conjuncts();
-    // A document with several values sorts by one that may lie outside the filter's spans.
-    let own = on_index(index, conjuncts).filter(|_| !index.has_several);
-    match (own, narrowest) {
-        (Some(own), Some(best)) if own.width() <= best.width().max(Width::Value) => {
-            Plan::ByIndex(own)
-        }
-        (_, Some(best)) if best.width() < Width::Open || query.limit == usize::MAX => {
-            Plan::ById(Some(best))
-        }
-        (Some(own), _) => Plan::ByIndex(own),
-        (None, _) => {
-            let std::ops::Range { start, end } = entry::bounds(index.id);
-            let spans = smallvec![Span { start, end, width: Width::Open }];
-            let exact = conjuncts.is_empty();
-            Plan::ByIndex(Lookup { index_ids: smallvec![index.id], spans, exact, distinct: false })
-        }
+    /// The narrowest lookup for all matches of `filter`, if the indexes allow any.
+    pub(super) fn lookup(&mut self, filter: &Filter, limit: usize) -> Result<Option<Lookup>> {
+        Ok(match self.plan(filter, &[], limit)? {
+            Plan::ById(lookup) => lookup,
+            Plan::ByIndex(ordering) => Some(ordering.lookup),
+        })
     }
-}
 
-/// The narrowest lookup for `filter`, if the indexes allow any.
-pub(super) fn lookup(schema: &Schema, filter: &Filter) -> Option<Lookup> {
-    let conjuncts = filter.conjuncts();
-    let ready = schema.indexes.iter().filter(|index| index.serves_queries());
-    let unions = conjuncts.iter().filter_map(|conjunct| match conjunct {
-        Filter::Any(branches) => union(schema, branches, conjuncts.len() == 1),
-        _ => None,
-    });
-    let candidates = ready.filter_map(|index| on_index(index, conjuncts)).chain(unions);
-    candidates.min_by_key(|lookup| (lookup.width(), lookup.spans.len()))
-}
-
-fn union(schema: &Schema, branches: &[Filter], alone: bool) -> Option<Lookup> {
-    let mut union =
-        Lookup { index_ids: SmallVec::new(), spans: Spans::new(), exact: alone, distinct: false };
-    for branch in branches {
-        let Lookup { index_ids, spans, exact, .. } = lookup(schema, branch)?;
-        union.index_ids.extend(index_ids);
-        union.spans.extend(spans);
-        union.exact &= exact;
+    fn rough_documents(&self) -> usize {
+        self.view.rough_rows() / (1 + self.schema.live().count())
     }
-    Some(union)
-}
 
-/// What the conditions on the index's field allow, as disjoint spans in ascending order.
-fn on_index(index: &Index, conjuncts: &[Filter]) -> Option<Lookup> {
-    let mut each = conjuncts.iter().filter_map(|conjunct| match conjunct {
-        Filter::Field(field, test) if *field == index.field => spans_for(index, test),
-        _ => None,
-    });
-    let (mut found, mut used) = (each.next()?, 1);
-    for other in each {
-        if !index.has_several {
-            found.spans = intersect(&found.spans, &other.spans);
-            found.exact &= other.exact;
-            used += 1;
-        } else if other.width() < found.width() {
-            // Each condition may be met by a different element, so only one can narrow the search.
-            found = other;
+    /// The lookup with the fewest entries, unless all have more than `most_entries`. It then
+    /// `must_choose` the one in id order that has got furthest through the ids, or gives none.
+    fn race(
+        &mut self,
+        lookups: &[Lookup],
+        most_entries: usize,
+        must_choose: bool,
+    ) -> Result<Option<usize>> {
+        let mut walks =
+            Vec::from_iter(lookups.iter().map(|it| (Walk::glancing(it.all_spans()), Key::new())));
+        for _ in 0..=most_entries {
+            for (nth, (walk, reached)) in walks.iter_mut().enumerate() {
+                let Some(key) = walk.next_key(self.view)? else { return Ok(Some(nth)) };
+                *reached = key;
+            }
         }
+        let in_order =
+            (0..lookups.len()).filter(|nth| must_choose && lookups[*nth].is_in_id_order());
+        Ok(in_order.max_by_key(|nth| &walks[*nth].1))
     }
-    found.exact &= used == conjuncts.len();
-    Some(found)
-}
 
-fn spans_for(index: &Index, test: &Test) -> Option<Lookup> {
-    // Null shares its entries with paths that lead nowhere, and a long value is not held whole.
-    let is_plain = |value: &Key| !is_vacant(value) && value.len() <= MAX_VALUE_BYTES;
-    let (spans, exact) = match test {
-        Test::Exists => return None,
-        Test::Beyond { bound, .. } if bound[0] == Type::Array as u8 => return None,
-        Test::Beyond { bound, side, inclusive } => {
-            (smallvec![beyond(index, bound, *side, *inclusive)], is_plain(bound))
+    fn union(&mut self, branches: &[Filter], is_alone: bool) -> Result<Option<Lookup>> {
+        let mut union = Lookup { exact: is_alone, conditions: 1, ..Lookup::default() };
+        for branch in branches {
+            let Some(lookup) = self.lookup(branch, usize::MAX)? else { return Ok(None) };
+            union.spans.extend(lookup.all_spans());
+            union.exact &= lookup.exact && lookup.set_aside.is_none();
+            union.index_ids.extend(lookup.index_ids);
         }
-        Test::OneOf { values, first_elements } => {
-            let mut spans: Spans =
-                values.iter().chain(first_elements).map(|value| equal_to(index, value)).collect();
-            spans.sort_unstable_by(|a, b| a.start.cmp(&b.start));
-            spans.dedup_by(|a, b| a.start == b.start);
-            (spans, first_elements.is_empty() && values.iter().all(is_plain))
-        }
-    };
-    Some(Lookup { index_ids: smallvec![index.id], spans, exact, distinct: !index.has_several })
-}
-
-fn equal_to(index: &Index, value: &[u8]) -> Span {
-    let start = entry::value_prefix(index.id, value);
-    let mut end = start.clone();
-    end.push(AFTER);
-    let width = if entry::is_claimed(index, value) { Width::Claim } else { Width::Value };
-    Span { start, end, width }
-}
-
-fn beyond(index: &Index, bound: &[u8], side: Ordering, inclusive: bool) -> Span {
-    let is_long = bound.len() > MAX_VALUE_BYTES;
-    let mut edge = entry::key_in(index.id, &bound[..bound.len().min(MAX_VALUE_BYTES)]);
-    if side.is_lt() == (inclusive || is_long) {
-        // A long value is followed by 16 bytes of hash, and the edge must lie beyond any such hash.
-        edge.extend_from_slice(&[AFTER; 17]);
+        Ok(Some(union))
     }
-    let (start, end) = if side.is_lt() {
-        (entry::key_in(index.id, &[bound[0]]), edge)
-    } else {
-        (edge, entry::key_in(index.id, &[bound[0] + 1]))
-    };
-    Span { start, end, width: Width::Open }
-}
 
-fn intersect(mut left: &[Span], mut right: &[Span]) -> Spans {
-    let mut common = Spans::new();
-    while let ([a, ..], [b, ..]) = (left, right) {
-        let (start, end) = ((&a.start).max(&b.start), (&a.end).min(&b.end));
-        if start < end {
-            let width = a.width.min(b.width).min(Width::Bounded);
-            common.push(Span { start: start.clone(), end: end.clone(), width });
+    /// How the index narrows the search, and how it orders it, if it does either.
+    fn on_index(
+        &mut self,
+        index: &Index,
+        conjuncts: &[Filter],
+        sorts: &[Sort],
+    ) -> Result<(Option<Lookup>, Option<Ordering>)> {
+        let is_sorted = sorts.first().is_some_and(|sort| index.fields.contains(&sort.field));
+        let is_first =
+            |it: &Filter| matches!(it, Filter::Field(field, _) if *field == index.fields[0]);
+        if !is_sorted && !conjuncts.iter().any(is_first) {
+            return Ok((None, None));
         }
-        if a.end <= b.end { left = &left[1..] } else { right = &right[1..] }
+        let narrowed = |fields, several| Lookup::new(index, fields, conjuncts, several);
+        let mut several = if index.has_several { Several::Included } else { Several::Absent };
+        let mut lookup = narrowed(index.fields.len(), several);
+        let would_gain = lookup.conditions > 0 && (is_sorted || !lookup.is_in_id_order());
+        if index.has_several && index.lists_several && would_gain {
+            several = self.several_in(index)?;
+            lookup = narrowed(index.fields.len(), several);
+        }
+        let ordering = Lead::of(index, lookup.equal_fields, sorts).and_then(|lead| {
+            // A document with several values sorts by one that may lie outside the filter's spans.
+            let lookup = if several == Several::Included {
+                narrowed(lead.skipped, several)
+            } else {
+                lookup.clone()
+            };
+            Ordering::new(index, lookup, lead, several)
+        });
+        Ok((Some(lookup).filter(|lookup| lookup.conditions > 0), ordering))
     }
-    common
+
+    /// Looks at how many documents have several entries now.
+    fn several_in(&mut self, index: &Index) -> Result<Several> {
+        let most = (4 * self.rough_documents().isqrt()).max(8);
+        Ok(match Walk::glancing([list_of_several(index)].into()).count(self.view, most + 1)? {
+            // A transaction must read the list all the same, to conflict with an addition to it.
+            0 if matches!(self.view, View::Snapshot(..)) => Several::Absent,
+            count if count <= most => Several::SetAside,
+            _ => Several::Included,
+        })
+    }
 }

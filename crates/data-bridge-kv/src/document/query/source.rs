@@ -1,12 +1,15 @@
 //! Where a query's candidates come from: the documents themselves, or stretches of an index.
+//! Here they come in the order of their ids.
 
-use super::plan::{Lookup, Span, Spans, Width};
+use super::lookup::{Lookup, Span, Spans, Width, joined};
 use super::request::Query;
-use crate::document::index::entry::{self, GREATEST, LEAST};
+use crate::document::index::entry::{self, ONLY};
 use crate::document::json::order::Key;
 use crate::document::record::{self, DOCUMENTS, Document};
 use crate::engine::Call;
 use crate::engine::read::stored::Need;
+use crate::model::{Bounds, Direction};
+use crate::observe::Search;
 use crate::shard::PREFETCHED_KEYS;
 use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value};
 
@@ -36,6 +39,33 @@ impl View<'_> {
         }
     }
 
+    /// A scan on which no answer depends, and which so is no cause of a conflict.
+    fn glance(&mut self, start: &[u8], end: &[u8]) -> Scan {
+        match self {
+            View::Transaction(txn, family) => txn.unwatched_scan(family, Bounds::of(start..end)),
+            View::Snapshot(..) => self.range(start, end),
+        }
+    }
+
+    /// About how many rows the collection has, with those of its indexes.
+    pub(super) fn rough_rows(&self) -> usize {
+        match self {
+            View::Snapshot(snapshot, family) => snapshot.view.rough_rows(&family.state),
+            View::Transaction(txn, family) => txn.view().rough_rows(&family.state),
+        }
+    }
+
+    /// How many candidates to read ahead. A transaction would conflict over all of those.
+    pub(super) fn read_ahead_count(&self, wanted: usize) -> usize {
+        if let View::Snapshot(..) = self { wanted.clamp(1, PREFETCHED_KEYS) } else { 1 }
+    }
+
+    pub(super) fn prefetch(&self, keys: &[impl AsRef<[u8]>]) {
+        if let View::Snapshot(snapshot, family) = self {
+            snapshot.view.prefetch(&family.state, keys);
+        }
+    }
+
     pub(crate) fn document(&mut self, id: &str) -> Result<Option<Document>> {
         Document::read(id, |key| match self {
             View::Snapshot(snapshot, family) => snapshot.get(family, key),
@@ -60,51 +90,97 @@ pub(super) struct Found {
     pub(super) row: Value,
 }
 
-/// Walks the entries of some spans, and gives the keys of their documents.
+/// Walks the entries of some spans.
 pub(super) struct Walk {
     spans: smallvec::IntoIter<[Span; 1]>,
     current: Option<Scan>,
-    backwards: bool,
+    direction: Direction,
     /// Entries without these flags are passed over.
     required_flags: u8,
+    is_glance: bool,
+}
+
+/// An entry of an index.
+pub(super) struct Met<'a> {
+    pub(super) key: &'a [u8],
+    pub(super) flags: u8,
+    pub(super) id: &'a [u8],
 }
 
 impl Walk {
-    pub(super) fn new(spans: Spans) -> Walk {
-        Walk { spans: spans.into_iter(), current: None, backwards: false, required_flags: 0 }
+    pub(super) fn new(spans: Spans, direction: Direction, required_flags: u8) -> Walk {
+        Walk {
+            spans: spans.into_iter(),
+            current: None,
+            direction,
+            required_flags,
+            is_glance: false,
+        }
     }
 
-    /// Meets each document once, at the value that it sorts by.
-    fn sorted(spans: Spans, descending: bool) -> Walk {
-        let required_flags = if descending { GREATEST } else { LEAST };
-        Walk { backwards: descending, required_flags, ..Walk::new(spans) }
+    /// Meets the entries of a lookup's spans that count.
+    pub(super) fn of(lookup: Lookup) -> Walk {
+        let required_flags = if lookup.set_aside.is_some() { ONLY } else { 0 };
+        Walk::new(lookup.spans, Direction::Ascending, required_flags)
     }
 
-    pub(super) fn next(&mut self, view: &mut View) -> Result<Option<Key>> {
+    /// Meets every entry, only to learn how many there are.
+    pub(super) fn glancing(spans: Spans) -> Walk {
+        Walk { is_glance: true, ..Walk::new(spans, Direction::Ascending, 0) }
+    }
+
+    /// What `take` makes of the next entry.
+    #[inline]
+    pub(super) fn next<T>(
+        &mut self,
+        view: &mut View,
+        take: impl Fn(Met<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let required_flags = self.required_flags;
+        let meet = |key: &[u8], row: &[u8]| {
+            let (flags, id) = entry::decode(key, row)?;
+            Ok((flags & required_flags == required_flags).then(|| take(Met { key, flags, id })))
+        };
         loop {
-            let scanned = self.current.as_mut().and_then(|scan| step(scan, self.backwards));
-            let (flags, key) = if let Some(found) = scanned {
-                let (key, row) = found?;
-                entry::decode(&key, &row).map(|(flags, id)| (flags, record::key(id)))?
-            } else {
-                self.current = None;
-                let Some(span) = step(&mut self.spans, self.backwards) else { return Ok(None) };
-                if span.width != Width::Claim {
-                    self.current = Some(view.range(&span.start, &span.end));
-                    continue;
-                }
-                let Some(row) = view.get(&span.start)? else { continue };
-                entry::decode(&span.start, &row).map(|(flags, id)| (flags, record::key(id)))?
-            };
-            if flags & self.required_flags == self.required_flags {
-                return Ok(Some(key));
+            let met: Result<_> =
+                match self.current.as_mut().and_then(|scan| scan.lend(self.direction, meet)) {
+                    Some(met) => met?,
+                    None => {
+                        self.current = None;
+                        let is_ascending = self.direction == Direction::Ascending;
+                        let span =
+                            if is_ascending { self.spans.next() } else { self.spans.next_back() };
+                        let Some(Span { start, end, width }) = span else { return Ok(None) };
+                        if width != Width::Claim {
+                            self.current = Some(if self.is_glance {
+                                view.glance(&start, &end)
+                            } else {
+                                view.range(&start, &end)
+                            });
+                            continue;
+                        }
+                        view.get(&start)?.map_or(Ok(None), |row| meet(&start, &row))
+                    }
+                };
+            if let Some(met) = met? {
+                return Ok(Some(met));
             }
         }
     }
-}
 
-fn step<I: DoubleEndedIterator>(items: &mut I, backwards: bool) -> Option<I::Item> {
-    if backwards { items.next_back() } else { items.next() }
+    /// The key of the next entry's document.
+    pub(super) fn next_key(&mut self, view: &mut View) -> Result<Option<Key>> {
+        self.next(view, |met| record::key(met.id))
+    }
+
+    /// How many entries are left, up to `most`.
+    pub(super) fn count(mut self, view: &mut View, most: usize) -> Result<usize> {
+        let mut count = 0;
+        while count < most && self.next(view, |_| ())?.is_some() {
+            count += 1;
+        }
+        Ok(count)
+    }
 }
 
 /// The documents that match a filter, one at a time.
@@ -126,25 +202,42 @@ enum Candidates {
 }
 
 impl Matches {
-    fn new(candidates: Candidates, exact: bool) -> Matches {
+    fn of(candidates: Candidates, exact: bool) -> Matches {
         Matches { candidates, exact, ahead: Vec::new(), error: None, examined: 0 }
     }
 
-    pub(super) fn by_id(view: &mut View, lookup: Option<Lookup>) -> Result<Matches> {
-        if let Some(Lookup { spans, exact, .. }) = lookup {
-            if let [Span { width: Width::Claim | Width::Value, .. }] = *spans {
-                return Ok(Matches::new(Candidates::Walked(Walk::new(spans)), exact));
+    /// Those in the lookup, or in the whole collection, whose keys come after `after`.
+    pub(super) fn new(
+        view: &mut View,
+        lookup: Option<Lookup>,
+        after: Option<&[u8]>,
+    ) -> Result<Matches> {
+        let first = after.map_or_else(|| DOCUMENTS[0].into(), |key| joined(key, &[0]));
+        if let Some(mut lookup) = lookup {
+            let exact = lookup.exact && lookup.set_aside.is_none();
+            let has_claim = matches!(*lookup.spans, [Span { width: Width::Claim, .. }]);
+            // A claim has no id in its key, so a walk cannot start after one.
+            if lookup.is_in_id_order() && !(has_claim && after.is_some()) {
+                lookup
+                    .spans
+                    .iter_mut()
+                    .for_each(|span| span.start.extend_from_slice(record::id_in(&first)));
+                return Ok(Matches::of(Candidates::Walked(Walk::of(lookup)), exact));
             }
-            if let Some(keys) = gather(view, spans)? {
-                return Ok(Matches::new(Candidates::Gathered(keys.into_iter()), exact));
+            if let Some(keys) = gather(view, lookup.all_spans(), &first)? {
+                return Ok(Matches::of(Candidates::Gathered(keys.into_iter()), exact));
             }
         }
-        let everything = view.range(DOCUMENTS[0], DOCUMENTS[1]);
-        Ok(Matches::new(Candidates::Everything(everything), false))
+        Ok(Matches::of(Candidates::Everything(view.range(&first, DOCUMENTS[1])), false))
     }
 
-    pub(super) fn by_index(lookup: Lookup, descending: bool) -> Matches {
-        Matches::new(Candidates::Walked(Walk::sorted(lookup.spans, descending)), lookup.exact)
+    /// Those among the documents that a lookup has set aside.
+    pub(super) fn set_aside(list: Span) -> Matches {
+        Matches::of(Candidates::Walked(Walk::new([list].into(), Direction::Ascending, 0)), false)
+    }
+
+    pub(super) fn search(&self) -> Search {
+        Search { uses_index: self.uses_index(), sorts_in_memory: false, examined: self.examined }
     }
 
     pub(super) fn uses_index(&self) -> bool {
@@ -177,35 +270,33 @@ impl Matches {
     }
 
     fn read_ahead(&mut self, view: &mut View, wanted: usize) -> Result<()> {
-        // A transaction would conflict over all that it had read ahead.
-        let is_snapshot = matches!(view, View::Snapshot(..));
-        let most = if is_snapshot { wanted.clamp(1, PREFETCHED_KEYS) } else { 1 };
+        let most = view.read_ahead_count(wanted);
         while self.ahead.len() < most {
             let key = match &mut self.candidates {
                 Candidates::Everything(_) => None,
-                Candidates::Walked(walk) => walk.next(view)?,
+                Candidates::Walked(walk) => walk.next_key(view)?,
                 Candidates::Gathered(keys) => keys.next(),
             };
             let Some(key) = key else { break };
             self.ahead.push(key);
         }
-        if let View::Snapshot(snapshot, family) = view {
-            snapshot.view.prefetch(&family.state, &self.ahead);
-        }
+        view.prefetch(&self.ahead);
         Ok(())
     }
 }
 
-/// The distinct document keys in `spans`, in order, unless there are too many to hold.
-fn gather(view: &mut View, spans: Spans) -> Result<Option<Vec<Key>>> {
-    let (mut walk, mut keys, mut bytes) = (Walk::new(spans), Vec::new(), 0);
-    while let Some(key) = walk.next(view)? {
+/// The distinct document keys in `spans` from `first` on, in order, unless there are too many to hold.
+fn gather(view: &mut View, spans: Spans, first: &[u8]) -> Result<Option<Vec<Key>>> {
+    let (mut walk, mut keys, mut bytes) =
+        (Walk::new(spans, Direction::Ascending, 0), Vec::new(), 0);
+    while let Some(key) = walk.next_key(view)? {
         bytes += size_of::<Key>() + if key.spilled() { key.len() } else { 0 };
         if bytes > MAX_GATHERED_BYTES {
             return Ok(None);
         }
         keys.push(key);
     }
+    keys.retain(|key| key[..] >= *first);
     keys.sort_unstable();
     keys.dedup();
     Ok(Some(keys))

@@ -1,6 +1,6 @@
 //! One atomic change to a volume's catalog.
 
-use crate::engine::write::write_with;
+use crate::engine::write::write_unweighed;
 use crate::engine::{Call, TenantState, Write, WriteCallback};
 use crate::model::catalog::Listing;
 use crate::model::{Result, Row, Seq, TableId};
@@ -34,11 +34,11 @@ impl Change<'_> {
         let listed = self.listed.iter().map(|listing| (listing.key(), Some(listing.value())));
         let rows: Vec<_> =
             listed.chain(self.unlisted.iter().map(|listing| (listing.key(), None))).collect();
-        let writes = rows.iter().map(|(key, value)| Write {
-            family: &tenant.listings.rows,
-            row: value.as_ref().map_or(Row::deleted(key), |value| Row::lasting(key, value)),
+        let writes = rows.iter().map(|(key, value)| {
+            let row = value.as_ref().map_or(Row::deleted(key), |value| Row::lasting(key, value));
+            Write::new(&tenant.listings.rows, row)
         });
-        let unsynced = write_with(call, tenant, &Vec::from_iter(writes), &mut self)?;
+        let unsynced = write_unweighed(call, tenant, &Vec::from_iter(writes), &mut self)?;
         unsynced.unwrap_or_default().wait(call, &tenant.meter)
     }
 }

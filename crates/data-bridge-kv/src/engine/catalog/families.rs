@@ -57,15 +57,23 @@ pub fn find_or_create(
         return Ok(family);
     }
     with_catalog_lock(call, tenant, |call, id| {
-        if let Some(family) = find(call, tenant, name, kind)? {
-            return Ok(family);
-        }
-        let family = Arc::new(FamilyState::new(name, kind));
-        start_table(call, tenant, &family, TableId(id), None)?;
-        tenant.namespace(kind).write().insert(name.to_owned(), family.clone());
-        tenant.new_collections.fetch_add((kind == Kind::Collection).into(), Ordering::Release);
-        Ok(family)
+        find(call, tenant, name, kind)?
+            .map_or_else(|| create(call, tenant, (name, kind), TableId(id)), Ok)
     })
+}
+
+/// The caller holds the catalog lock, and the name is free.
+pub fn create(
+    call: Call<'_>,
+    tenant: &TenantState,
+    (name, kind): (&str, Kind),
+    id: TableId,
+) -> Result<Arc<FamilyState>> {
+    let family = Arc::new(FamilyState::new(name, kind));
+    start_table(call, tenant, &family, id, None)?;
+    tenant.namespace(kind).write().insert(name.to_owned(), family.clone());
+    tenant.new_collections.fetch_add((kind == Kind::Collection).into(), Ordering::Release);
+    Ok(family)
 }
 
 pub fn clear(call: Call<'_>, tenant: &TenantState, family: &FamilyState) -> Result<()> {
@@ -79,17 +87,22 @@ pub fn clear(call: Call<'_>, tenant: &TenantState, family: &FamilyState) -> Resu
 pub fn remove(call: Call<'_>, tenant: &TenantState, name: &str, kind: Kind) -> Result<bool> {
     with_catalog_lock(call, tenant, |call, _| {
         let Some(family) = find(call, tenant, name, kind)? else { return Ok(false) };
-        let table = family.table()?.id;
-        let change = Change {
-            unlisted: vec![listing(tenant, &family, table)],
-            dropped_tables: vec![table],
-            on_append: Some(&|seq| switch_table(tenant, &family, seq, None)),
-            ..Change::default()
-        };
-        change.write(call, tenant)?;
-        tenant.forget(&family);
-        Ok(true)
+        unlist(call, tenant, &family).map(|()| true)
     })
+}
+
+/// The caller holds the catalog lock.
+pub fn unlist(call: Call<'_>, tenant: &TenantState, family: &FamilyState) -> Result<()> {
+    let table = family.table()?.id;
+    let change = Change {
+        unlisted: vec![listing(tenant, family, table)],
+        dropped_tables: vec![table],
+        on_append: Some(&|seq| switch_table(tenant, family, seq, None)),
+        ..Change::default()
+    };
+    change.write(call, tenant)?;
+    tenant.forget(family);
+    Ok(())
 }
 
 fn start_table(
@@ -100,7 +113,10 @@ fn start_table(
     old: Option<TableId>,
 ) -> Result<()> {
     let cache_id = tenant.env.memory.new_cache_id();
-    let switch = |born| switch_table(tenant, family, born, Some(Generation { id, cache_id, born }));
+    let switch = |born| {
+        family.sync_mark.note(born, call.syncs(&tenant.env), tenant.env.syncs);
+        switch_table(tenant, family, born, Some(Generation { id, cache_id, born }));
+    };
     let change = Change {
         listed: vec![listing(tenant, family, id)],
         dropped_tables: Vec::from_iter(old),
@@ -116,7 +132,13 @@ pub(super) fn switch_table(
     seq: Seq,
     next: Option<Generation>,
 ) {
+    if family.check_alive().is_ok() && family.kind != Kind::Internal {
+        tenant.usage.note_dropped_table();
+    }
     family.succeed(seq, next, tenant.oldest_snapshot().map(|(oldest, _)| oldest));
+    if let Some(feed) = family.feed.get() {
+        tenant.set_feed(next.map(|_| feed.clone()));
+    }
 }
 
 pub(super) fn listing<'a>(

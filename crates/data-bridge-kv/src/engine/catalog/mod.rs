@@ -4,8 +4,10 @@
 //! all other writes, and recovered like them. Names are listed and unlisted in memory only once
 //! that record is durable.
 
-mod change;
+pub mod change;
+pub mod erasures;
 pub mod families;
 mod leftovers;
+mod loading;
 pub mod saved_clock;
 pub mod tenants;

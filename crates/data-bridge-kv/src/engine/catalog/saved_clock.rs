@@ -5,7 +5,7 @@ use super::change::with_catalog_lock;
 use super::families;
 use crate::engine::env::clock::Skew;
 use crate::engine::read::point;
-use crate::engine::write::write_with;
+use crate::engine::write::write_unweighed;
 use crate::engine::{Call, TenantState, Write};
 use crate::model::{ErrorKind, Kind, Result, Row};
 use kv_wal::envelope::Fields;
@@ -48,8 +48,8 @@ fn save(root: &TenantState, is_closing: bool) -> Result<()> {
             let skew = root.env.clock.skew(is_closing);
             let fields = [skew.skew_us, skew.lag_us, skew.wall_us, skew.open_until_us];
             let value = fields.map(u64::to_le_bytes).concat();
-            let write = Write { family: &family, row: Row::lasting(KEY, &value) };
-            drop(write_with(call, root, &[write], &mut ())?);
+            let write = Write::new(&family, Row::lasting(KEY, &value));
+            drop(write_unweighed(call, root, &[write], &mut ())?);
             root.sync(call).map(|()| root.env.clock.mark_saved(skew))
         })
     });

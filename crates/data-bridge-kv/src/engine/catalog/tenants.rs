@@ -4,6 +4,9 @@
 //! catalog first marks it as dropped, and then its files go. So a directory of which the catalog
 //! says nothing was made just before a crash, or lost its listing with the log's last records.
 //! Opening the store lists it again.
+//!
+//! In a single file the same mark says that the tenant's bytes have yet to be erased. A tenant that
+//! is being loaded has that mark from the start, so a crash leaves nothing of it.
 
 use super::change::{Change, with_catalog_lock};
 use super::families::{listing, switch_table};
@@ -27,10 +30,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub struct Tenants {
     /// A tenant without a name, which stands for the store itself and owns the root volume.
     pub root: Arc<TenantState>,
-    by_name: RwLock<BTreeMap<String, Arc<TenantState>>>,
+    pub(super) by_name: RwLock<BTreeMap<String, Arc<TenantState>>>,
+    /// Those that are being loaded, by their ids.
+    pub(super) loading: Mutex<BTreeMap<u64, Arc<TenantState>>>,
+    /// Those of a single file that are marked as dropped, until their erasure begins.
+    pub(super) unerased: Mutex<Vec<Arc<TenantState>>>,
     /// Those of the dropped tenants. It is held while one leaves `by_name`, and is taken first.
     dropped: Mutex<Sums>,
-    leftovers: Leftovers,
+    pub(super) leftovers: Leftovers,
     /// Above the id of every tenant's directory.
     next_id: AtomicU64,
 }
@@ -38,8 +45,8 @@ pub struct Tenants {
 impl Tenants {
     pub fn new(pool: &Arc<VolumePool>) -> Tenants {
         let root = TenantState::new(("", 0), pool, pool.root.clone(), Listings::new(&pool.env));
-        let (by_name, dropped, leftovers) = Default::default();
-        Tenants { root, by_name, dropped, leftovers, next_id: AtomicU64::new(1) }
+        let (by_name, loading, unerased, dropped, leftovers) = Default::default();
+        Tenants { root, by_name, loading, unerased, dropped, leftovers, next_id: AtomicU64::new(1) }
     }
 
     /// Opens the root volume, and reads the tenants from it.
@@ -55,6 +62,11 @@ impl Tenants {
             Listing::Family { tenant, name, kind, table } => {
                 families.push((tenant, name.to_owned(), kind, table));
             }
+            Listing::Dropping { id } if self.own_volumes().is_none() => {
+                let tenant = self.new_tenant("(dropped)", id);
+                self.unerased.lock().push(tenant.clone());
+                by_id.insert(id, tenant);
+            }
             Listing::Dropping { .. } => {}
         })?;
         by_id.insert(root.id, root.clone());
@@ -66,13 +78,19 @@ impl Tenants {
     }
 
     /// The store's directory, if each tenant has its own volume there.
-    fn own_volumes(&self) -> Option<&Directory> {
+    pub(super) fn own_volumes(&self) -> Option<&Directory> {
         let env = &self.root.env;
         env.directory.as_ref().filter(|_| env.layout == Layout::FilePerTenant)
     }
 
     /// Adds a tenant in memory.
     fn add(&self, name: &str, id: u64) -> Arc<TenantState> {
+        let tenant = self.new_tenant(name, id);
+        self.by_name.write().insert(name.to_owned(), tenant.clone());
+        tenant
+    }
+
+    pub(super) fn new_tenant(&self, name: &str, id: u64) -> Arc<TenantState> {
         let root = &self.root;
         let (volume, listings) = match self.own_volumes() {
             Some(directory) => {
@@ -80,9 +98,14 @@ impl Tenants {
             }
             None => (root.volume.clone(), root.listings.clone()),
         };
-        let tenant = TenantState::new((name, id), &root.pool, volume, listings);
-        self.by_name.write().insert(name.to_owned(), tenant.clone());
-        tenant
+        TenantState::new((name, id), &root.pool, volume, listings)
+    }
+
+    /// An id from `least` on that no tenant's directory has had. The caller holds the catalog lock.
+    pub(super) fn new_id(&self, least: u64) -> u64 {
+        let id = self.next_id.load(Ordering::Relaxed).max(least);
+        self.next_id.store(id + 1, Ordering::Relaxed);
+        id
     }
 
     pub fn find(&self, name: &str) -> Result<Option<Arc<TenantState>>> {
@@ -127,7 +150,8 @@ impl Tenants {
         // A tenant that is being made or dropped has files that no open volume accounts for.
         drop(self.root.listings.lock.lock());
         let tenants = std::mem::take(&mut *self.by_name.write());
-        tenants.into_values().chain([self.root.clone()]).collect()
+        let loading = std::mem::take(&mut *self.loading.lock());
+        tenants.into_values().chain(loading.into_values()).chain([self.root.clone()]).collect()
     }
 
     pub fn find_or_create(&self, call: Call<'_>, name: &str) -> Result<Arc<TenantState>> {
@@ -141,8 +165,7 @@ impl Tenants {
             let Some(directory) = self.own_volumes() else { return self.list(call, name, id) };
             let open = self.root.pin(call)?;
             make_writable(call, &self.root, &open)?;
-            let id = self.next_id.load(Ordering::Relaxed).max(id);
-            self.next_id.store(id + 1, Ordering::Relaxed);
+            let id = self.new_id(id);
             let made = create_volume(directory, &directory.tenant_volume(id), name);
             made.and_then(|()| self.list(call, name, id)).inspect_err(|_| {
                 // If the root has failed, the listing may be in its log, and the files must stay.
@@ -168,25 +191,56 @@ impl Tenants {
             let Some(tenant) = self.find(name)? else { return Ok(false) };
             match self.own_volumes() {
                 Some(directory) => self.remove_with_volume(call, &tenant, directory)?,
-                None => self.remove_from_root(call, &tenant)?,
+                None => {
+                    let listing = Listing::Tenant { name, id: tenant.id };
+                    self.remove_from_root(call, &tenant, Some(listing))?;
+                    self.forget(&tenant);
+                }
             }
             Ok(true)
         })
     }
 
-    /// One record unlists the tenant and drops all of its tables.
-    fn remove_from_root(&self, call: Call<'_>, tenant: &TenantState) -> Result<()> {
+    /// One record drops all of the tenant's tables, and marks it as dropped in place of `listed`.
+    pub(super) fn remove_from_root(
+        &self,
+        call: Call<'_>,
+        tenant: &Arc<TenantState>,
+        listed: Option<Listing<'_>>,
+    ) -> Result<()> {
         let (families, on_append) = (tenant.all_families(), |seq| end_tenant(tenant, seq));
-        let unlisted = vec![Listing::Tenant { name: &tenant.name, id: tenant.id }];
-        let mut change = Change { unlisted, on_append: Some(&on_append), ..Change::default() };
+        let mut change = Change {
+            unlisted: Vec::from_iter(listed),
+            on_append: Some(&on_append),
+            ..Change::default()
+        };
         for family in &families {
             let table = family.table()?.id;
             change.unlisted.push(listing(tenant, family, table));
             change.dropped_tables.push(table);
         }
+        let has_files = self.root.env.directory.is_some();
+        let marks = if has_files { &mut change.listed } else { &mut change.unlisted };
+        marks.push(Listing::Dropping { id: tenant.id });
         change.write(call, &self.root)?;
-        self.forget(tenant);
+        let mut unerased = self.unerased.lock();
+        if has_files && !unerased.iter().any(|known| known.id == tenant.id) {
+            unerased.push(tenant.clone());
+        }
         Ok(())
+    }
+
+    /// Drops the tables that a load has left, when it failed or crashed.
+    pub(super) fn drop_unerased_tables(&self) -> Result<()> {
+        let unerased = self.unerased.lock().clone();
+        unerased
+            .iter()
+            .filter(|tenant| tenant.check_alive().is_ok() && !tenant.all_families().is_empty())
+            .try_for_each(|tenant| {
+                with_catalog_lock(Call::BLOCKING, &self.root, |call, _| {
+                    self.remove_from_root(call, tenant, None)
+                })
+            })
     }
 
     fn remove_with_volume(
@@ -209,11 +263,7 @@ impl Tenants {
             tenant.mark_dropped();
         }
         marked?;
-        // Its files are about to go, so it does not matter how they closed.
-        let _ = root.pool.close(&tenant.volume, Error::dropped("tenant", name), false);
-        let lock = tenant.listings.lock.lock();
-        end_tenant(tenant, Seq(0));
-        drop(lock);
+        close_for_good(tenant);
         self.forget(tenant);
         self.leftovers.remove_or_keep(root, directory, Leftover::Dropped(id));
         Ok(())
@@ -232,7 +282,11 @@ impl Tenants {
 
     /// Finishes what a crash left half done between the root's catalog and the directories.
     pub fn reconcile(&self) -> Result<()> {
-        let (root, Some(directory)) = (&self.root, self.own_volumes()) else { return Ok(()) };
+        let (root, Some(directory)) = (&self.root, self.own_volumes()) else {
+            // A store that takes no writes now drops them when it begins to erase them.
+            let _ = self.drop_unerased_tables();
+            return Ok(());
+        };
         let (mut known, mut dropped) = (BTreeSet::new(), Vec::new());
         let header = root.pin(Call::BLOCKING)?.header.load_full();
         for_each_listing(&root.volume, &header, |listing| match listing {
@@ -279,6 +333,14 @@ impl Tenants {
         }
         .map(drop)
     }
+}
+
+/// Closes the volume of a tenant that is marked as dropped.
+pub(super) fn close_for_good(tenant: &TenantState) {
+    // Its files are about to go, so it does not matter how they closed.
+    let _ = tenant.pool.close(&tenant.volume, Error::dropped("tenant", &tenant.name), false);
+    let _lock = tenant.listings.lock.lock();
+    end_tenant(tenant, Seq(0));
 }
 
 /// Makes the handles of the tenant and its families fail, from the record `seq` on.

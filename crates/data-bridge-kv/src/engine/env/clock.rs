@@ -120,6 +120,11 @@ impl Clock {
         latest_us.saturating_add(forward_us)
     }
 
+    /// How far this clock is ahead of the wall clock.
+    pub fn skew_us(&self) -> u64 {
+        self.skew_us.load(Relaxed)
+    }
+
     /// Whether a time of expiry would mean another moment after reopening.
     #[inline]
     pub fn is_unsaved(&self) -> bool {

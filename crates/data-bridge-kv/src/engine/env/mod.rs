@@ -34,8 +34,10 @@ pub struct Env {
     pub reserve: Reserve,
     /// Why the store takes no writes, if it is open for reading only.
     pub read_only: Option<Error>,
-    /// Whether a call waits until what it wrote or read has been synced.
+    /// Whether a write is synced before it returns, unless its handle says otherwise.
     pub syncs: bool,
+    /// The most that any one feed may keep, given what the others do.
+    pub feed_share_bytes: AtomicU64,
     /// For tests: the most attempts of one write that have been missing something.
     pub most_retries: AtomicU64,
     closed: AtomicBool,
@@ -65,6 +67,7 @@ impl Env {
             clock: Clock::new(settings.clock.clone()),
             threads: Threads::new(layout, settings.is_simulated()),
             syncs: directory.is_some() && durability == Durability::Sync,
+            feed_share_bytes: settings.kept_bytes.into(),
             settings,
             layout,
             directory,

@@ -6,6 +6,7 @@ use crate::engine::memory::shares::MIN_BUDGET_BYTES;
 use crate::model::{Compression, Durability, Error, Result};
 use kv_wal::fs::{Fs, OsFs};
 use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -14,6 +15,11 @@ pub struct Settings {
     pub compression: Compression,
     pub budget_bytes: usize,
     pub max_open_tenants: usize,
+    /// How much of the tenants' changes is kept for watchers, and for how long.
+    pub kept_bytes: u64,
+    pub kept_age: Duration,
+    /// A repair must be able to rebuild the indexes of any tenant.
+    pub enforces_quotas: bool,
     pub fs: Arc<dyn Fs>,
     pub clock: Option<WallClock>,
     /// Set for a simulation, which has no threads and no pacing, and places keys by this seed.
@@ -28,6 +34,9 @@ impl Default for Settings {
             compression: Compression::Lz4,
             budget_bytes: 256 << 20,
             max_open_tenants: 64,
+            kept_bytes: 16 << 20,
+            kept_age: Duration::from_secs(24 * 3600),
+            enforces_quotas: true,
             fs: Arc::new(OsFs),
             clock: None,
             simulation_seed: None,
@@ -45,6 +54,9 @@ impl Settings {
         }
         if self.max_open_tenants == 0 {
             return Err(Error::invalid("max_open_tenants must be at least 1"));
+        }
+        if self.kept_age < Duration::from_secs(1) {
+            return Err(Error::invalid("changes must be kept for at least a second"));
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 //! deltas between its header and itself, so the last snapshot frees them and nothing needs pruning.
 
 use super::dirty_keys::DirtyKeys;
+use super::feed::Feed;
 use crate::model::{CacheId, FileId, Seq, TableId};
 use crate::shard::{Address, Version, footprint};
 use crate::values::ValueFile;
@@ -45,6 +46,8 @@ pub struct Delta {
     histories: RwLock<HashTable<History>>,
     history_bytes: AtomicUsize,
     files: Mutex<BTreeMap<FileId, Arc<ValueFile>>>,
+    /// The feeds that have some of its records.
+    pub feeds: Mutex<Vec<Arc<Feed>>>,
     lost: AtomicBool,
     /// Where it is counted, and at how many bytes, once only snapshots hold it.
     retained: OnceLock<(Arc<RetainedDeltas>, AtomicUsize)>,

@@ -6,6 +6,7 @@
 pub mod budget;
 pub mod delta;
 pub mod dirty_keys;
+pub mod feed;
 pub mod gaps;
 mod heap;
 pub mod range_deletions;

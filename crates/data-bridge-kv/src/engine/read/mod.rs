@@ -3,5 +3,6 @@
 
 pub mod point;
 pub mod scan;
+pub mod sizes;
 pub mod stored;
 pub mod view;

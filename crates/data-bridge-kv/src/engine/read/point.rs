@@ -55,7 +55,7 @@ fn read<T>(
         !slot.is_dirty()
             || (!slot.is_pointer()
                 && !tenant.long_write.hides(slot.seq)
-                && (!env.syncs || is_durable(slot.seq)))
+                && family.sync_mark.awaited(slot.seq, env.syncs).is_none_or(is_durable))
     };
     if let Some(slot) = shard.get(&address).filter(is_shown)
         && !family.may_have_tombstones()
@@ -81,8 +81,9 @@ pub fn look_up(
     let (env, mut shared, mut pinned) = (&*tenant.env, None, None);
     env.check_open()?;
     let is_live = |entry: &Entry| entry.expiry.is_live(|| env.clock.now_us());
-    let unsynced = |seq: Seq| {
-        Ok(if env.syncs { Unsynced::of(&*tenant.pin(call)?, seq) } else { Unsynced::default() })
+    let unsynced = |seq: Seq| match family.sync_mark.awaited(seq, env.syncs) {
+        Some(_) => Ok(Unsynced::of_read(&*tenant.pin(call)?, &family.sync_mark, seq)),
+        None => Ok(Unsynced::default()),
     };
     loop {
         let address = env.memory.shards.address(family.cache_id(), key);
@@ -128,7 +129,7 @@ pub fn look_up(
         tenant.check_alive()?;
         let (table, open) = (family.table()?, tenant.pin(call)?);
         if let Some(deleter) = deleter(open.position()) {
-            return Ok((None, Unsynced::of(&open, deleter)));
+            return Ok((None, Unsynced::of_read(&open, &family.sync_mark, deleter)));
         }
         let stored = read_base(call, tenant, &open, (table.id, key, need), place())?;
         // After a clear, a later header no longer has the table that was looked for.
@@ -140,6 +141,6 @@ pub fn look_up(
         if open.header.load().has(table.id) {
             cache(&open, &address, stored.entry, stored.position);
         }
-        return Ok((found, Unsynced::of(&open, table.born)));
+        return Ok((found, Unsynced::of_read(&open, &family.sync_mark, table.born)));
     }
 }

@@ -26,6 +26,8 @@ pub enum Purpose {
     Snapshot,
     /// The tenant notes its writes from now on, and the view's reads do not wait for syncs.
     Transaction,
+    /// The engine's own, which shows no row to a user and so waits for no sync.
+    Count,
 }
 
 #[derive(Debug)]
@@ -118,7 +120,7 @@ impl View {
 
     /// What a transaction must wait for before it shows what it has read.
     pub fn unsynced(&self) -> Unsynced {
-        Unsynced::of(&self.open, Seq(self.newest_seen.load(Relaxed)))
+        Unsynced::of_read(&self.open, &self.open.sync_mark, Seq(self.newest_seen.load(Relaxed)))
     }
 
     /// A transaction must commit before this, as a row that expires is a change like any other.
@@ -190,7 +192,9 @@ impl View {
     pub(super) fn depend_on(&self, call: Call<'_>, seq: Seq) -> Result<()> {
         match self.purpose {
             Purpose::Transaction => _ = self.newest_seen.fetch_max(seq.0, Relaxed),
-            Purpose::Snapshot => Unsynced::of(&self.open, seq).wait(call, &self.tenant.meter)?,
+            Purpose::Count => {}
+            Purpose::Snapshot => Unsynced::of_read(&self.open, &self.open.sync_mark, seq)
+                .wait(call, &self.tenant.meter)?,
         }
         Ok(())
     }
@@ -207,6 +211,16 @@ impl View {
     pub fn check_family(&self, family: &FamilyState) -> Result<()> {
         self.check()?;
         family.table_at(self.seq).map(drop)
+    }
+
+    /// About how many rows the family has. It reads none.
+    #[cfg(feature = "documents")]
+    pub fn rough_rows(&self, family: &FamilyState) -> usize {
+        let Ok(Some(table)) = family.table_at(self.seq) else { return 0 };
+        let stored =
+            self.header.states.get(&table.id).map_or(0, |it| it.rows.saturating_add(it.run_rows()));
+        let dirty = self.deltas.iter().filter_map(|delta| delta.keys(table.cache_id));
+        dirty.map(|keys| keys.count()).fold(stored as usize, usize::saturating_add)
     }
 
     /// The key's version, unless only the header has it.

@@ -2,11 +2,14 @@
 //! ends the last one.
 
 use crate::engine::OpenVolume;
+use crate::engine::memory::feed::Feed;
 use crate::engine::volume::attach::Listed;
+use crate::engine::volume::sync_mark::SyncMark;
 use crate::model::{CacheId, Error, Kind, Result, Seq, TableId, Tombstones};
 use crate::observe::Counters;
 use parking_lot::RwLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// One of the tables that a family has had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,9 @@ pub struct FamilyState {
     pub name: String,
     pub kind: Kind,
     pub counters: Counters,
+    pub sync_mark: SyncMark,
+    /// Set if it is the family that keeps its tenant's changes.
+    pub feed: OnceLock<Arc<Feed>>,
     /// Copies of the live table's ids, so that hits and writes take no lock here. They change only
     /// under the log's mutex, where writers check them again.
     cache_id: AtomicU64,
@@ -43,6 +49,8 @@ impl FamilyState {
             name,
             kind,
             counters,
+            sync_mark: SyncMark::default(),
+            feed: OnceLock::new(),
             cache_id,
             table_id,
             last_range_deletion,
@@ -126,6 +134,9 @@ impl FamilyState {
 
     /// Ends the live table at `seq`, and starts `next`. No snapshot is older than `oldest`.
     pub fn succeed(&self, seq: Seq, next: Option<Generation>, oldest: Option<Seq>) {
+        if let Some((table, history)) = next.zip(self.kind.history(&self.name)) {
+            self.feed.get_or_init(|| Feed::new(table.id, history));
+        }
         let mut tables = self.tables.write();
         tables.retain(|(_, ended)| ended.is_none_or(|ended| oldest.is_some_and(|at| at < ended)));
         if let Some((_, ended @ None)) = tables.last_mut() {
@@ -145,5 +156,9 @@ impl Listed for FamilyState {
 
     fn note_range_deletion(&self, seq: Seq) {
         self.note_range_deletion(seq);
+    }
+
+    fn feed(&self) -> Option<Arc<Feed>> {
+        self.feed.get().cloned()
     }
 }

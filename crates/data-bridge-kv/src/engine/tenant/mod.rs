@@ -8,3 +8,4 @@ pub mod priority;
 pub mod recent_writes;
 pub mod state;
 pub mod sums;
+pub mod usage;

@@ -6,15 +6,19 @@ use super::listings::{Listings, for_each_listing, malformed};
 use super::long_write_lock::{Exclusive, LongWriteLock};
 use super::priority::Priority;
 use super::recent_writes::RecentWrites;
+use super::usage::Usage;
 use crate::base::Header;
+use crate::engine::env::threads::Lane;
+use crate::engine::memory::feed::Feed;
 use crate::engine::memory::gaps::Moment;
 use crate::engine::volume::attach::ListedTables;
 use crate::engine::volume::pool::Pinned;
 use crate::engine::{Call, Env, LogState, OpenVolume, PendingSync, Unsynced, Volume, VolumePool};
-use crate::model::catalog::Listing;
+use crate::model::catalog::{Listing, internal};
 use crate::model::{Error, ErrorKind, Kind, Layout, Result, Seq, TableId};
 use crate::observe::{Counter, Counters, Meter, Place, Stage};
 use crate::shard::Address;
+use arc_swap::ArcSwapOption;
 use kv_wal::Tail;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::collections::BTreeMap;
@@ -49,6 +53,11 @@ pub struct TenantState {
     pub long_write: LongWriteLock,
     pub recent_writes: RecentWrites,
     pub priority: Priority,
+    pub usage: Usage,
+    /// The feed that takes its records, and whether there is one, which is cheaper to ask. They
+    /// change under the log's mutex.
+    feed: ArcSwapOption<Feed>,
+    has_feed: AtomicBool,
     /// Bounds the blocking threads that its tasks take, and queues them in order.
     #[cfg(feature = "tokio")]
     pub threads: Arc<tokio::sync::Semaphore>,
@@ -78,6 +87,9 @@ impl TenantState {
             long_write: LongWriteLock::default(),
             recent_writes: RecentWrites::default(),
             priority: Priority::default(),
+            usage: Usage::default(),
+            feed: ArcSwapOption::empty(),
+            has_feed: AtomicBool::new(false),
             #[cfg(feature = "tokio")]
             threads: Arc::new(tokio::sync::Semaphore::new(16)),
         })
@@ -135,7 +147,40 @@ impl TenantState {
     /// Adds a family that the catalog lists.
     pub fn add_stored(&self, name: &str, kind: Kind, table: TableId) {
         let family = FamilyState::stored(name, kind, table, self.env.memory.new_cache_id());
+        family.feed.get().inspect(|feed| self.set_feed(Some(Arc::clone(feed))));
+        if (kind, name) == (Kind::Internal, internal::QUOTA) {
+            self.usage.note_new_quota();
+        }
         self.namespace(kind).write().insert(name.to_owned(), Arc::new(family));
+    }
+
+    #[inline]
+    pub fn has_feed(&self) -> bool {
+        self.has_feed.load(Ordering::SeqCst)
+    }
+
+    #[inline]
+    pub fn feed(&self) -> Option<Arc<Feed>> {
+        if self.has_feed() { self.feed.load_full() } else { None }
+    }
+
+    /// Ends the feed that it had, if any.
+    pub fn set_feed(&self, feed: Option<Arc<Feed>>) {
+        self.has_feed.store(feed.is_some(), Ordering::SeqCst);
+        if let Some(old) = self.feed.swap(feed) {
+            old.end();
+            self.wake_watchers(old);
+        }
+    }
+
+    /// Wakes the tasks that wait for `feed`, from a thread that holds no lock.
+    pub fn wake_watchers(&self, feed: Arc<Feed>) {
+        self.env.threads.submit(Lane::Log, Box::new(move || feed.wake_tasks()));
+    }
+
+    /// One of the engine's own families. Its catalog has been read.
+    pub fn internal_family(&self, name: &str) -> Option<Arc<FamilyState>> {
+        self.namespace(Kind::Internal).read().get(name).cloned()
     }
 
     /// The families among whose names one of `kind` must be unique.

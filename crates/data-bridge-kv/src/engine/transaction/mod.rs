@@ -101,8 +101,10 @@ impl Pending {
         validation.valid_until = view.first_expiry();
         // The volume stays pinned. The view goes, so that nothing keeps the versions it overwrites.
         let (tenant, _pinned) = (view.tenant.clone(), view.open.clone());
+        let read = view.unsynced();
         drop(view);
         tenant.give_way(call)?;
-        Ok(write_with(call, &tenant, writes, &mut validation)?.ok_or(validation.conflict))
+        let written = write_with(call, &tenant, writes, &mut validation)?;
+        Ok(written.map(|written| written.or(|| read)).ok_or(validation.conflict))
     }
 }

@@ -2,8 +2,10 @@
 
 use super::open::OpenVolume;
 use super::recovery::{Recoverer, Replayed};
+use super::replayed_feeds::ReplayedFeeds;
 use crate::base::{Access, Base, Change, Header, Resources};
 use crate::engine::Amount;
+use crate::engine::memory::feed::Feed;
 use crate::model::{CacheId, Error, Pointer, Result, Seq, TableId};
 use crate::shard::Stamp;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +16,7 @@ pub trait Listed {
     fn cache_id(&self) -> CacheId;
     /// Makes its readers look for tombstones.
     fn note_range_deletion(&self, seq: Seq);
+    fn feed(&self) -> Option<Arc<Feed>>;
 }
 
 /// The tables that a volume's catalog lists.
@@ -61,10 +64,12 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     // must stop reading that file now. If this fails, the next reader recovers the volume again.
     base.abandon();
     let (mut recovery, _, stored) = recoverer.open_files(Access::ReadWrite)?;
+    let known = tables.iter().filter_map(|(id, family)| Some((*id, family.feed()?))).collect();
     let mut replayed = Replayed::default();
+    replayed.feeds = Some(ReplayedFeeds::new(&stored.header()?, known)?);
     while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
         if seq > stored.position() {
-            replayed.add(recoverer.dir, seq, record)?;
+            replayed.add(recoverer.dir, &stored, seq, record)?;
         }
     }
     // Every pointer that is still in the log will be replayed after another crash.
@@ -75,6 +80,7 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     let (header, log) = (stored.header()?, recoverer.finish_log(recovery)?);
 
     let active = open.log.lock().active.clone();
+    active.feeds.lock().extend(replayed.feeds.into_iter().flat_map(ReplayedFeeds::into_feeds));
     for Change { table, spans, entries } in replayed.tables.into_values() {
         let Some(family) = tables.get(&table) else { continue };
         for span in spans {

@@ -7,10 +7,14 @@
 pub mod attach;
 pub mod checkpoint;
 pub mod close;
+pub mod erase;
+pub mod feed_rows;
 pub mod health;
 pub mod open;
 pub mod pool;
 pub mod recovery;
+mod replayed_feeds;
 pub mod state;
+pub mod sync_mark;
 pub mod tasks;
 pub mod upkeep;

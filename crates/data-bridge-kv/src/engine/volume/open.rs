@@ -5,6 +5,7 @@
 
 use super::recovery::{Detached, Recovered};
 use super::state::{LastSeen, LogState, ReclaimState, Setback, Totals};
+use super::sync_mark::SyncMark;
 use crate::base::{Base, Header, Zeal};
 use crate::engine::disk::volume_files;
 use crate::engine::memory::budget::AccountId;
@@ -49,6 +50,8 @@ pub struct OpenVolume {
     /// The record of the newest cut or snapshot. It is stored under the log's mutex.
     newest_reader: AtomicU64,
 
+    pub sync_mark: SyncMark,
+
     /// They change under the log's mutex.
     pub range_deletions: ArcSwapOption<RangeDeletions>,
     pub values: Arc<ValueFiles>,
@@ -67,7 +70,7 @@ pub struct OpenVolume {
     pub failure: OnceLock<Error>,
 
     /// For each kind of task, how often it has been asked for since its job was queued.
-    pub requests: [AtomicU64; 10],
+    pub requests: [AtomicU64; 11],
     /// The async calls that wait for a record to be synced.
     pub waiters: Mutex<Vec<(Seq, Waker)>>,
     pub last_seen: Mutex<LastSeen>,
@@ -96,6 +99,7 @@ impl OpenVolume {
             installing: RwLock::new(()),
             may_make_files: RwLock::new(true),
             newest_reader: AtomicU64::new(seq.0),
+            sync_mark: SyncMark::default(),
             range_deletions: ArcSwapOption::empty(),
             values: base.resources().values.clone(),
             header: ArcSwap::from_pointee(header),

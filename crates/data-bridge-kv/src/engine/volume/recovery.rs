@@ -6,6 +6,8 @@
 //! Where the files must not or cannot be written, the same replay goes into a base whose changes
 //! stay in memory. The volume is then detached: it has no log, and takes no write.
 
+use super::feed_rows;
+use super::replayed_feeds::ReplayedFeeds;
 use super::state::LogState;
 use crate::base::{Access, Base, Change, Commit, Effort, Header, Resources};
 use crate::engine::disk::volume_files::{open_log, remove_stray_bases};
@@ -124,23 +126,23 @@ impl Recoverer<'_> {
     fn replay(self, recovery: &mut Recovery, base: &mut Base, syncs_log: bool) -> Result<()> {
         let (env, dir, start) = (self.env, self.dir, base.position());
         // The base must never hold a record that the log could still lose.
-        let commit = |replayed: Replayed, recovery: &mut Recovery, base: &mut Base, last| {
+        let commit = |replayed: &mut Replayed, recovery: &mut Recovery, base: &mut Base, last| {
             if syncs_log {
                 recovery.secure().map_err(Error::log)?;
             }
-            replayed.commit(base, last, env.clock.now_us())
+            replayed.commit(env, base, last)
         };
         let limit_bytes = env.memory.shares.dirty_limit().memory_bytes;
         let (mut replayed, mut last) = (Replayed::default(), recovery.truncated());
         while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
             last = seq;
             if seq > start {
-                replayed.add(dir, seq, record)?;
+                replayed.add(dir, base, seq, record)?;
             }
             if replayed.bytes > limit_bytes {
                 replayed.condense();
                 if replayed.bytes > limit_bytes / 2 {
-                    commit(std::mem::take(&mut replayed), recovery, base, last)?;
+                    commit(&mut replayed, recovery, base, last)?;
                 }
             }
         }
@@ -149,7 +151,7 @@ impl Recoverer<'_> {
         }
         if last > base.position() {
             replayed.condense();
-            commit(replayed, recovery, base, last)?;
+            commit(&mut replayed, recovery, base, last)?;
         }
         if last > start {
             tracing::info!(dir = %dir.display(), records = last.0 - start.0, "replayed the log");
@@ -168,11 +170,16 @@ pub struct Replayed {
     tombstones: BTreeMap<TableId, Tombstones>,
     pub dropped: Vec<TableId>,
     pub bytes: u64,
+    /// `None` until the first record. They outlast each commit.
+    pub feeds: Option<ReplayedFeeds>,
+    /// The part of `bytes` that is in those.
+    feed_bytes: u64,
 }
 
 impl Replayed {
-    /// Adds the record `seq` of the log in `dir`.
-    pub fn add(&mut self, dir: &Path, seq: Seq, mut record: &[u8]) -> Result<()> {
+    /// Adds the record `seq` of the log in `dir`, which `base` does not cover.
+    pub fn add(&mut self, dir: &Path, base: &Base, seq: Seq, whole: &[u8]) -> Result<()> {
+        let mut record = whole;
         let malformed = || Error::corrupt(dir, format!("log record {} is malformed", seq.0));
         while !record.is_empty() {
             match Op::decode(&mut record).ok_or_else(malformed)? {
@@ -189,6 +196,12 @@ impl Replayed {
                 Op::DropTable(table) => self.dropped.push(table),
             }
         }
+        let feeds = match &mut self.feeds {
+            Some(feeds) => feeds,
+            none => none.insert(ReplayedFeeds::new(&base.header()?, BTreeMap::new())?),
+        };
+        let bytes = feeds.add(seq, whole, base.position());
+        (self.bytes, self.feed_bytes) = (self.bytes + bytes, self.feed_bytes + bytes);
         Ok(())
     }
 
@@ -198,7 +211,7 @@ impl Replayed {
 
     /// Sorts, and keeps the last version of each key unless a range has deleted it.
     pub fn condense(&mut self) {
-        self.bytes = 0;
+        self.bytes = self.feed_bytes;
         for Change { table, spans, entries } in self.tables.values_mut() {
             if let Some(tombstones) = self.tombstones.remove(table) {
                 let mut numbers = (1..).map(Seq);
@@ -220,12 +233,17 @@ impl Replayed {
         }
     }
 
-    /// It must have been condensed.
-    fn commit(mut self, base: &mut Base, position: Seq, now_us: u64) -> Result<()> {
-        self.dropped.iter().for_each(|table| drop(self.tables.remove(table)));
-        let mut changes = Vec::from_iter(self.tables.into_values());
-        let _held = base.separate(&mut changes)?;
-        let (changes, dropped) = (&changes[..], &self.dropped[..]);
+    /// It must have been condensed, and is empty afterwards.
+    fn commit(&mut self, env: &Env, base: &mut Base, position: Seq) -> Result<()> {
+        let next = Replayed { feeds: self.feeds.take(), ..Replayed::default() };
+        let Replayed { mut tables, dropped, .. } = std::mem::replace(self, next);
+        dropped.iter().for_each(|table| drop(tables.remove(table)));
+        let (mut changes, header) = (Vec::from_iter(tables.into_values()), base.header()?);
+        let of_feeds =
+            self.feeds.iter().flat_map(|it| it.take_changes(env, &header, position)).collect();
+        drop(header);
+        let _held = feed_rows::separate(base, &mut changes, of_feeds)?;
+        let (changes, dropped, now_us) = (&changes[..], &dropped[..], env.clock.now_us());
         base.commit(Commit { position, changes, dropped, now_us, effort: Effort::Least })
     }
 }

@@ -23,6 +23,8 @@ use std::task::Waker;
 pub enum Task {
     Sync,
     PrepareSegment,
+    /// A `Buffered` handle has written to a log that holds its records back for their sync.
+    WriteThrough,
     /// The budget wants memory or log space back.
     Checkpoint,
     /// The volume is idle, so all that is left over can be done.
@@ -68,7 +70,7 @@ pub fn schedule_then(open: &Arc<OpenVolume>, task: Task, then: impl FnOnce() + S
         drop(volume);
         then();
     };
-    let is_log_work = matches!(task, Task::Sync | Task::PrepareSegment);
+    let is_log_work = matches!(task, Task::Sync | Task::PrepareSegment | Task::WriteThrough);
     open.env.threads.submit(if is_log_work { Lane::Log } else { Lane::Checkpoint }, Box::new(job));
 }
 
@@ -85,8 +87,8 @@ fn perform(open: &Arc<OpenVolume>, task: Task) {
             }
         }
         // On a full disk, it is the writer who decides whether there is space for a segment.
-        Task::PrepareSegment | Task::FullCheckpoint | Task::Sweep if health::is_suspended(open) => {
-        }
+        Task::PrepareSegment | Task::WriteThrough | Task::FullCheckpoint | Task::Sweep
+            if health::is_suspended(open) => {}
         Task::PrepareSegment => guarded(&|| {
             // The writer that needs the segment tries again, and gets the error.
             if let Err(error) = open.make_segment(Log::prepare) {
@@ -96,6 +98,7 @@ fn perform(open: &Arc<OpenVolume>, task: Task) {
             open.env.fit_to_disk();
             Ok(())
         }),
+        Task::WriteThrough => guarded(&|| open.make_segment(Log::write_through)),
         // Writers wait for this checkpoint, unless a setback has sent them away.
         Task::Checkpoint if open.setback().is_some() => {}
         Task::Checkpoint => {

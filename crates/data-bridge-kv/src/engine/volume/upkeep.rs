@@ -57,7 +57,7 @@ fn takes_writes(open: &OpenVolume) -> bool {
     open.check_writable().is_ok() && !health::is_suspended(open)
 }
 
-fn is_untroubled(open: &OpenVolume) -> bool {
+pub fn is_untroubled(open: &OpenVolume) -> bool {
     takes_writes(open) && !health::is_low_on_space(open)
 }
 

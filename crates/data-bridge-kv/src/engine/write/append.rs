@@ -4,10 +4,13 @@
 use super::held::{Held, Missing};
 use super::request::WriteCallback;
 use super::staged::Staged;
+use crate::engine::memory::feed::Feed;
 use crate::engine::volume::health::REOPEN;
 use crate::engine::{Amount, Call, Env, LogState, OpenVolume, TenantState};
-use crate::model::{CacheId, Error, Expiry, Result, Seq};
+use crate::model::kept::Kept;
+use crate::model::{CacheId, Error, Expiry, Kind, Result, Seq};
 use kv_wal::{Payload, Tail};
+use std::sync::Arc;
 
 /// How an attempt to write has ended.
 pub enum Attempt {
@@ -22,6 +25,7 @@ pub struct Append<'a> {
     pub call: Call<'a>,
     pub tenant: &'a TenantState,
     pub open: &'a OpenVolume,
+    pub record: &'a [u8],
     pub payload: Payload<'a>,
     /// Its rows, or for a long write a sample: a value and a deletion for each table, where it has them.
     pub rows: &'a [Staged<'a>],
@@ -53,6 +57,10 @@ impl Append<'_> {
         if is_suspended && !self.is_loggable_removal(callback) {
             return Ok(Attempt::Missing(Missing::Health));
         }
+        let is_users = |row: &Staged<'_>| row.family.kind != Kind::Internal;
+        if self.tenant.usage.is_on() && !self.call.is_weighed && self.rows.iter().any(is_users) {
+            return Err(Error::unweighed());
+        }
         for row in self.rows {
             match row.family.cache_id() {
                 CacheId::NONE => return Err(row.family.dropped()),
@@ -68,10 +76,13 @@ impl Append<'_> {
                 _ => {}
             }
         }
-        let need = Amount { memory_bytes: self.memory_bytes, log_bytes: self.log_bytes() };
+        let watched = self.tenant.feed().and_then(|feed| self.kept_by(feed, log.last_seq().next()));
+        let kept_bytes = watched.as_ref().map_or(0, |(_, kept)| kept.most_bytes() as u64);
+        let need =
+            Amount { memory_bytes: self.memory_bytes + kept_bytes, log_bytes: self.log_bytes() };
         let reserved = held.as_ref().map_or(Amount::default(), |held| held.reserved);
         if !(log.credit + reserved).covers(need) {
-            let most = Amount { memory_bytes: most_bytes(), ..need };
+            let most = Amount { memory_bytes: most_bytes() + kept_bytes, ..need };
             return Ok(Attempt::Missing(Missing::Budget(most)));
         }
         if !callback.admit() {
@@ -92,8 +103,35 @@ impl Append<'_> {
             log.active.hold(self.open.values.hold(*file), seq);
         }
         log.dropped.extend(callback.dropped_tables());
+        let (syncs, store_syncs) = (self.call.syncs(&self.tenant.env), self.tenant.env.syncs);
+        self.open.sync_mark.note(seq, syncs, store_syncs);
+        self.rows.iter().for_each(|row| row.family.sync_mark.note(seq, syncs, store_syncs));
+        if let Some((feed, kept)) = watched {
+            self.add_to_feed(log, feed, &kept);
+        }
         callback.appended(seq);
         Ok(Attempt::Written(seq))
+    }
+
+    /// The record as `feed` would keep it. A feed does not keep the writes to its own table.
+    #[inline(never)]
+    fn kept_by(&self, feed: Arc<Feed>, seq: Seq) -> Option<(Arc<Feed>, Kept<'_>)> {
+        let tables = self.rows.iter().map(|row| (row.table, row.family.kind, &*row.family.name));
+        self.rows
+            .iter()
+            .any(|row| row.table != feed.table)
+            .then(|| (feed, Kept::new(seq, tables, self.record)))
+    }
+
+    #[inline(never)]
+    fn add_to_feed(&self, log: &LogState, feed: Arc<Feed>, kept: &Kept<'_>) {
+        let added = feed.add(kept, log.cut);
+        if added.is_first {
+            log.active.feeds.lock().push(feed.clone());
+        }
+        if added.wakes_tasks {
+            self.tenant.wake_watchers(feed);
+        }
     }
 
     /// Whether it only removes things, and the volume has a log to take it.

@@ -67,7 +67,15 @@ pub fn attempt(
     // What the rows replace is not known yet, so they pay the most and get the rest back.
     let paid_bytes = rows.iter().map(Staged::most_memory_bytes).sum();
     let payload = payload(env, &writer.record)?;
-    let append = Append { call, tenant, open, payload, rows: &sample, memory_bytes: paid_bytes };
+    let append = Append {
+        call,
+        tenant,
+        open,
+        record: &writer.record,
+        payload,
+        rows: &sample,
+        memory_bytes: paid_bytes,
+    };
 
     let _installing = open.installing.read();
     let appending = open.long_append.write();

@@ -17,18 +17,20 @@ pub mod modify;
 pub mod range;
 pub mod request;
 mod staged;
+pub mod weigh;
 mod writer;
 
 use crate::engine::{Call, TenantState, Unsynced};
-use crate::model::Result;
+use crate::model::{Kind, Result};
 use append::Attempt;
 pub use held::make_writable;
 use request::{Write, WriteCallback};
+use std::sync::Arc;
 use writer::Writer;
 
 /// Writes the rows atomically. Of two for one key, the later wins.
 #[inline]
-pub fn write(call: Call<'_>, tenant: &TenantState, writes: &[Write<'_>]) -> Result<Unsynced> {
+pub fn write(call: Call<'_>, tenant: &Arc<TenantState>, writes: &[Write<'_>]) -> Result<Unsynced> {
     tenant.give_way(call)?;
     Ok(write_with(call, tenant, writes, &mut ())?.unwrap_or_default())
 }
@@ -36,6 +38,30 @@ pub fn write(call: Call<'_>, tenant: &TenantState, writes: &[Write<'_>]) -> Resu
 /// `None` if the callback refused the write.
 #[inline]
 pub fn write_with(
+    call: Call<'_>,
+    tenant: &Arc<TenantState>,
+    writes: &[Write<'_>],
+    callback: &mut impl WriteCallback,
+) -> Result<Option<Unsynced>> {
+    if writes.first().is_some_and(|write| write.family.kind == Kind::Internal) {
+        return write_unweighed(call, tenant, writes, callback);
+    }
+    weigh::in_turn(call, tenant, |call| {
+        let growth =
+            call.is_weighed.then(|| weigh::growth_of_all(call, tenant, writes)).transpose()?;
+        growth.map_or(Ok(()), |growth| tenant.usage.admit(&tenant.name, growth))?;
+        let written = write_unweighed(call, tenant, writes, callback)?;
+        growth
+            .filter(|_| written.is_some())
+            .into_iter()
+            .for_each(|growth| tenant.usage.add(growth));
+        Ok(written)
+    })
+}
+
+/// As [`write_with`], for the engine's own families, which are no part of any usage.
+#[inline]
+pub fn write_unweighed(
     call: Call<'_>,
     tenant: &TenantState,
     writes: &[Write<'_>],
@@ -50,7 +76,7 @@ pub fn write_with(
             _ => writer.write_many(writes, callback)?,
         };
         match attempt {
-            Attempt::Written(seq) => return Ok(Some(Unsynced::of(&open, seq))),
+            Attempt::Written(seq) => return Ok(Some(Unsynced::of_write(call, &open, seq))),
             Attempt::Refused => return Ok(None),
             Attempt::Missing(missing) => writer.acquire(missing)?,
         }

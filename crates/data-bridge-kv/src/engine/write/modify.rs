@@ -3,10 +3,13 @@
 use super::append::Attempt;
 use super::held::Missing;
 use super::long::{self, SHORT_BYTES};
+use super::weigh;
 use super::writer::Writer;
 use crate::engine::read::stored::{Need, Stored, read_base, resolve};
+use crate::engine::tenant::usage::Growth;
 use crate::engine::{Call, FamilyState, Generation, TenantState, Unsynced};
-use crate::model::{Entry, Expiry, Result, Row, Value};
+use crate::model::{Entry, Expiry, Kind, Pointer, Result, Row, Seq, Value};
+use std::sync::Arc;
 
 /// A checkpoint or the deletion of a range can outdate what was read. After this many reads the
 /// write goes on as a long one, during which neither can.
@@ -47,12 +50,50 @@ impl Outcome<'_> {
 /// Without a `need` of the value it may be given a pointer, and must only keep or delete that.
 pub fn modify<'a, T>(
     call: Call<'_>,
+    tenant: &Arc<TenantState>,
+    family: &FamilyState,
+    wanted: (&[u8], Need),
+    mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
+) -> Result<(T, Unsynced)> {
+    tenant.give_way(call)?;
+    if family.kind == Kind::Internal {
+        return modify_as_short_write(call, tenant, family, wanted, derive);
+    }
+    weigh::in_turn(call, tenant, |call| {
+        modify_as_short_write(call, tenant, family, wanted, &mut derive)
+    })
+}
+
+/// What `row` adds in place of `current`, if the write is weighed and its tenant has room for that.
+#[inline]
+fn admit(writer: &Writer<'_>, row: Row<'_>, current: Option<Row<'_>>) -> Result<Option<Growth>> {
+    let growth =
+        writer.call.is_weighed.then(|| weigh::growth(row, current.map_or(0, Pointer::row_bytes)));
+    growth
+        .map(|growth| writer.tenant.usage.admit(&writer.tenant.name, growth).map(|()| growth))
+        .transpose()
+}
+
+/// Ends a write that the log has taken. Its answer shows the value that it was derived from.
+#[inline]
+fn written(
+    writer: &Writer<'_>,
+    family: &FamilyState,
+    seq: Seq,
+    growth: Option<Growth>,
+) -> Unsynced {
+    growth.into_iter().for_each(|growth| writer.tenant.usage.add(growth));
+    Unsynced::of_write(writer.call, writer.open, seq)
+        .or(|| Unsynced::of_read(writer.open, &family.sync_mark, seq))
+}
+
+fn modify_as_short_write<'a, T>(
+    call: Call<'_>,
     tenant: &TenantState,
     family: &FamilyState,
     (key, need): (&[u8], Need),
     mut derive: impl FnMut(Current<'_>) -> (Outcome<'a>, T),
 ) -> Result<(T, Unsynced)> {
-    tenant.give_way(call)?;
     let (env, open) = (&*tenant.env, tenant.pin(call)?);
     let mut writer = Writer::new(call, tenant, &open, false);
     let mut stored: Option<(Generation, Stored)> = None;
@@ -98,17 +139,21 @@ pub fn modify<'a, T>(
         }
         let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
         let Some(row) = outcome.row(key, current) else {
-            return env.check_open().map(|()| (answer, Unsynced::of(&open, seq)));
+            return env
+                .check_open()
+                .map(|()| (answer, Unsynced::of_read(&open, &family.sync_mark, seq)));
         };
         if row.bytes() > SHORT_BYTES {
             break;
         }
+        let growth = admit(&writer, row, current)?;
         writer.record.clear();
-        let mut staged = [writer.stage(family, address, row)];
+        let mut staged =
+            [writer.stage(family, address, (row, matches!(outcome, Outcome::Expire(_))))];
         staged[0].derived_after = Some(last_range_deletion);
         let attempt = writer.append_and_install(&mut staged, &mut [shard], |_| 0, &mut ())?;
         match attempt {
-            Attempt::Written(seq) => return Ok((answer, Unsynced::of(&open, seq))),
+            Attempt::Written(seq) => return Ok((answer, written(&writer, family, seq, growth))),
             Attempt::Missing(missing) => writer.acquire(missing)?,
             Attempt::Refused => reads += 1,
         }
@@ -157,12 +202,16 @@ fn modify_as_long_write<'a, T>(
         let current = current.filter(|row| row.expiry.is_live(|| env.clock.now_us()));
         let (outcome, answer) = derive(current.map(|row| (row.value, row.expiry)));
         let Some(row) = outcome.row(key, current) else {
-            return env.check_open().map(|()| (answer, Unsynced::of(open, seq)));
+            return env
+                .check_open()
+                .map(|()| (answer, Unsynced::of_read(open, &family.sync_mark, seq)));
         };
+        let growth = admit(writer, row, current)?;
         writer.record.clear();
-        let mut staged = [writer.stage(family, address, row)];
+        let mut staged =
+            [writer.stage(family, address, (row, matches!(outcome, Outcome::Expire(_))))];
         match long::attempt(writer, exclusive, &mut staged, &mut ())? {
-            Attempt::Written(seq) => return Ok((answer, Unsynced::of(open, seq))),
+            Attempt::Written(seq) => return Ok((answer, written(writer, family, seq, growth))),
             Attempt::Missing(missing) => writer.acquire(missing)?,
             Attempt::Refused => {}
         }

@@ -8,6 +8,15 @@ use crate::model::{Row, Seq, TableId};
 pub struct Write<'a> {
     pub family: &'a FamilyState,
     pub row: Row<'a>,
+    /// Whether it changes only the expiry of the key's value.
+    pub is_renewal: bool,
+}
+
+impl<'a> Write<'a> {
+    #[inline]
+    pub fn new(family: &'a FamilyState, row: Row<'a>) -> Write<'a> {
+        Write { family, row, is_renewal: false }
+    }
 }
 
 /// What a transaction or a change of the catalog adds to a write.

@@ -56,7 +56,7 @@ impl<'a> Writer<'a> {
     ) -> Result<Attempt> {
         self.record.clear();
         let address = self.address(write.family, write.row.key);
-        let staged = self.stage(write.family, address, write.row);
+        let staged = self.stage(write.family, address, (write.row, write.is_renewal));
         self.stage_dropped(callback);
         let shard = self.lock(&staged);
         self.append_and_install(&mut [staged], &mut [shard], |_| 0, callback)
@@ -140,7 +140,8 @@ impl<'a> Writer<'a> {
         }
         let is_read = |old| log.is_read_by_snapshot(old);
         let memory_bytes = rows.iter().map(|row| row.memory_bytes(log.cut, is_read)).sum();
-        let append = Append { call, tenant, open, payload, rows, memory_bytes };
+        let append =
+            Append { call, tenant, open, record: &self.record, payload, rows, memory_bytes };
         let most_bytes = || rows.iter().map(Staged::most_memory_bytes).sum();
         let attempt = append.attempt(&mut log, self.held.as_deref_mut(), most_bytes, callback)?;
         let Attempt::Written(seq) = attempt else { return Ok(attempt) };
@@ -158,7 +159,7 @@ impl<'a> Writer<'a> {
     /// In a store without files, a lone row skips the log's mutex if it can take over the sequence
     /// of the dirty version that it replaces. It can if no snapshot or checkpoint reads that
     /// version. The key is then already known to open transactions, in the index of dirty keys, in
-    /// no gap, and paid for.
+    /// no gap, and paid for. A feed and the tenant's usage would miss such a write.
     #[inline]
     fn reusable_seq(&self, rows: &[Staged<'_>]) -> Option<Seq> {
         let ([row], None) = (rows, &self.env.directory) else { return None };
@@ -168,7 +169,9 @@ impl<'a> Writer<'a> {
             && self.tenant.check_usable().is_ok()
             && self.call.check_not_cancelled().is_ok()
             && self.open.failure.get().is_none()
-            && !self.tenant.long_write.is_held();
+            && !self.tenant.long_write.is_held()
+            && !self.tenant.has_feed()
+            && !self.tenant.usage.is_on();
         is_reusable.then_some(seq)
     }
 
@@ -195,10 +198,13 @@ impl<'a> Writer<'a> {
         &mut self,
         family: &'k FamilyState,
         address: Address<'k>,
-        row: Row<'_>,
+        (row, is_renewal): (Row<'_>, bool),
     ) -> Staged<'k> {
         let (table, expiry) = (family.table_id(), row.expiry);
-        Op::Put(table, row).encode(&mut self.record);
+        match is_renewal {
+            true => Op::encode_renewal(table, row, &mut self.record),
+            false => Op::Put(table, row).encode(&mut self.record),
+        }
         let bytes = self.record.len() - row.key.len() - row.value.len()..self.record.len();
         let (file, derived_after) = (Pointer::of(row).map(|pointer| pointer.block.file), None);
         Staged {
@@ -222,8 +228,8 @@ impl<'a> Writer<'a> {
     ) -> SmallVec<[Staged<'k>; 8]> {
         self.record.clear();
         self.record.reserve(writes.iter().map(|write| write.row.bytes() + 8).sum());
-        let stage = |&Write { family, row }: &Write<'k>| {
-            self.stage(family, self.address(family, row.key), row)
+        let stage = |&Write { family, row, is_renewal }: &Write<'k>| {
+            self.stage(family, self.address(family, row.key), (row, is_renewal))
         };
         let staged = writes.iter().map(stage).collect();
         self.stage_dropped(callback);

@@ -2,7 +2,7 @@
 
 use super::host::{Bytes, Host, Request, Target};
 use crate::document::import;
-use crate::{Collection, Error, Patch, Query, Result};
+use crate::{Collection, Document, Error, PageCursor, Patch, Query, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::time::Duration;
@@ -92,7 +92,7 @@ impl Edit {
 #[serde(deny_unknown_fields)]
 pub struct Index {
     pub target: Target,
-    pub field: String,
+    pub fields: Vec<String>,
     pub unique: bool,
 }
 
@@ -101,9 +101,10 @@ impl Request for Index {
     type Answer = ();
 
     fn run(self, host: Host<'_>) -> Result<()> {
+        let fields = Vec::from_iter(self.fields.iter().map(String::as_str));
         match (self.target.collection(host.store)?, self.unique) {
-            (collection, true) => collection.create_unique_index(&self.field),
-            (collection, false) => collection.create_index(&self.field),
+            (collection, true) => collection.create_unique_compound_index(&fields),
+            (collection, false) => collection.create_compound_index(&fields),
         }
     }
 }
@@ -113,7 +114,7 @@ impl Request for Index {
 #[serde(deny_unknown_fields)]
 pub struct DropIndex {
     pub target: Target,
-    pub field: String,
+    pub fields: Vec<String>,
 }
 
 impl Request for DropIndex {
@@ -121,7 +122,8 @@ impl Request for DropIndex {
     type Answer = bool;
 
     fn run(self, host: Host<'_>) -> Result<bool> {
-        self.target.collection(host.store)?.drop_index(&self.field)
+        let fields = Vec::from_iter(self.fields.iter().map(String::as_str));
+        self.target.collection(host.store)?.drop_compound_index(&fields)
     }
 }
 
@@ -133,13 +135,16 @@ pub enum Wanted {
     Explanation,
 }
 
-/// Gives the documents as rows, or else the count or the explanation as its answer.
+/// Gives the documents as rows, and as its answer the cursor to any that are left. Otherwise its
+/// answer is the count or the explanation.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Find {
     pub target: Target,
     pub filter: String,
-    pub sort: Option<String>,
+    pub sorts: Vec<String>,
+    pub fields: Option<Vec<String>>,
+    pub after: Option<PageCursor>,
     pub limit: usize,
     pub wanted: Wanted,
 }
@@ -153,25 +158,42 @@ impl Request for Find {
         match self.wanted {
             Wanted::Count => Ok(Some(collection.count(&query)?.to_string())),
             Wanted::Explanation => Ok(Some(collection.explain(&query)?.to_string())),
-            Wanted::Documents => collection
-                .find(&query)?
-                .try_for_each(|found| {
-                    found.and_then(|it| (host.rows)(it.id().as_bytes(), it.json().as_bytes()))
-                })
-                .map(|()| None),
+            Wanted::Documents => {
+                let print = |it: Document| (host.rows)(it.id().as_bytes(), it.json().as_bytes());
+                let next = collection
+                    .tenant()
+                    .snapshot()?
+                    .collection(&collection)
+                    .stream_page(&query, print)?;
+                Ok(next.map(String::from))
+            }
         }
     }
 }
 
 impl Find {
+    /// Every document.
+    pub fn all(target: Target) -> Find {
+        let (filter, wanted) = ("{}".to_owned(), Wanted::Documents);
+        Find {
+            target,
+            filter,
+            sorts: Vec::new(),
+            fields: None,
+            after: None,
+            limit: usize::MAX,
+            wanted,
+        }
+    }
+
     /// A sort that starts with `-` puts the greatest first.
     pub fn parse(&self) -> Result<Query> {
-        let query = Query::new(raw(&self.filter)?)?.limit(self.limit);
-        Ok(match self.sort.as_deref().map(|field| (field, field.strip_prefix('-'))) {
-            Some((_, Some(field))) => query.sort_descending(field),
-            Some((field, None)) => query.sort(field),
-            None => query,
-        })
+        let query = Query::new(raw(&self.filter)?)?.limit(self.limit).after(self.after.clone());
+        let query = self.fields.iter().fold(query, Query::fields);
+        Ok(self.sorts.iter().fold(query, |query, sort| match sort.strip_prefix('-') {
+            Some(field) => query.then_sort_descending(field),
+            None => query.then_sort(sort),
+        }))
     }
 }
 

@@ -16,12 +16,17 @@ pub struct Host<'a> {
     /// Whether a program is using the store meanwhile.
     pub is_shared: bool,
     pub rows: &'a mut Rows<'a>,
+    /// Sends the rows so far on their way.
+    pub flush: &'a dyn Fn() -> Result<()>,
+    /// What follows a request that [takes input](Request::TAKES_INPUT).
+    pub input: &'a mut dyn std::io::Read,
     pub is_abandoned: &'a dyn Fn() -> bool,
 }
 
 /// Something to do to a store.
 pub trait Request: Serialize + DeserializeOwned {
     const NAME: &str;
+    const TAKES_INPUT: bool = false;
     type Answer: Serialize + DeserializeOwned;
 
     fn run(self, host: Host<'_>) -> Result<Self::Answer>;

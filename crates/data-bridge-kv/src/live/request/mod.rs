@@ -8,11 +8,13 @@
 mod documents;
 mod host;
 mod rows;
+mod tenants;
 mod whole;
 
 pub use documents::*;
 pub use host::{Bytes, Host, Request, Rows, Target};
 pub use rows::*;
+pub use tenants::*;
 pub use whole::*;
 
 /// Runs the request called `name`, and gives its answer as JSON.
@@ -51,6 +53,10 @@ pub(super) fn run_named(name: &[u8], json: &[u8], host: Host<'_>) -> crate::Resu
         Find,
         Claims,
         Load,
+        Watch,
+        Dump,
+        LoadDump,
+        SetQuota,
         CheckLayout,
         Flush,
         Stats,

@@ -67,6 +67,11 @@ impl Catalog {
         }
         catalog.is_partial = remains.lost_writes() || !catalog.lost.is_empty();
         tables.retain(|id| *id != TableId::CATALOG && !catalog.families.contains_key(id));
+        // A tenant that is marked as dropped was being loaded.
+        let is_wanted = |id: &u64, it: &Owner| {
+            !catalog.dropping.contains(id) && !it.kind.is_bound_to_log(&it.family)
+        };
+        catalog.families.retain(|_, (id, owner)| is_wanted(id, owner));
         catalog.adopt(&tables, tenant);
         Ok(catalog)
     }

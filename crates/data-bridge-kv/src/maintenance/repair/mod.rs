@@ -51,6 +51,7 @@ impl Options {
     /// As [`Store::repair`], within this memory budget.
     pub fn repair(mut self, dir: impl AsRef<Path>) -> Result<RepairReport> {
         (self.settings.mode.layout, self.settings.mode.create) = (None, false);
+        self.settings.enforces_quotas = false;
         let mut report = stage::repair(&self.settings, dir.as_ref(), |staged, tallies, report| {
             let store = self.clone().open(staged)?;
             // The store's own rows are counted under no tenant's name.

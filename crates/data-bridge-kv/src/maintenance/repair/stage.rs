@@ -126,7 +126,8 @@ impl Repair<'_> {
             builder.finish()
         })?;
         // The new root does not mark them as dropped, and so would take them for tenants.
-        let mut dropping = catalog.dropping.iter().map(|id| directory.tenant_volume(*id));
+        let dropping = catalog.dropping.iter().filter(|_| self.layout == Layout::FilePerTenant);
+        let mut dropping = dropping.map(|id| directory.tenant_volume(*id));
         dropping.try_for_each(|dir| directory.remove_dir(&dir)).map(|()| true)
     }
 

@@ -10,6 +10,7 @@
 use super::frozen::{Frozen, Removed};
 use crate::base::{Access, Base, Change, Commit, Effort, MIN_STEP_ROWS, Zeal};
 use crate::engine::memory::budget::DueCheckpoint;
+use crate::engine::volume::feed_rows;
 use crate::engine::volume::open::OpenVolume;
 use crate::engine::volume::state::Unfinished;
 use crate::model::{Error, Result, Seq, TableId};
@@ -117,7 +118,8 @@ fn write_frozen(
         drop(reclaim);
         let mut changes = frozen.changes(open, &dropped, removed)?;
         open_for_writing(open, base)?;
-        let _held = base.separate(&mut changes)?;
+        let of_feeds = frozen.changes_of_feeds(open, &dropped);
+        let _held = feed_rows::separate(base, &mut changes, of_feeds)?;
         sync_log()?;
         commit(
             open,

@@ -4,12 +4,14 @@ use crate::base::Change;
 use crate::engine::Delta;
 use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::volume::open::OpenVolume;
+use crate::engine::volume::{feed_rows, health};
 use crate::model::{
     Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Result, Seq, TableId,
 };
 use crate::shard::{Address, PREFETCHED_KEYS, SHARD_COUNT, Shards, Slot};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Passing over this many slots of a shard costs about as much as looking up one.
 const SLOTS_PER_LOOKUP: usize = 16;
@@ -67,6 +69,24 @@ impl Frozen {
             change.spans.extend(tombstones.after(Seq(0)).map(|(span, _)| span.clone()));
         }
         Ok(changes.into_values().collect())
+    }
+
+    /// What the base must be given for watchers. A disk that is nearly full keeps nothing for them.
+    pub fn changes_of_feeds(&self, open: &OpenVolume, dropped: &[TableId]) -> Vec<Change> {
+        let mut feeds = self.delta.feeds.lock().clone();
+        feeds.retain(|feed| !dropped.contains(&feed.table));
+        feeds.sort_unstable_by_key(|feed| feed.table);
+        feeds.dedup_by_key(|feed| feed.table);
+        if feeds.is_empty() {
+            return Vec::new();
+        }
+        let (env, header) = (&open.env, open.header.load_full());
+        let share_bytes =
+            if health::is_low_on_space(open) { 0 } else { env.feed_share_bytes.load(Relaxed) };
+        feeds
+            .iter()
+            .map(|feed| feed_rows::change(env, &header, (feed, self.cut), share_bytes))
+            .collect()
     }
 
     fn entry(
@@ -140,6 +160,8 @@ impl Frozen {
             open.range_deletions.store(later.map(Arc::new));
         }
         drop(log);
+        let feeds = std::mem::take(&mut *self.delta.feeds.lock());
+        feeds.iter().for_each(|feed| feed.forget_up_to(cut));
         open.env.memory.retain(self.delta);
     }
 }

@@ -1,0 +1,98 @@
+//! A tenant that is filled before it has its name, and so appears whole or not at all.
+
+use super::change::{Change, with_catalog_lock};
+use super::leftovers::Leftover;
+use super::tenants::{Tenants, close_for_good};
+use crate::engine::disk::volume_files::create_volume;
+use crate::engine::write::make_writable;
+use crate::engine::{Call, TenantState};
+use crate::model::catalog::Listing;
+use crate::model::{Error, ErrorKind, Result};
+use std::sync::Arc;
+
+/// Gives a load up when it is dropped, whether by an error or by a panic of the user's reader.
+struct Unfinished<'a>(&'a Tenants, Arc<TenantState>);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        // The mark stays, so the next opening removes whatever this could not.
+        let _ = with_catalog_lock(Call::BLOCKING, &self.0.root, |call, _| {
+            self.0.abandon(call, &self.1)
+        });
+    }
+}
+
+impl Tenants {
+    /// Makes the tenant `name` with what `fill` writes to it. Nobody else finds it until then.
+    pub fn load_tenant(
+        &self,
+        call: Call<'_>,
+        name: &str,
+        fill: impl FnOnce(&Arc<TenantState>) -> Result<()>,
+    ) -> Result<Arc<TenantState>> {
+        let begun = Unfinished(
+            self,
+            with_catalog_lock(call, &self.root, |call, id| self.begin(call, name, id))?,
+        );
+        let (tenant, id) = (&begun.1, begun.1.id);
+        fill(tenant)?;
+        tenant.sync(Call::BLOCKING)?;
+        with_catalog_lock(call, &self.root, |call, _| {
+            self.check_vacant(name)?;
+            let (listed, unlisted) =
+                (vec![Listing::Tenant { name, id }], vec![Listing::Dropping { id }]);
+            Change { listed, unlisted, ..Change::default() }.write(call, &self.root)?;
+            self.root.sync(call)?;
+            self.loading.lock().remove(&id);
+            self.by_name.write().insert(name.to_owned(), tenant.clone());
+            Ok(tenant.clone())
+        })
+    }
+
+    fn check_vacant(&self, name: &str) -> Result<()> {
+        let taken = || {
+            Error::new(
+                ErrorKind::AlreadyExists,
+                format!(
+                    "the store has a tenant {name:?} already; drop it, or load under another name"
+                ),
+            )
+        };
+        self.find(name)?.map_or(Ok(()), |_| Err(taken()))
+    }
+
+    fn begin(&self, call: Call<'_>, name: &str, id: u64) -> Result<Arc<TenantState>> {
+        self.check_vacant(name)?;
+        make_writable(call, &self.root, &*self.root.pin(call)?)?;
+        let id = if self.own_volumes().is_some() { self.new_id(id) } else { id };
+        Change { listed: vec![Listing::Dropping { id }], ..Change::default() }
+            .write(call, &self.root)?;
+        if let Some(directory) = self.own_volumes() {
+            // Without a durable mark, the next opening would take the directory for a tenant's.
+            self.root.sync(call)?;
+            create_volume(directory, &directory.tenant_volume(id), name).inspect_err(|_| {
+                self.leftovers.remove_or_keep(&self.root, directory, Leftover::Dropped(id))
+            })?;
+        }
+        let tenant = self.new_tenant(name, id);
+        self.loading.lock().insert(id, tenant.clone());
+        Ok(tenant)
+    }
+
+    /// It does nothing to a tenant whose load has ended well.
+    fn abandon(&self, call: Call<'_>, tenant: &Arc<TenantState>) -> Result<()> {
+        // If the root has failed, the listing may be in its log, and the rows must stay.
+        self.root.pin(call)?.check_writable()?;
+        if self.loading.lock().remove(&tenant.id).is_none() {
+            return Ok(());
+        }
+        let Some(directory) = self.own_volumes() else {
+            self.unerased.lock().extend(tenant.env.directory.as_ref().map(|_| tenant.clone()));
+            return self.remove_from_root(call, tenant, None);
+        };
+        tenant.mark_dropped();
+        close_for_good(tenant);
+        self.leftovers.remove_or_keep(&self.root, directory, Leftover::Dropped(tenant.id));
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! A log record as a feed keeps it: its sequence, the families of its tables, and its operations.
+//!
+//! It can be read without the catalog, which may have changed since. Numbers are LEB128.
+
+use super::op::put_number;
+use super::{Kind, Seq, TableId};
+use leb128::read::unsigned as read_number;
+use smallvec::SmallVec;
+
+/// A table, and the family that it was of.
+pub(crate) type Named<'a> = (TableId, Kind, &'a str);
+
+#[derive(Debug)]
+pub(crate) struct Kept<'a> {
+    pub seq: Seq,
+    /// In the order of their ids, each once. The catalog is not among them.
+    pub tables: SmallVec<[Named<'a>; 2]>,
+    pub ops: &'a [u8],
+}
+
+impl<'a> Kept<'a> {
+    #[inline]
+    pub fn new(seq: Seq, tables: impl Iterator<Item = Named<'a>>, ops: &'a [u8]) -> Kept<'a> {
+        let mut kept = Kept { seq, tables: SmallVec::new(), ops };
+        for table in tables.filter(|(id, ..)| *id != TableId::CATALOG) {
+            if let Err(at) = kept.tables.binary_search_by_key(&table.0, |(id, ..)| *id) {
+                kept.tables.insert(at, table);
+            }
+        }
+        kept
+    }
+
+    pub fn family_of(&self, table: TableId) -> Option<(Kind, &'a str)> {
+        let (_, kind, name) =
+            self.tables[self.tables.binary_search_by_key(&table, |(id, ..)| *id).ok()?];
+        Some((kind, name))
+    }
+
+    /// The most that it can take when it is encoded.
+    #[inline]
+    pub fn most_bytes(&self) -> usize {
+        20 + self.ops.len() + self.tables.iter().map(|(_, _, name)| 12 + name.len()).sum::<usize>()
+    }
+
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put_number(out, self.seq.0);
+        put_number(out, self.tables.len() as u64);
+        for (id, kind, name) in &self.tables {
+            put_number(out, id.0);
+            out.extend([*kind as u8, name.len() as u8]);
+            out.extend_from_slice(name.as_bytes());
+        }
+        put_number(out, self.ops.len() as u64);
+        out.extend_from_slice(self.ops);
+    }
+
+    /// Takes one record off the front. `None` if the bytes are not one.
+    pub fn decode(input: &mut &'a [u8]) -> Option<Kept<'a>> {
+        let (seq, mut tables) = (Seq(read_number(input).ok()?), SmallVec::new());
+        for _ in 0..read_number(input).ok()? {
+            let (id, kind) =
+                (TableId(read_number(input).ok()?), Kind::decode(*input.split_off_first()?)?);
+            let name_bytes = usize::from(*input.split_off_first()?);
+            tables.push((id, kind, str::from_utf8(input.split_off(..name_bytes)?).ok()?));
+        }
+        let ops_bytes = usize::try_from(read_number(input).ok()?).ok()?;
+        Some(Kept { seq, tables, ops: input.split_off(..ops_bytes)? })
+    }
+}
