@@ -103,7 +103,7 @@ impl Connection {
                 "speaks another protocol; use the dbkv of its release".to_owned()
             }
             _ => format!(
-                "has hung up, as it does when it closes the store, or when a command's output is not read for {} s",
+                "has hung up, as it does when it ends or closes the store, or when a command's output is not read for {} s",
                 PATIENCE.as_secs()
             ),
         };

@@ -4,6 +4,7 @@
 //! been dropped. So they never fall, whichever tenants have series of their own.
 
 use super::census::Census;
+use super::text::printable;
 use crate::engine::tenant::sums::Sums;
 use crate::engine::volume::health;
 use crate::engine::{Engine, TenantState};
@@ -129,8 +130,12 @@ fn bytes_in(dir: &Path) -> u64 {
     files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
 }
 
+/// The format has no escape for what a terminal would act on, so the value itself spells that out.
+/// Text that looks like such a spelling has its backslash spelt out too, and so no two values meet.
 fn label(name: &str, value: &str) -> String {
-    let value = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    let value = value.replace(r"\x", r"\x5cx").replace(r"\u", r"\x5cu");
+    let line = |line: &str| printable(line.as_bytes()).replace('\\', r"\\").replace('"', "\\\"");
+    let value = Vec::from_iter(value.split('\n').map(line)).join(r"\n");
     format!("{name}=\"{value}\"")
 }
 

@@ -149,3 +149,17 @@ fn a_name_stays_inside_its_label() {
         scrape(&store).contains_key(r#"dbkv_tenant_log_bytes_total{tenant="a\"} 9\nevil{b=\"\\"}"#)
     );
 }
+
+#[test]
+fn a_name_cannot_act_on_a_terminal_or_share_another_names_label() {
+    let store = data_bridge_kv::Store::in_memory().unwrap();
+    for name in ["\x1b[2J", r"\x1b[2J", "\u{202e}"] {
+        store.tenant(name).unwrap();
+    }
+    let page = store.metrics().unwrap();
+    for label in [r"\\x1b[2J", r"\\x5cx1b[2J", r"\\u{202e}"] {
+        let series = format!("dbkv_tenant_written_keys_total{{tenant=\"{label}\"}} 0\n");
+        assert_eq!(page.matches(&series).count(), 1, "{label}");
+    }
+    assert!(!page.contains(['\x1b', '\u{202e}']));
+}

@@ -57,7 +57,7 @@ impl LiveDiagnosis {
             ),
             (
                 !found.findings.is_empty(),
-                "The advice has not been tried. To try it, record a trace and diagnose that.",
+                "The advice has not been tried. To try it, diagnose a recorded trace, or a workload file that is like this load.",
             ),
             (seen.evidence.others_competed(), OTHERS_COMPETED),
         ];

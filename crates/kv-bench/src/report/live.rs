@@ -26,6 +26,9 @@ impl LiveDiagnosis {
 
     fn summary(&self) -> String {
         let (all, seen) = (&self.seen.all, &self.seen.evidence);
+        if all.reads_per_s + all.writes_per_s == 0.0 {
+            return format!("No calls over {:.1} s.", seen.elapsed_s);
+        }
         format!(
             "{} calls a second over {:.1} s, with a p99 of {}. On average {:.2} were under way.",
             grouped(all.reads_per_s + all.writes_per_s),

@@ -55,12 +55,12 @@ fn show(
             break None;
         };
         let Some(key) = pressed else { continue };
-        let last_tenant = screen.seen.tenants.len().saturating_sub(1);
+        let most = screen.most_scrolled(terminal.size()?.height);
         match key.code {
             KeyCode::Char('q') | KeyCode::Esc => return Ok(()),
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(()),
-            KeyCode::Down => screen.first_tenant = last_tenant.min(screen.first_tenant + 1),
-            KeyCode::Up => screen.first_tenant = screen.first_tenant.saturating_sub(1),
+            KeyCode::Down => screen.first_tenant = most.min(screen.first_tenant + 1),
+            KeyCode::Up => screen.first_tenant = most.min(screen.first_tenant).saturating_sub(1),
             _ => {}
         }
     }

@@ -17,6 +17,10 @@ const PANEL_ROWS: u16 = 9;
 const BAR_CELLS: f64 = 10.0;
 /// The width of a screen that is printed as text.
 const TEXT_COLUMNS: u16 = 110;
+/// What is not a tenant's row: the summary, the panels, and the table's borders, header and total.
+const OTHER_ROWS: u16 = 7 + PANEL_ROWS;
+/// A narrower screen leaves out the median and the log's rate, to have room for the names.
+const WIDE_COLUMNS: u16 = 100;
 
 #[derive(Debug)]
 pub struct Screen {
@@ -32,16 +36,21 @@ impl Widget for &Screen {
             Layout::vertical([Length(3), Fill(1), Length(PANEL_ROWS)]).areas(area);
         let [waits, hot_keys] = Layout::horizontal([Length(38), Fill(1)]).areas(panels);
         self.summary().render(summary, buffer);
-        self.tenants().render(tenants, buffer);
+        self.tenants(area).render(tenants, buffer);
         self.waits().render(waits, buffer);
         self.hot_keys().render(hot_keys, buffer);
     }
 }
 
 impl Screen {
+    /// How far the tenants can be scrolled on a screen of so many rows.
+    pub fn most_scrolled(&self, rows: u16) -> usize {
+        self.seen.tenants.len().saturating_sub(rows.saturating_sub(OTHER_ROWS).max(1).into())
+    }
+
     /// The whole screen, with a line for every tenant.
     pub fn to_text(&self) -> String {
-        let area = Rect::new(0, 0, TEXT_COLUMNS, 7 + self.seen.tenants.len() as u16 + PANEL_ROWS);
+        let area = Rect::new(0, 0, TEXT_COLUMNS, self.seen.tenants.len() as u16 + OTHER_ROWS);
         let mut buffer = Buffer::empty(area);
         self.render(area, &mut buffer);
         let line = |cells: &[ratatui::buffer::Cell]| {
@@ -83,14 +92,20 @@ impl Screen {
         ])
     }
 
-    fn tenants(&self) -> Table<'_> {
+    fn tenants(&self, screen: Rect) -> Table<'_> {
         let header =
             ["tenant", "reads/s", "writes/s", "p50", "p99", "hits", "log/s", "longest wait"];
-        let widths =
-            [Fill(1), Length(9), Length(9), Length(7), Length(7), Length(4), Length(8), Length(17)];
-        let all = row(traffic("all tenants", &self.seen.all)).bold();
-        let each = self.seen.tenants.iter().skip(self.first_tenant);
-        let rows = [all].into_iter().chain(each.map(|it| row(traffic(&it.tenant, it))));
+        let if_wide = u16::from(screen.width >= WIDE_COLUMNS);
+        let figures = [9, 9, 7 * if_wide, 7, 4, 8 * if_wide, 17];
+        // Each figure has a space before it, and the table has two borders.
+        let name_columns = screen.width.saturating_sub(figures.iter().sum::<u16>() + 9);
+        let widths = [Fill(1)].into_iter().chain(figures.map(Length));
+        let all = row(traffic("all tenants".to_owned(), &self.seen.all)).bold();
+        let first = self.first_tenant.min(self.most_scrolled(screen.height));
+        let each = self.seen.tenants.iter().skip(first).map(|it| {
+            row(traffic(shortened(printable(it.tenant.as_bytes()), name_columns.into()), it))
+        });
+        let rows = [all].into_iter().chain(each);
         table(" Tenants ", rows, widths).header(row(header.map(str::to_owned)).cyan()).block(
             Block::bordered()
                 .title(" Tenants ")
@@ -145,12 +160,27 @@ fn row(cells: [String; 8]) -> Row<'static> {
     Row::new(cells.into_iter().enumerate().map(cell))
 }
 
-fn traffic(name: &str, calls: &Traffic) -> [String; 8] {
+/// Takes the middle out of a name that is too wide, as names often differ only at their ends.
+fn shortened(name: String, columns: usize) -> String {
+    let chars = Vec::from_iter(name.chars());
+    let keeping = |count: usize| {
+        let (start, end) = (&chars[..count / 2], &chars[chars.len() - count.div_ceil(2)..]);
+        String::from_iter(start.iter().chain(&['…']).chain(end))
+    };
+    let shorter = (0..chars.len().min(columns)).rev().map(keeping);
+    [name]
+        .into_iter()
+        .chain(shorter)
+        .find(|it| Line::raw(it).width() <= columns)
+        .unwrap_or_default()
+}
+
+fn traffic(name: String, calls: &Traffic) -> [String; 8] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
     let took =
         |micros| or_dash((calls.reads_per_s + calls.writes_per_s > 0.0).then(|| latency(micros)));
     [
-        printable(name.as_bytes()),
+        name,
         grouped(calls.reads_per_s),
         grouped(calls.writes_per_s),
         took(calls.p50_us),
@@ -164,4 +194,18 @@ fn traffic(name: &str, calls: &Traffic) -> [String; 8] {
                 .map(|(stage, share)| format!("{stage} {}", percent(*share))),
         ),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_that_is_too_wide_keeps_both_of_its_ends() {
+        for (name, columns, shown) in [
+            ("customer-149", 12, "customer-149"),
+            ("customer-149", 8, "cus…-149"),
+            ("日本語です", 5, "日…す"),
+        ] {
+            assert_eq!(super::shortened(name.to_owned(), columns), shown);
+        }
+    }
 }

@@ -56,6 +56,7 @@ const SCRIPT: &str = r#"set db f k v --tenant t
     index db c mail --drop
     index db c mail --drop
     delete db c e
+    verify db
     compact db
     backup db copy --layout file-per-tenant
     backup db copy

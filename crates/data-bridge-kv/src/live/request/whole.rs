@@ -77,6 +77,10 @@ impl Request for Verify {
     type Answer = (u64, Vec<String>);
 
     fn run(self, host: Host<'_>) -> Result<(u64, Vec<String>)> {
+        if host.is_shared {
+            // It counts the rows of the base. Whatever keeps them from there is for it to find.
+            let _ = host.store.checkpoint();
+        }
         let report = host.store.verify()?;
         Ok((report.checked_rows, report.damage.iter().map(ToString::to_string).collect()))
     }

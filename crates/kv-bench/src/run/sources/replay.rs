@@ -110,8 +110,9 @@ fn describe(summary: &Summary, tenants: usize, workers: usize) -> String {
             "The trace names no clients, so its requests are dealt in turn to {on_workers}."
         ),
         (clients, nameless) => format!(
-            "The trace's {} run on {on_workers}, each client in its own order{}.",
+            "The trace's {} {} on {on_workers}, each client in its own order{}.",
             counted(clients, "client"),
+            if clients == 1 { "runs" } else { "run" },
             if nameless { "; requests with no client are dealt in turn" } else { "" }
         ),
     };
