@@ -2,7 +2,7 @@
 //!
 //! `cargo run --release --example login_tokens`
 
-use data_bridge_kv::{AsyncFamily, AsyncStore, AsyncTenant, Options, Result};
+use data_bridge_kv::{AsyncFamily, AsyncStore, Options, Result};
 use std::time::Duration;
 use tokio::task::JoinSet;
 
@@ -23,7 +23,6 @@ enum Answer {
 /// One tenant's front door.
 #[derive(Clone)]
 struct Gate {
-    tenant: AsyncTenant,
     tokens: AsyncFamily,
     requests: AsyncFamily,
 }
@@ -32,7 +31,7 @@ impl Gate {
     async fn open(store: &AsyncStore, tenant: &str) -> Result<Gate> {
         let tenant = store.tenant(tenant).await?;
         let (tokens, requests) = (tenant.family("tokens").await?, tenant.family("requests").await?);
-        Ok(Gate { tenant, tokens, requests })
+        Ok(Gate { tokens, requests })
     }
 
     /// The token is on disk when this returns. Tasks that log in together share one sync.
@@ -45,16 +44,8 @@ impl Gate {
 
     async fn request(&self, token: &[u8]) -> Result<Answer> {
         let Some(user) = self.tokens.get(token).await? else { return Ok(Answer::NotLoggedIn) };
-        // One transaction, so that no crash can leave a counter that never expires.
-        let requests = self.requests.blocking().clone();
-        let count = self.tenant.transaction(move |txn| {
-            let count = txn.incr(&requests, &user, 1)?;
-            if count == 1 {
-                txn.expire(&requests, &user, WINDOW)?;
-            }
-            Ok(count)
-        });
-        let within_limit = count.await? <= REQUESTS_PER_WINDOW;
+        let within_limit =
+            self.requests.incr_with_ttl(user, 1, WINDOW).await? <= REQUESTS_PER_WINDOW;
         Ok(if within_limit { Answer::Served } else { Answer::TooManyRequests })
     }
 }

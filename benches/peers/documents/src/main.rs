@@ -4,6 +4,7 @@
 
 mod calls;
 mod engines;
+mod pages;
 mod people;
 mod report;
 mod transfer;
@@ -11,7 +12,7 @@ mod transfer;
 use anyhow::{Result, bail, ensure};
 
 const USAGE: &str = "usage: benches/peers/documents/run [--documents N] [--budget-mib N] \
-    [--only calls|lookups|transfer]";
+    [--only calls|lookups|pages|transfer]";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -24,7 +25,7 @@ fn main() -> Result<()> {
         match *option {
             ["--documents", number] => count = number.parse()?,
             ["--budget-mib", number] => budget_mib = number.parse()?,
-            ["--only", part @ ("calls" | "lookups" | "transfer")] => only = Some(part),
+            ["--only", part @ ("calls" | "lookups" | "pages" | "transfer")] => only = Some(part),
             _ => bail!(USAGE),
         }
     }
@@ -33,7 +34,7 @@ fn main() -> Result<()> {
 
     let transfers =
         matches!(only, None | Some("transfer")).then(|| transfer::measure(count)).transpose()?;
-    let calls = (only != Some("transfer"))
+    let calls = matches!(only, None | Some("calls" | "lookups"))
         .then(|| calls::measure(count, budget_mib << 20, only != Some("lookups")))
         .transpose()?;
     println!(
@@ -43,6 +44,9 @@ fn main() -> Result<()> {
         processor().as_deref().unwrap_or("an unknown processor")
     );
     calls.inspect(|(large, small)| report::calls(count, large, small));
+    if matches!(only, None | Some("pages")) {
+        pages::report(count, budget_mib << 20)?;
+    }
     transfers.inspect(report::transfers);
     print!("\n{}", include_str!("method.md"));
     Ok(())

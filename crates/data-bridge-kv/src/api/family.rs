@@ -32,6 +32,7 @@ impl Tenant {
     }
 
     pub(crate) fn open_family(&self, call: Call<'_>, name: &str, kind: Kind) -> Result<Family> {
+        let call = Call { durability: self.durability, ..call };
         let state = families::find_or_create(call, &self.state, name, kind)?;
         Ok(Family { tenant: self.clone(), state })
     }

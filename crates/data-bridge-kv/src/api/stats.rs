@@ -40,7 +40,8 @@ pub struct Stats {
 pub struct TenantStats {
     /// Its name.
     pub name: String,
-    /// See [`Tenant::usage`].
+    /// As [`Tenant::usage`], without slowing any write. Where that means counting over 100,000 rows,
+    /// it may be a second old for each 100,000.
     pub usage_bytes: u64,
     /// See [`Tenant::quota`].
     pub quota_bytes: Option<u64>,
@@ -183,7 +184,9 @@ impl Tenant {
         Ok(TenantStats {
             name: self.name().to_owned(),
             // The state of its volume says why it cannot be read.
-            usage_bytes: self.usage().unwrap_or_else(|_| sizes::stored_bytes(&self.state)),
+            usage_bytes: families::load(Call::BLOCKING, &self.state)
+                .and_then(|()| sizes::glance(&self.state))
+                .unwrap_or_else(|_| sizes::stored_bytes(&self.state)),
             quota_bytes: self.quota().unwrap_or_default(),
             log_bytes: self.state.counters.total(Counter::LogBytes),
             oldest_snapshot_ms: self.state.oldest_snapshot().map(|(_, age)| age.as_millis() as u64),

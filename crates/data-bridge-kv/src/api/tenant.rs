@@ -73,7 +73,7 @@ impl Tenant {
     }
 
     pub(crate) fn drop_kind(&self, call: Call<'_>, name: &str, kind: Kind) -> Result<bool> {
-        families::remove(call, &self.state, name, kind)
+        families::remove(Call { durability: self.durability, ..call }, &self.state, name, kind)
     }
 
     /// Writes rows that are within the limits, atomically, and waits as the durability requires.

@@ -28,6 +28,7 @@ pub use handles::{Collection, CollectionSnapshot, CollectionTransaction, Documen
 pub use index::schema::IndexInfo;
 pub use internal::{check, ids, import};
 pub use json::Patch;
+pub use query::source::rows_read_by_queries;
 pub use query::{Documents, Explanation, Page, PageCursor, Query, ValueCount};
 pub use record::Document;
 pub use version::Version;

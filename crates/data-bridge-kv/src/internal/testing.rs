@@ -104,3 +104,6 @@ pub fn collect_step(tenant: &crate::Tenant, bytes: u64) -> crate::Result<bool> {
 pub fn run_job(store: &Store) -> bool {
     store.engine.env.threads.run_one()
 }
+
+#[cfg(feature = "documents")]
+pub use crate::document::rows_read_by_queries;

@@ -4,8 +4,8 @@ use crate::calls::Run;
 use crate::driver::Driver;
 use data_bridge_kv::{
     AsyncCollection, AsyncDocuments, AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore,
-    AsyncTenant, AsyncTypedFamily, Batch, Layout, Options, Query, RecordOptions, Ttl, Version,
-    internal,
+    AsyncTenant, AsyncTypedFamily, AsyncWatch, Batch, Layout, Options, Query, RecordOptions, Ttl,
+    Version, internal,
 };
 use kv_wal::sim::SimDisk;
 use serde_json::json;
@@ -33,6 +33,9 @@ pub struct World {
     pub scan: AsyncScan,
     /// At the end of its first chunk.
     pub stream: Option<AsyncDocuments>,
+    /// With two commits to give.
+    pub watch: Option<AsyncWatch>,
+    pub dump: Vec<u8>,
     pub batch: Batch,
     pub version: Version,
     pub scratch: tempfile::TempDir,
@@ -90,6 +93,15 @@ impl World {
                 stream
             })
         });
+        let watch = (call == "AsyncWatch::next").then(|| {
+            let watch = driver.complete(Some(&store), tenant.to_async().watch(None)).unwrap();
+            ["first", "second"].iter().for_each(|key| family.set(key, "v").unwrap());
+            watch
+        });
+        let mut dump = Vec::new();
+        if call == "AsyncStore::load" {
+            tenant.dump(&mut dump).unwrap();
+        }
         let mut batch = tenant.batch();
         batch.set(&family, "x", "7").set(&family, "y", "8");
         let version = match call.ends_with("replace") {
@@ -107,6 +119,8 @@ impl World {
             family,
             snapshot,
             stream,
+            watch,
+            dump,
             batch,
             version,
             scratch,
@@ -124,13 +138,14 @@ impl World {
         let (store, tenant) = (self.store.blocking(), self.tenant.blocking());
         let default = store.tenant("default").unwrap();
         let mut text = format!(
-            "{:?} {:?} {:?} {:?} backed up {} recording {}",
+            "{:?} {:?} {:?} {:?} backed up {} recording {} quota {:?}",
             store.tenants().unwrap(),
             default.families().unwrap(),
             default.collections().unwrap(),
             ["held", "free"].map(|name| tenant.lease(name).unwrap().is_some()),
             self.disk.read("/backup/STORE").is_ok(),
             self.scratch.path().join("trace").exists(),
+            tenant.quota().unwrap(),
         );
         for name in tenant.families().unwrap() {
             let family = tenant.family(&name).unwrap();

@@ -188,11 +188,71 @@ fn after_a_leading_dot_brackets_name_any_field() {
 }
 
 #[test]
+fn all_size_and_elem_match_look_at_an_array_as_a_whole() {
+    check(
+        "v",
+        r#"a {"v":[1,5,9]}
+           b {"v":[1,9]}
+           c {"v":5}
+           d {"v":[[1,5]]}
+           e {"v":[]}
+           f {"v":[{"n":1,"m":2},{"n":2,"m":1}]}
+           g {"v":[{"n":1,"m":1}]}"#,
+        r#"{"v":{"$all":[9,1]}} => a b
+           {"v":{"$all":[5]}} => a c
+           {"v":{"$all":[[1,5]]}} => d
+           {"v":{"$all":[]}} =>
+           {"v":{"$size":1}} => d g
+           {"v":{"$size":0}} => e
+           {"v":{"$not":{"$size":2}}} => a c d e g
+           {"v":{"$gt":2,"$lt":8}} => a b c
+           {"v":{"$elemMatch":{"$gt":2,"$lt":8}}} => a
+           {"v.n":1,"v.m":1} => f g
+           {"v":{"$elemMatch":{"n":1,"m":1}}} => g
+           {"v":{"$all":[{"$elemMatch":{"n":1}},{"$elemMatch":{"n":2}}]}} => f"#,
+    );
+}
+
+#[test]
+fn a_regex_matches_strings_as_in_mongodb() {
+    check(
+        "v",
+        r#"a {"v":"Refund now"}
+           b {"v":["x","refund"]}
+           c {"v":"no\nrefund\n"}
+           d {"v":7}
+           e {"v":"\u0663"}
+           f {"v":"r7"}"#,
+        r#"{"v":{"$regex":"^refund"}} => b
+           {"v":{"$regex":"^refund","$options":"i"}} => a b
+           {"v":{"$regex":"^refund","$options":"m"}} => b c
+           {"v":{"$regex":"fund$"}} => b c
+           {"v":{"$regex":"^re?"}} => b f
+           {"v":{"$regex":"\\d"}} => f
+           {"v":{"$not":{"$regex":"fund"}}} => d e f"#,
+    );
+}
+
+#[test]
+fn a_regex_that_would_backtrack_without_end_ends() {
+    let things = collection();
+    things.put("a", &serde_json::json!({"v": "a".repeat(20_000) + "!"})).unwrap();
+    assert_eq!(ids(&things, &query(r#"{"v":{"$regex":"^(a+)+$"}}"#)), "");
+}
+
+#[test]
 fn a_bad_filter_is_refused_by_name() {
     for (filter, named) in [
-        (r#"{"a":{"$regex":"x"}}"#, "$regex"),
+        (r#"{"a":{"$type":"string"}}"#, "$type"),
+        (r#"{"a":{"$regex":"(x"}}"#, "unclosed group"),
+        (r#"{"a":{"$regex":"(x)\\1"}}"#, "backreferences"),
+        (r#"{"a":{"$regex":"(x{1000}){1000}"}}"#, "size limit"),
+        (r#"{"a":{"$regex":"x","$options":"g"}}"#, "'g'"),
+        (r#"{"a":{"$options":"i"}}"#, "needs a $regex"),
+        (r#"{"a":{"$all":1}}"#, "$all"),
+        (r#"{"a":{"$elemMatch":1}}"#, "$elemMatch"),
         (r#"{"$nor":[{}]}"#, "$nor"),
-        (r#"{"$or":[{"a":{"$not":{"$size":1}}}]}"#, "$size"),
+        (r#"{"$or":[{"a":{"$not":{"$size":-1}}}]}"#, "$size"),
         (r#"{"a":{"$gt":1,"plain":2}}"#, "plain"),
         (r#"{"a":{"$in":1}}"#, "$in"),
         (r#"{"a":{"$exists":"no"}}"#, "$exists"),

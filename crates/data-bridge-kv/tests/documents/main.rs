@@ -8,7 +8,9 @@ mod basics;
 mod filters;
 mod index_changes_no_answer;
 mod indexes;
+mod pages;
 mod patches;
+mod planning;
 mod transactions;
 
 use data_bridge_kv::{Collection, Durability, ErrorKind, Layout, Options, Query, Result, Store};

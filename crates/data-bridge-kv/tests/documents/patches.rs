@@ -141,3 +141,21 @@ fn concurrent_patches_all_land_and_keep_the_expiry() {
     assert_eq!(things.get("d").unwrap(), Some(vec![0; 200]));
     assert!(matches!(things.ttl("d").unwrap(), Some(Ttl::In(_))));
 }
+
+#[test]
+fn increments_from_many_threads_all_count_and_leave_the_rest_of_the_text() {
+    let things = collection();
+    things.put("d", raw(r#"{"big":9007199254740993,"f":0.5,"s":"x","kept":1.10}"#)).unwrap();
+    let add = Patch::increment(raw(r#"{"big":1,"f":0.25,"new.n":-1}"#)).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..50).for_each(|_| _ = things.patch("d", &add).unwrap()));
+        }
+    });
+    let expected = r#"{"big":9007199254741193,"f":50.5,"s":"x","kept":1.10,"new":{"n":-200}}"#;
+    for amounts in [r#"{"f":1,"s":1}"#, r#"{"s.n":1}"#, r#"{"f":"1"}"#, r#"{"f":1e999}"#] {
+        let patched = Patch::increment(raw(amounts)).and_then(|add| things.patch("d", &add));
+        assert!(patched.is_err(), "{amounts}");
+    }
+    assert_eq!(text(&things, "d"), expected);
+}

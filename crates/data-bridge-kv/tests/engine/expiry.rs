@@ -84,3 +84,21 @@ fn the_background_sweep_removes_expired_rows_from_the_base() {
         assert_eq!(keys(family.iter()), ["7"]);
     }
 }
+
+#[test]
+fn a_counter_or_a_claim_gets_its_expiry_only_from_the_write_that_makes_it() {
+    let (clock, minute) = (Clock::new(), Duration::from_secs(60));
+    for (store, _site) in stores(|options| clock.drive(options)) {
+        let family = store.family("f").unwrap();
+        let write = |value: &str| {
+            let count = family.incr_with_ttl("count", 1, minute).unwrap();
+            (count, family.set_if_absent_with_ttl("claim", value, minute).unwrap())
+        };
+        assert_eq!(write("first"), (1, true));
+        clock.step_ms(59_000);
+        assert_eq!(write("second"), (2, false));
+        assert_eq!(get(&family, "claim").unwrap(), "first");
+        clock.step_ms(1000);
+        assert_eq!(write("third"), (1, true));
+    }
+}

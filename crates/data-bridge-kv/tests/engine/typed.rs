@@ -69,3 +69,41 @@ fn no_bytes_make_a_typed_read_panic_or_ask_for_huge_memory() {
             > 2000
     );
 }
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type")]
+enum Event {
+    Opened { by: String },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct LaterUser {
+    name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mail: Option<String>,
+}
+
+#[test]
+fn a_value_that_bincode_could_not_read_back_is_refused_for_a_codec_that_takes_it() {
+    let family = Store::in_memory().unwrap().family("f").unwrap();
+    let event = Event::Opened { by: "Ada".into() };
+    let user = LaterUser { name: "Ada".into(), mail: None };
+    let refused = [family.typed::<u8, _>().set(&1, &event), family.typed::<u8, _>().set(&2, &user)];
+    for error in refused.map(Result::unwrap_err) {
+        assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains("Cbor"));
+    }
+    assert_eq!(family.iter().count(), 0);
+}
+
+#[cfg(feature = "cbor")]
+#[test]
+fn with_cbor_a_struct_can_gain_and_lose_fields_and_an_enum_can_be_tagged() {
+    let family = Store::in_memory().unwrap().family("f").unwrap();
+    family.typed_cbor::<u8, _>().set(&1, &User { name: "Ada".into(), logins: 1 }).unwrap();
+    let later = family.typed_cbor::<u8, LaterUser>().get(&1).unwrap();
+    assert_eq!(later, Some(LaterUser { name: "Ada".into(), mail: None }));
+    let events = family.typed_cbor::<u8, Event>();
+    assert_eq!(events.get(&1).unwrap_err().kind(), ErrorKind::InvalidInput);
+    events.set(&2, &Event::Opened { by: "Ada".into() }).unwrap();
+    assert_eq!(events.get(&2).unwrap(), Some(Event::Opened { by: "Ada".into() }));
+}

@@ -5,6 +5,9 @@ mod archive;
 mod backup;
 mod compact;
 mod disk;
+#[cfg(feature = "documents")]
+mod dump;
+mod erasure;
 #[cfg(all(feature = "bincode", feature = "documents"))]
 mod fixtures;
 mod interruption;

@@ -78,6 +78,9 @@ fn every_crash_leaves_what_was_promised() {
             "transaction",
             "document",
             "index",
+            "load",
+            "quota",
+            "watch",
         ];
         for label in stages.into_iter().chain(calls) {
             assert!(tally.crashes.contains_key(label), "no crash came during {label}");

@@ -48,6 +48,7 @@ pub struct Contents {
     pub families: BTreeMap<String, Rc<Rows>>,
     pub collection: Option<Documents>,
     pub lease: Option<u64>,
+    pub quota: Option<u64>,
     /// No read shows it, so after a crash it is only a lower bound.
     pub last_token: u64,
 }
@@ -66,6 +67,7 @@ pub enum Answer {
     Rows(Vec<(Key, Bytes)>),
     Each(Vec<Answer>),
     Token(Option<u64>),
+    OverQuota,
 }
 
 pub fn live(rows: &Rows, now_s: u64) -> impl DoubleEndedIterator<Item = (&Key, &Row)> {
@@ -76,7 +78,7 @@ pub fn live(rows: &Rows, now_s: u64) -> impl DoubleEndedIterator<Item = (&Key, &
 pub fn look_alike(a: &State, b: &State, now_s: u64) -> bool {
     let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
     let same_rows = |(a, b): (&Rc<Rows>, &Rc<Rows>)| live(a, now_s).eq(live(b, now_s));
-    a.lease == b.lease
+    (a.lease, a.quota) == (b.lease, b.quota)
         && a.collection == b.collection
         && a.families.keys().eq(b.families.keys())
         && a.families.values().zip(b.families.values()).all(same_rows)
@@ -86,6 +88,10 @@ pub fn apply(state: &mut State, action: &Action, now_s: u64) -> Answer {
     match (action, state) {
         (Action::CreateTenant, state) => drop(state.get_or_insert_default()),
         (Action::DropTenant, state) => return Answer::Flag(state.take().is_some()),
+        (Action::Load(_, loaded), state) => {
+            state.clone_from(loaded);
+            return Answer::Flag(loaded.is_some());
+        }
         (_, Some(contents)) => return contents.apply(action, now_s),
         (_, None) => unreachable!("steps are drawn for tenants that exist"),
     }
@@ -99,7 +105,8 @@ impl Contents {
 
     fn apply(&mut self, action: &Action, now_s: u64) -> Answer {
         match action {
-            Action::CreateTenant | Action::DropTenant => unreachable!(),
+            Action::CreateTenant | Action::DropTenant | Action::Load(..) => unreachable!(),
+            Action::SetQuota(bytes) => self.quota = *bytes,
             Action::CreateFamily(name) => drop(self.families.entry(name.to_string()).or_default()),
             Action::DropFamily(name) => return Answer::Flag(self.families.remove(*name).is_some()),
             Action::Clear(name) => self.rows(name).clear(),

@@ -3,7 +3,8 @@
 use crate::model::{Answer, Bytes, Contents, Documents, Row, Rows, State, appended};
 use crate::step::{Action, Edit, FIELD_VALUES, Key};
 use data_bridge_kv::{
-    Collection, ErrorKind, Family, Query, Result, Store, Tenant, Transaction, Ttl, Value, internal,
+    Collection, Durability, ErrorKind, Family, Query, Result, Store, Tenant, Transaction, Ttl,
+    Value, internal,
 };
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -48,16 +49,41 @@ pub fn scanned(scan: impl Iterator<Item = Result<(Value, Value)>>) -> Result<Vec
 }
 
 pub fn perform(store: &Store, name: &str, action: &Action) -> Result<Answer> {
-    match action {
+    perform_with(store, (name, None), action)
+}
+
+/// With a durability, it goes through a handle that has that.
+pub fn perform_with(
+    store: &Store,
+    (name, durability): (&str, Option<Durability>),
+    action: &Action,
+) -> Result<Answer> {
+    let tenant = |name| store.existing_tenant(name).map(|it| it.expect("a tenant is missing"));
+    let outcome = match action {
         Action::CreateTenant => store.tenant(name).map(|_| Answer::Done),
         Action::DropTenant => store.drop_tenant(name).map(Answer::Flag),
-        _ => on_tenant(&store.existing_tenant(name)?.expect("a tenant is missing"), action),
+        Action::Load(source, loaded) => {
+            let mut dump = Vec::new();
+            tenant(source)?.dump(&mut dump)?;
+            dump.truncate(dump.len() - usize::from(loaded.is_none()));
+            store.load(name, &dump[..]).map(|_| Answer::Flag(true))
+        }
+        _ => {
+            let tenant = tenant(name)?;
+            on_tenant(&durability.map_or(tenant.clone(), |it| tenant.with_durability(it)), action)
+        }
+    };
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::QuotaExceeded => Ok(Answer::OverQuota),
+        Err(error) if error.to_string().contains("dump is cut short") => Ok(Answer::Flag(false)),
+        outcome => outcome,
     }
 }
 
 fn on_tenant(tenant: &Tenant, action: &Action) -> Result<Answer> {
     match action {
-        Action::CreateTenant | Action::DropTenant => unreachable!(),
+        Action::CreateTenant | Action::DropTenant | Action::Load(..) => unreachable!(),
+        Action::SetQuota(bytes) => tenant.set_quota(*bytes)?,
         Action::CreateFamily(name) => drop(tenant.family(name)?),
         Action::DropFamily(name) => return tenant.drop_family(name).map(Answer::Flag),
         Action::Clear(name) => family(tenant, name)?.clear()?,
@@ -153,7 +179,8 @@ pub fn read_back(store: &Store, name: &str, now_s: u64) -> Result<State> {
     let lease = tenant.lease(LEASE)?.map(|lease| lease.token);
     let collection = tenant.existing_collection(COLLECTION)?;
     let collection = collection.as_ref().map(read_documents).transpose()?;
-    let mut contents = Contents { collection, lease, ..Contents::default() };
+    let mut contents =
+        Contents { collection, lease, quota: tenant.quota()?, ..Contents::default() };
     for name in tenant.families()? {
         let rows = read_rows(&family(&tenant, &name)?, now_s)?;
         contents.families.insert(name, Rc::new(rows));

@@ -34,6 +34,7 @@ impl World {
         if !self.damage(&wreck.disk) {
             return;
         }
+        self.excuse_gaps();
         let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 25, 0);
         let report = self.options(&wreck.disk).repair(DIR).expect("a repair failed");
         wreck.disk.clear_hook();

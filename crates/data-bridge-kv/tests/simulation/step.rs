@@ -33,6 +33,9 @@ pub enum Edit {
 pub enum Action {
     CreateTenant,
     DropTenant,
+    /// Loads the dump of another tenant, which holds this. Without that, the dump is cut short.
+    Load(Name, State),
+    SetQuota(Option<u64>),
     CreateFamily(Name),
     DropFamily(Name),
     Clear(Name),
@@ -57,6 +60,8 @@ impl Action {
         match self {
             Action::CreateTenant => "create tenant",
             Action::DropTenant => "drop tenant",
+            Action::Load(..) => "load",
+            Action::SetQuota(_) => "quota",
             Action::CreateFamily(_) | Action::DropFamily(_) | Action::Clear(_) => "catalog",
             Action::Edit(_, _, Edit::Get) | Action::Scan(..) => "read",
             Action::Edit(..) => "write",
@@ -96,6 +101,11 @@ impl Load {
         let layered = Load { max_value_bytes: 600, ..wide };
         let loads = [small, small, torn, torn, heavy, heavy, wide, filed, filed, filed, layered];
         pick(rng, &loads)
+    }
+
+    /// With more rows than this allows, a tenant's usage may lag behind expiry and range deletions.
+    pub fn has_few_rows(&self) -> bool {
+        self.keys <= 100
     }
 
     /// Never a number, and all but never one that was drawn before. One in three does not compress.

@@ -18,10 +18,15 @@ pub enum Event {
     /// A store of format 1 has crashed before it moved over, or after.
     CrashBeforeUpgrade,
     CrashAfterUpgrade,
+    /// A watcher has gone on from its position in a store that had crashed.
+    WatcherResumed,
+    WatcherFellBehind,
+    TenantLoaded,
+    QuotaRefused,
 }
 
 impl Event {
-    pub const ALL: [Event; 9] = [
+    pub const ALL: [Event; 13] = [
         Event::CompressedValueFile,
         Event::PlainValueFile,
         Event::ValuesMoved,
@@ -31,6 +36,10 @@ impl Event {
         Event::RangeDeleted,
         Event::CrashBeforeUpgrade,
         Event::CrashAfterUpgrade,
+        Event::WatcherResumed,
+        Event::WatcherFellBehind,
+        Event::TenantLoaded,
+        Event::QuotaRefused,
     ];
 }
 

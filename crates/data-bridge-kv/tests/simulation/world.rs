@@ -5,18 +5,19 @@
 //! next process starts on one of those copies, or on what closing the store left, and sometimes on
 //! what a repair has made of that.
 
+use crate::follower::Follower;
 use crate::heritage::{self, Heritage};
 use crate::history::{Crash, History};
-use crate::model::{self, Answer, State, live, look_alike};
-use crate::perform::{perform, read_back, scanned};
+use crate::model::{self, Answer, Contents, State, live, look_alike};
+use crate::perform::{perform_with, read_back, scanned};
 use crate::step::{Action, Edit, LARGE_BYTES, Load, TENANTS};
 use crate::support::{contents, tick};
 use crate::tally::{Event, Tally};
 use crate::watcher::{Watcher, Wreck};
-use crate::{DIR, DURABILITIES, LAYOUTS, options, pick};
+use crate::{DIR, DURABILITIES, LAYOUTS, options, pick, quota};
 use data_bridge_kv::{
     Compression, Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, VolumeState,
-    internal,
+    Watch, internal,
 };
 use fastrand::Rng;
 use kv_wal::sim::{Fault, SimDisk};
@@ -33,6 +34,7 @@ pub struct World {
     load: Load,
     clock_s: Arc<AtomicU64>,
     histories: [History; TENANTS.len()],
+    followers: [Option<Follower>; TENANTS.len()],
     heritage: Heritage,
     pub tally: Tally,
     verbose: bool,
@@ -43,8 +45,11 @@ struct Process {
     watcher: Watcher,
     durability: Durability,
     compression: Compression,
+    keeps_few_changes: bool,
     /// A snapshot, its tenant, and the rows that it must go on showing.
     snapshot: Option<(Snapshot, usize, Family, Answer)>,
+    /// The watcher of each follower that has one open.
+    watches: [Option<Watch>; TENANTS.len()],
 }
 
 /// Unwinds a process that has crashed, with the disk that it left.
@@ -58,8 +63,9 @@ impl World {
         disk.set_mappable(rng.u8(..3) > 0);
         let (layout, load) = (pick(&mut rng, &LAYOUTS), Load::draw(&mut rng));
         let (clock_s, histories) = (Arc::new(AtomicU64::new(1000)), Default::default());
-        let heritage = Heritage::default();
-        let mut world = World { rng, layout, load, clock_s, histories, heritage, tally, verbose };
+        let (followers, heritage) = Default::default();
+        let mut world =
+            World { rng, layout, load, clock_s, histories, followers, heritage, tally, verbose };
         if seed % 6 == 1 {
             world.inherit(&disk);
         }
@@ -119,7 +125,16 @@ impl World {
         self.note(format_args!(
             "a new process: {durability:?}, {compression:?}, fault odds {fault_odds}"
         ));
-        let mut process = Process { disk, watcher, durability, compression, snapshot: None };
+        let (keeps_few_changes, snapshot, watches) = Default::default();
+        let mut process = Process {
+            disk,
+            watcher,
+            durability,
+            compression,
+            keeps_few_changes,
+            snapshot,
+            watches,
+        };
         let wreck = self.live(&mut process).err().unwrap_or_else(|| {
             let place = "the end of the process".to_owned();
             Wreck::of(&process.disk, &mut self.rng, place)
@@ -138,7 +153,11 @@ impl World {
     fn live(&mut self, process: &mut Process) -> Alive {
         let options =
             self.options(&process.disk).layout(self.layout).durability(process.durability);
-        let options = options.compression(process.compression);
+        let mut options = options.compression(process.compression);
+        if self.rng.u8(..6) == 0 {
+            options = options.keep_changes(self.rng.u64(..20_000), Duration::from_secs(3600));
+            process.keeps_few_changes = true;
+        }
         let opened = options.max_open_tenants(self.rng.usize(1..=4)).open(DIR);
         let Some(store) = self.conclude(process, "open", opened)? else { return Ok(()) };
         let store = Doomed(store, process.disk.clone());
@@ -167,7 +186,8 @@ impl World {
     }
 
     fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let (label, outcome) = match self.rng.u8(..22) {
+        let (label, outcome) = match self.rng.u8(..26) {
+            22.. => return self.follow(process, store),
             18..=20 => return self.collect(process, store),
             8 => return self.resume(process, store),
             // Another program fills the disk.
@@ -281,6 +301,77 @@ impl World {
         self.conclude(process, "backup", outcome).map(drop)
     }
 
+    /// Starts a follower, or lets one catch up. What it is given must survive power loss.
+    fn follow(&mut self, process: &mut Process, store: &Store) -> Alive {
+        let index = pick(&mut self.rng, &[0, 0, 1, 2]);
+        let history = &self.histories[index];
+        let Some(contents) = history.current.clone().filter(|_| !history.unreadable) else {
+            return Ok(());
+        };
+        let (known, open) = (self.followers[index].clone(), process.watches[index].take());
+        let followed = store.tenant(TENANTS[index]).and_then(|tenant| {
+            let follower = match known {
+                Some(follower) => follower,
+                None => Follower::new(tenant.snapshot_with_position()?.1, contents),
+            };
+            let mut watch = open.map_or_else(|| tenant.watch(Some(follower.position)), Ok)?;
+            Ok((follower.caught_up(&mut watch)?, watch))
+        });
+        if followed.as_ref().is_err_and(|error| error.kind() == ErrorKind::FellBehind) {
+            self.conclude(process, "watch", Ok(()))?;
+            assert!(self.followers[index].take().unwrap().may_fall_behind, "{followed:?}");
+            self.tally.count(Event::WatcherFellBehind, 1);
+        } else if let Some((follower, watch)) = self.conclude(process, "watch", followed)? {
+            follower.assert_has(&self.histories[index].current, self.now_s());
+            self.histories[index].mark_synced();
+            (self.followers[index], process.watches[index]) = (Some(follower), Some(watch));
+        }
+        Ok(())
+    }
+
+    pub fn excuse_gaps(&mut self) {
+        self.followers.iter_mut().flatten().for_each(|follower| follower.may_fall_behind = true);
+    }
+
+    /// Checks the changes and the usage of a store that was opened after a crash, and holds `found`.
+    fn check_services(&mut self, store: &Store, found: &[State]) {
+        for ((name, state), follower) in TENANTS.iter().zip(found).zip(self.followers.clone()) {
+            let Some(contents) = state else { continue };
+            let (tenant, now_s) = (store.existing_tenant(name).unwrap().unwrap(), self.now_s());
+            let (usage, expected) = (tenant.usage().unwrap(), quota::usage(contents, now_s));
+            assert!(expected.contains(&usage), "{name} uses {usage}, not {expected:?}");
+            let Some(follower) = follower else { continue };
+            let (may_fall_behind, watch) =
+                (follower.may_fall_behind, tenant.watch(Some(follower.position)));
+            match watch.and_then(|mut watch| follower.caught_up(&mut watch)) {
+                Err(error) if error.kind() == ErrorKind::FellBehind && may_fall_behind => {}
+                followed => {
+                    followed.expect("a watcher could not go on").assert_has(state, now_s);
+                    self.tally.count(Event::WatcherResumed, 1);
+                }
+            }
+        }
+    }
+
+    fn draw_action(&mut self, index: usize) -> Action {
+        let (source, now_s) = (self.rng.usize(..TENANTS.len()), self.now_s());
+        let History { current: dumped, unreadable, .. } = &self.histories[source];
+        match &self.histories[index].current {
+            None if dumped.is_some() && !unreadable => {
+                Action::Load(TENANTS[source], dumped.clone().filter(|_| self.rng.u8(..4) > 0))
+            }
+            // This makes room for the load of a tenant that has grown.
+            Some(_) if index == 2 && self.rng.u8(..12) == 0 => Action::DropTenant,
+            Some(Contents { quota: Some(_), .. }) if self.rng.u8(..10) == 0 => {
+                Action::SetQuota(None)
+            }
+            Some(contents) if self.rng.u8(..50) == 0 => {
+                Action::SetQuota(Some(self.rng.u64(..=2 * quota::usage(contents, now_s).end())))
+            }
+            state => self.load.action(&mut self.rng, state),
+        }
+    }
+
     /// Checks the snapshot that is open, or opens one.
     fn use_snapshot(&mut self, process: &mut Process, store: &Store) -> Alive {
         if let Some((snapshot, _, family, expected)) = process.snapshot.take() {
@@ -309,17 +400,35 @@ impl World {
     fn act(&mut self, process: &mut Process, store: &Store) -> Alive {
         // The first tenant is the busiest.
         let (index, now_s) = (pick(&mut self.rng, &[0, 0, 0, 1, 1, 2]), self.now_s());
-        let (name, history) = (TENANTS[index], &mut self.histories[index]);
-        if history.unreadable {
+        if self.histories[index].unreadable {
             return Ok(());
         }
-        let action = self.load.action(&mut self.rng, &history.current);
+        let action = self.draw_action(index);
+        let (name, history) = (TENANTS[index], &mut self.histories[index]);
         if let Action::DropTenant = action {
             process.snapshot.take_if(|(_, tenant, ..)| *tenant == index);
+            process.watches[index] = None;
+            self.followers[index].iter_mut().for_each(|follower| follower.may_fall_behind = true);
         }
+        let (own, durability) = match action {
+            Action::CreateTenant | Action::DropTenant => (None, process.durability),
+            Action::Load(..) | Action::SetQuota(_) => (None, Durability::Sync),
+            _ => {
+                let own = (self.rng.u8(..8) == 0).then(|| pick(&mut self.rng, &DURABILITIES));
+                (own, own.unwrap_or(process.durability))
+            }
+        };
         let mut next = history.current.clone();
         let mut expected = model::apply(&mut next, &action, now_s);
-        let (outcome, event) = perform_and_observe(store, name, &action, &history.current, now_s);
+        let (outcome, event) =
+            perform_and_observe(store, (name, own), &action, &history.current, now_s);
+        let may_refuse =
+            quota::may_refuse(&history.current, &action, self.load.has_few_rows(), now_s);
+        if (may_refuse && matches!(outcome, Ok(Answer::OverQuota)))
+            || quota::must_refuse(&history.current, &next, now_s)
+        {
+            (next, expected) = (history.current.clone(), Answer::OverQuota);
+        }
         event.into_iter().for_each(|event| self.tally.count(event, 1));
         // A token is only promised to be higher than those that were given out.
         if let (Ok(Answer::Token(Some(token))), Answer::Token(Some(least)), Some(contents)) =
@@ -329,9 +438,9 @@ impl World {
             (contents.lease, contents.last_token) = (Some(*least), *least);
         }
         history.begin(next.clone());
-        self.note(format_args!("{name}: {action:?} gives {outcome:?}"));
+        self.note(format_args!("{name}, {durability:?}: {action:?} gives {outcome:?}"));
         let Some(answer) = self.conclude(process, action.label(), outcome)? else {
-            return self.resolve(process, store, index);
+            return self.resolve(process, store, (index, durability));
         };
         assert_eq!(answer, expected, "{name}: {action:?}");
         let history = &mut self.histories[index];
@@ -343,14 +452,19 @@ impl World {
             return Ok(());
         }
         history.acknowledge(next);
-        if process.durability == Durability::Sync || matches!(answer, Answer::Token(Some(_))) {
+        if durability == Durability::Sync || matches!(answer, Answer::Token(Some(_))) {
             history.mark_synced();
         }
         Ok(())
     }
 
     /// After a failed write, reads must show that it happened whole or not at all.
-    fn resolve(&mut self, process: &mut Process, store: &Store, index: usize) -> Alive {
+    fn resolve(
+        &mut self,
+        process: &mut Process,
+        store: &Store,
+        (index, durability): (usize, Durability),
+    ) -> Alive {
         let now_s = self.now_s();
         let found = read_back(store, TENANTS[index], now_s);
         let found = self.conclude(process, "read", found)?;
@@ -360,7 +474,7 @@ impl World {
             Some(found) if look_alike(&found, &history.current, now_s) => {}
             Some(found) => {
                 history.acknowledge(found);
-                if process.durability == Durability::Sync {
+                if durability == Durability::Sync {
                     history.mark_synced();
                 }
             }
@@ -380,6 +494,9 @@ impl World {
             let kinds = [ErrorKind::Io, ErrorKind::Dropped, ErrorKind::SnapshotLost];
             let excused = process.watcher.lock().faults > 0 && kinds.contains(&error.kind());
             assert!(excused, "{label} failed with {error:?}");
+        }
+        if process.keeps_few_changes || process.watcher.lock().faults > 0 {
+            self.excuse_gaps();
         }
         let mut wrecks = process.watcher.take_wrecks();
         let heir = (!wrecks.is_empty() && self.rng.u8(..50) == 0)
@@ -440,6 +557,7 @@ impl World {
             opened => opened.expect("a crashed store did not open for reading"),
         };
         let found = self.identify(&store, wreck.crash);
+        self.check_services(&store, &found);
         assert_eq!(store.verify().unwrap().damage, [], "a reader takes a crash for damage");
         store.close().unwrap();
         assert!(contents(&wreck.disk) == before);
@@ -451,6 +569,7 @@ impl World {
         let opened = self.options(disk).layout(self.layout).open(DIR);
         let store = Doomed(opened.expect("a crashed store did not open"), disk.clone());
         let found = self.identify(&store.0, crash);
+        self.check_services(&store.0, &found);
         (store, found)
     }
 
@@ -470,28 +589,35 @@ impl World {
 /// Performs an action on a tenant that holds `state`, and tells if it did something rare.
 fn perform_and_observe(
     store: &Store,
-    name: &str,
+    (name, durability): (&str, Option<Durability>),
     action: &Action,
     state: &State,
     now_s: u64,
 ) -> (Result<Answer>, Option<Event>) {
     let rows = |family: &str| live(&state.as_ref().unwrap().families[family], now_s);
     let logged = || Some(store.existing_tenant(name).ok()??.stats().ok()?.log_bytes);
+    let perform = || perform_with(store, (name, durability), action);
     match action {
         Action::Edit(family, key, Edit::Expire(_) | Edit::Persist)
             if rows(family).any(|(at, row)| at == key && row.value.0.len() >= LARGE_BYTES) =>
         {
-            let (before, outcome, after) = (logged(), perform(store, name, action), logged());
+            let (before, outcome, after) = (logged(), perform(), logged());
             let is_short = |(before, after)| (1..LARGE_BYTES as u64).contains(&(after - before));
             (outcome, before.zip(after).is_some_and(is_short).then_some(Event::PointerLogged))
         }
         Action::DeleteRange(family, keys) => {
-            let outcome = perform(store, name, action);
+            let outcome = perform();
             let has_several = rows(family).filter(|(key, _)| keys.contains(key)).count() > 1;
             let event = (has_several && outcome.is_ok()).then_some(Event::RangeDeleted);
             (outcome, event)
         }
-        _ => (perform(store, name, action), None),
+        _ => match perform() {
+            outcome @ Ok(Answer::OverQuota) => (outcome, Some(Event::QuotaRefused)),
+            outcome @ Ok(Answer::Flag(true)) if matches!(action, Action::Load(..)) => {
+                (outcome, Some(Event::TenantLoaded))
+            }
+            outcome => (outcome, None),
+        },
     }
 }
 

@@ -55,7 +55,10 @@ fn documents_are_put_patched_indexed_and_found() {
     assert_eq!(shell.ok("find db c {} --sort -n --limit 1"), shell.ok("get db c a"));
     assert_eq!(shell.ok(r#"find db c {"n":{"$gt":0}} --count"#), "2\n");
     assert_eq!(shell.ok(r#"find db c {"n":9}"#), "");
-    assert_eq!(shell.ok(r#"find db c {"n":2} --explain"#), "use the index on \"n\"\n");
+    assert_eq!(
+        shell.ok(r#"find db c {"n":2} --explain"#),
+        "use the index on \"n\"; it expects 1 entry\n"
+    );
     shell.run(r#"find db c {"n":{"$near":1}}"#).fails(2, &["$near"]);
     shell.ok("index db c n --drop");
     shell.run("index db c n --drop").fails(1, &["no index"]);

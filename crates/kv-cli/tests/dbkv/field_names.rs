@@ -10,7 +10,10 @@ fn import_says_how_to_name_a_column_with_a_dot_and_that_name_works_everywhere() 
         let notes = shell.import("iris.csv", IRIS, &format!("--key Species {layout}")).notes();
         assert!(notes.contains(".[Petal.Length]"), "{notes}");
         let longest = shell.ok("get db c virginica");
-        for plan in ["scan the whole collection", "use the index on \".[Petal.Length]\""] {
+        for plan in [
+            "scan the whole collection",
+            "use the index on \".[Petal.Length]\"; it expects 1 entry",
+        ] {
             let find = r#"find db c {".[Petal.Length]":{"$gt":2}}"#;
             assert_eq!(shell.ok(find), longest);
             assert_eq!(shell.ok(&format!("{find} --explain")).trim_end(), plan);

@@ -13,6 +13,7 @@ mod permissions;
 mod real_files;
 #[cfg(unix)]
 mod serve;
+mod tenants;
 mod upkeep;
 
 use std::io::Write;

@@ -46,6 +46,20 @@ const SCRIPT: &str = r#"set db f k v --tenant t
     patch db c absent {}
     get db c e
     find db c {"n":{"$gt":1}} --sort -n --limit 2
+    index db c mail n
+    find db c {} --sort mail --sort -n --fields mail --limit 1
+    find db c {} --after cAAAAAAAA
+    index db c mail n --drop
+    dump db t.dump --tenant t
+    dump db t.dump --tenant absent
+    load db t.dump --tenant u
+    load db t.dump --tenant u
+    load db a.csv --tenant v
+    scan db f --tenant u
+    quota db 1 --tenant u
+    set db f k v --tenant u
+    quota db none --tenant u
+    watch db absent
     find db c {"mail":"b@x"} --explain
     find db c {} --count
     find db c {"$wrong":1}

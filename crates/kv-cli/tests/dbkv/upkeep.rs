@@ -51,7 +51,10 @@ fn lost_documents_are_reported_and_repair_takes_them_out_of_the_index() {
     shell.ok("verify db");
     let (left, everything) = (shell.ok("export db c").lines().count(), r#"{"n":{"$gte":0}}"#);
     assert!((1800..2000).contains(&left), "{left}");
-    assert_eq!(shell.ok(&format!("find db c {everything} --explain")), "use the index on \"n\"\n");
+    assert_eq!(
+        shell.ok(&format!("find db c {everything} --explain")),
+        format!("use the index on \"n\"; it expects up to {left} entries\n")
+    );
     assert_eq!(shell.ok(&format!("find db c {everything} --count")), format!("{left}\n"));
 }
 

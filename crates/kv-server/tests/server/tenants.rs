@@ -83,7 +83,10 @@ fn without_an_auth_file_info_carries_the_whole_stores_statistics() {
     let info = server.client().say("INFO stats");
     let line = |name: &str| info.lines().find_map(|line| line.strip_prefix(name)).unwrap();
     assert_eq!(line("budget_bytes:"), (256 << 20).to_string());
-    assert!(line("tenant0:").contains(",name=a%3Db%2Cc,volume_checkpoints="), "{info}");
+    assert!(
+        line("tenant0:").contains(",name=a%3Db%2Cc,usage_bytes=2,volume_checkpoints="),
+        "{info}"
+    );
     assert!(line("tenant0_family0:").ends_with(",writes=1"), "{info}");
 }
 

@@ -92,18 +92,18 @@ impl Watch {
         self.position
     }
 
-    /// The next commit, or `None` if there is none within `timeout`. It may wait longer for the
-    /// sync of a commit that has been made.
+    /// The next commit, or `None` if there is none within `timeout`. It first looks at every
+    /// commit that has been made, even if that means waiting longer for a sync.
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Commit>> {
-        let deadline = Instant::now().checked_add(timeout);
+        let (deadline, newest) = (Instant::now().checked_add(timeout), self.reader()?.newest());
         loop {
             let has_more = self.records.is_some() || self.fetch()?;
             if let Some(commit) = self.take()? {
                 return Ok(Some(commit));
             }
             // The changes that it passes over must not keep it from returning.
-            let is_late =
-                has_more && !timeout.is_zero() && deadline.is_some_and(|it| it <= Instant::now());
+            let is_late = self.reader()?.has_passed(newest)
+                && deadline.is_some_and(|it| it <= Instant::now());
             if is_late || !(has_more || self.reader()?.wait(deadline)) {
                 return Ok(None);
             }

@@ -23,6 +23,7 @@ pub(crate) struct Cursor {
     tally: Option<Box<QueryTally>>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the simplest queries are spared an allocation")]
 enum Order {
     /// With the key of the last document that it has handed out, or after which it is to start.
     ById(Matches, Option<Key>),

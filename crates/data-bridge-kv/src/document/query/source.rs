@@ -1,6 +1,8 @@
 //! Where a query's candidates come from: the documents themselves, or stretches of an index.
 //! Here they come in the order of their ids.
 
+use std::cell::Cell;
+
 use super::lookup::{Lookup, Span, Spans, Width, joined};
 use super::request::Query;
 use crate::document::index::entry::{self, ONLY};
@@ -15,6 +17,20 @@ use crate::{Error, ErrorKind, Family, Result, Scan, Snapshot, Transaction, Value
 
 /// A lookup whose ids outgrow this is so wide that scanning the collection takes its place.
 const MAX_GATHERED_BYTES: usize = 16 << 20;
+
+thread_local! {
+    static ROWS_READ: Cell<u64> = const { Cell::new(0) };
+}
+
+#[inline]
+fn count_row() {
+    ROWS_READ.set(ROWS_READ.get() + 1);
+}
+
+/// Internal: how many index entries and documents the queries of this thread have read.
+pub fn rows_read_by_queries() -> u64 {
+    ROWS_READ.get()
+}
 
 /// One consistent view of a collection's family.
 pub(crate) enum View<'a> {
@@ -75,6 +91,7 @@ impl View<'_> {
 
     /// The row of a document that this view is known to hold.
     pub(super) fn listed(&mut self, key: Key) -> Result<Found> {
+        count_row();
         let Some(row) = self.get(&key)? else {
             let id = String::from_utf8_lossy(record::id_in(&key));
             let message = format!("an index lists the absent document {id:?}; repair the store");
@@ -138,6 +155,7 @@ impl Walk {
     ) -> Result<Option<T>> {
         let required_flags = self.required_flags;
         let meet = |key: &[u8], row: &[u8]| {
+            count_row();
             let (flags, id) = entry::decode(key, row)?;
             Ok((flags & required_flags == required_flags).then(|| take(Met { key, flags, id })))
         };
@@ -256,6 +274,7 @@ impl Matches {
 
     fn next_candidate(&mut self, view: &mut View, wanted: usize) -> Result<Option<Found>> {
         if let Candidates::Everything(scan) = &mut self.candidates {
+            count_row();
             let found = scan.next().transpose()?;
             return Ok(found.map(|(key, row)| Found { key: Key::from_slice(&key), row }));
         }

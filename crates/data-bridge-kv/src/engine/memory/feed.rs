@@ -58,8 +58,12 @@ struct State {
 }
 
 impl State {
+    fn newest(&self) -> Seq {
+        self.chunks.back().map_or(self.stored_up_to, |chunk| chunk.last)
+    }
+
     fn has_news(&self, reached: Seq) -> bool {
-        self.has_ended || self.chunks.back().map_or(self.stored_up_to, |chunk| chunk.last) > reached
+        self.has_ended || self.newest() > reached
     }
 
     fn readers(&mut self) -> impl Iterator<Item = Arc<Bookmark>> {
@@ -122,6 +126,10 @@ impl Feed {
             self.added.notify_all();
         }
         Added { is_first, wakes_tasks }
+    }
+
+    pub fn newest(&self) -> Seq {
+        self.state.lock().newest()
     }
 
     pub fn chunks_up_to(&self, cut: Seq) -> Vec<Chunk> {

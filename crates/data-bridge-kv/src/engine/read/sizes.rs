@@ -37,19 +37,34 @@ pub fn row_bytes(
     Ok(stored.entry.map_or(0, |entry| bytes(entry.row(), stored.position)))
 }
 
-/// The keys and values of a tenant's families and collections. It opens no closed volume.
+/// The keys and values of a tenant's families and collections, which are followed from now on.
 pub fn usage(call: Call<'_>, tenant: &Arc<TenantState>) -> Result<u64> {
-    let is_closed = || tenant.volume.open.load().is_none();
-    match tenant.usage.current_bytes(tenant.env.clock.now_us()) {
-        Some(bytes) => Ok(bytes),
-        None if is_closed() && !tenant.volume.is_at_gate() && is_closed() => {
-            Ok(stored_bytes(tenant))
-        }
-        None => count(call, tenant),
-    }
+    tenant.usage.note_reading();
+    known_bytes(tenant).map_or_else(|| count(call, tenant), Ok)
 }
 
-/// What the last checkpoint has left in the base, which is all that a closed volume has.
+/// As [`usage`], and it costs no write anything. It may give a recent count that was costly again.
+pub fn glance(tenant: &Arc<TenantState>) -> Result<u64> {
+    let (usage, clock) = (&tenant.usage, &tenant.env.clock);
+    if let Some(bytes) = known_bytes(tenant).or_else(|| usage.glanced_bytes(clock.now_us())) {
+        return Ok(bytes);
+    }
+    let count = View::new(Call::BLOCKING, tenant, Purpose::Count)?.count()?;
+    usage.note_glance(count, clock.now_us());
+    Ok(count.bytes)
+}
+
+/// The usage, if it takes no count. A closed volume need not be opened unless it has runs.
+fn known_bytes(tenant: &TenantState) -> Option<u64> {
+    let is_closed = || tenant.volume.open.load().is_none();
+    let has_runs = || tenant.volume.totals.lock().tables.values().any(|table| table.has_runs());
+    tenant.usage.current_bytes(tenant.env.clock.now_us()).or_else(|| {
+        let is_stored = is_closed() && !tenant.volume.is_at_gate() && is_closed() && !has_runs();
+        is_stored.then(|| stored_bytes(tenant))
+    })
+}
+
+/// What the last checkpoint has left in the main trees of the base.
 pub fn stored_bytes(tenant: &TenantState) -> u64 {
     let (tables, families) =
         (tenant.volume.totals.lock().tables.clone(), tenant.namespace(Kind::Bytes).read());

@@ -18,6 +18,8 @@ const FOLLOWED_WRITES: u64 = 100_000;
 const REST_US_A_ROW: u64 = 10;
 /// A count of fewer rows is made whenever it could find anything.
 const FEW_ROWS: u64 = 1000;
+/// A glance that has read more rows waits as long before it counts again.
+const MANY_ROWS: u64 = 100_000;
 
 /// What a count has found.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,8 @@ struct Account {
     writes_since_reading: u64,
     quota_bytes: Option<u64>,
     is_quota_unread: bool,
+    /// What the last glance has found, and until when that is given again.
+    glance: Option<(u64, u64)>,
 }
 
 impl Account {
@@ -79,10 +83,24 @@ impl Usage {
         self.is_on.load(SeqCst)
     }
 
+    /// Has it followed for some more writes.
+    pub fn note_reading(&self) {
+        self.account.lock().writes_since_reading = 0;
+    }
+
+    /// Keeps a count that has not switched it on, if another would be costly.
+    pub fn note_glance(&self, Count { bytes, read_rows, .. }: Count, now_us: u64) {
+        self.account.lock().glance =
+            (read_rows > MANY_ROWS).then_some((bytes, now_us + read_rows * REST_US_A_ROW));
+    }
+
+    pub fn glanced_bytes(&self, now_us: u64) -> Option<u64> {
+        self.account.lock().glance.filter(|(_, until_us)| now_us < *until_us).map(|it| it.0)
+    }
+
     /// `None` unless it is as current as another count would be worth.
     pub fn current_bytes(&self, now_us: u64) -> Option<u64> {
-        let mut account = self.account.lock();
-        account.writes_since_reading = 0;
+        let account = self.account.lock();
         let has_expired = account.first_expiry.is_some_and(|first| !first.is_live(|| now_us));
         let is_due = account.is_outdated
             || account.is_counting

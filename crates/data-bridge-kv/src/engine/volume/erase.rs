@@ -6,7 +6,7 @@
 use super::checkpoint::{Scope, checkpoint};
 use super::open::OpenVolume;
 use super::{health, upkeep};
-use crate::base::{Base, Effort, Zeal};
+use crate::base::{Effort, Zeal};
 use crate::model::{FileId, Result};
 use upkeep::STEP_BYTES;
 
@@ -23,7 +23,8 @@ impl Erasure {
     /// Whether the volume is sound, and has room for a copy of its base.
     pub fn is_possible(open: &OpenVolume) -> bool {
         upkeep::is_untroubled(open)
-            && open.env.room_bytes() > open.header.load().inventory.tree_bytes
+            && open.env.room_bytes() >= STEP_BYTES
+            && open.env.free_bytes() / 2 > open.header.load().inventory.tree_bytes
     }
 
     /// The tables have been dropped. `write` appends any record.
@@ -37,21 +38,21 @@ impl Erasure {
     pub fn step(self, open: &OpenVolume) -> Result<Erasure> {
         match self {
             Erasure::Collecting(last) => {
-                let (zeal, inventory) =
-                    (Zeal::Erasing(last), || open.header.load().inventory.clone());
+                let zeal = Zeal::Erasing(last);
                 // A copy that is under way may hold the tables, so collection finishes that first.
-                let has_work = |base: &Base| {
-                    base.is_compacting() || base.can_collect(zeal, open.env.room_bytes())
+                let has_work = || {
+                    open.base.lock().as_ref().is_some_and(|base| {
+                        base.is_compacting() || base.can_collect(zeal, open.env.room_bytes())
+                    })
                 };
-                if upkeep::collect_step(open, zeal, 4 * STEP_BYTES)?
-                    || open.base.lock().as_ref().is_some_and(has_work)
-                {
-                    Ok(self)
-                } else if inventory().has_garbage_under_runs(last) {
-                    checkpoint(open, Scope::Writes, Effort::Full).map(|()| self)
-                } else {
-                    Ok(Erasure::Copying(open.log.note()))
+                if upkeep::collect_step(open, zeal, 4 * STEP_BYTES)? || has_work() {
+                    return Ok(self);
                 }
+                // A change of expiry that awaits it may point into a file that has been emptied.
+                checkpoint(open, Scope::Writes, Effort::Full)?;
+                let is_left =
+                    has_work() || open.header.load().inventory.has_garbage_under_runs(last);
+                Ok(if is_left { self } else { Erasure::Copying(open.log.note()) })
             }
             Erasure::Copying(note)
                 if open.log.note() == note && !upkeep::compact_step(open, STEP_BYTES)? =>

@@ -7,6 +7,7 @@
 use crate::base::{Base, Change, Header};
 use crate::engine::Env;
 use crate::engine::memory::feed::{CHUNK_BYTES, Chunk, Feed};
+use crate::model::limits::MAX_VALUE_BYTES;
 use crate::model::{Bounds, Entry, Expiry, Key, Pointer, Result, Row, Seq, Span, TableId};
 use crate::shard::OnMiss;
 use crate::values::ValueFile;
@@ -55,6 +56,7 @@ fn head(header: &Header, table: TableId) -> Result<Seq> {
 /// What a commit on top of `header` must write for the feed's records up to `cut`.
 ///
 /// It keeps the newest `share_bytes`, and all that a reader who has kept up so far still needs.
+/// A record that no row could hold is given up, with all before it.
 pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes: u64) -> Change {
     let (chunks, mut change) = (feed.chunks_up_to(cut), Change::of(feed.table, Vec::new()));
     let Some((first, last)) = chunks.first().zip(chunks.last()) else { return change };
@@ -65,7 +67,9 @@ pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes
     let mut kept_bytes = 0;
     let is_left_out = |chunk: &Chunk| {
         kept_bytes += chunk.bytes.len() as u64;
-        kept_bytes > share_bytes && needed_after.is_none_or(|reached| chunk.last <= reached)
+        chunk.bytes.len() > MAX_VALUE_BYTES - SEQ_BYTES
+            || (kept_bytes > share_bytes
+                && needed_after.is_none_or(|reached| chunk.last <= reached))
     };
     let (mut previous, mut rest) = (head, &chunks[..]);
     if let Some(at) = chunks.iter().rposition(is_left_out) {

@@ -86,6 +86,16 @@ impl Reader {
         Seq(self.bookmark.reached.load(Relaxed))
     }
 
+    /// The feed's last record since the store was opened.
+    pub fn newest(&self) -> Seq {
+        self.feed.newest()
+    }
+
+    /// Whether it has given every record up to `seq`, and all that the base had.
+    pub fn has_passed(&self, seq: Seq) -> bool {
+        !self.is_in_base && self.reached() >= seq
+    }
+
     /// The next records, or `None` if there are none yet. It waits until they are durable.
     pub fn fetch(&mut self) -> Result<Option<Records>> {
         let (after, mut must_be_stored) = (self.reached(), false);
@@ -147,6 +157,8 @@ impl Reader {
                 self.last_sync = Some(Instant::now());
             }
         }
+        // A `clear` or a range's deletion takes effect under the mutex that its record was added under.
+        drop(open.log.lock());
         if tenant.long_write.is_held() {
             drop(tenant.long_write.shared());
         }

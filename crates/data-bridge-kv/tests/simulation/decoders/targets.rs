@@ -1,6 +1,7 @@
 //! Feeds any bytes to each decoder, behind a valid checksum where there is one. None may panic.
 //! The fuzz targets in `testing/fuzz/` run these very functions.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use data_bridge_kv::{
     Bincode, Codec, DecodeKey, EncodeKey, Options, Patch, Query, Result, Store, internal,
 };
@@ -10,6 +11,7 @@ use kv_wal::sim::SimDisk;
 use kv_wal::{Config, Log, Recovery};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+use xxhash_rust::xxh3;
 
 const VOLUME: &str = "/store/root";
 const MANIFEST: Envelope = Envelope { magic: b"KVWALMAN", version: 1 };
@@ -162,10 +164,40 @@ pub fn json(bytes: &[u8]) {
     assert_eq!(internal::check::verify(&collection).unwrap(), [""; 0]);
 }
 
+/// The rows of a dump, as those of a family, a collection and the engine's own families.
+pub fn dump(bytes: &[u8]) {
+    for family in [&b"\0f"[..], b"\x01c", b"\x02leases", b"\x02quota"] {
+        let mut dump = b"DBKVDUMP\x01\0\0\0".to_vec();
+        let mut checksum = xxh3::xxh3_64(&dump);
+        for (tag, body) in [(b'F', family), (b'R', bytes), (b'E', b"")] {
+            let length = (body.len() as u32).to_le_bytes();
+            let frame = [&[tag][..], &length, &length, body].concat();
+            checksum = xxh3::xxh3_64_with_seed(&frame, checksum);
+            dump.extend([&frame[..], &checksum.to_le_bytes()].concat());
+        }
+        let disk = SimDisk::new(0);
+        let store = open(&disk).unwrap();
+        match store.load("t", &dump[..]) {
+            Ok(_) => exercise(&disk.after_kill()),
+            Err(error) => assert!(error.to_string().contains("malformed"), "{error}"),
+        }
+    }
+}
+
+/// The place in a cursor for a sort by one field.
+pub fn cursor(bytes: &[u8]) {
+    let check = (xxh3::xxh3_64(&[b"a\xFE", bytes].concat()) as u32).to_le_bytes();
+    let text = format!("c{}", BASE64_URL_SAFE_NO_PAD.encode([&check, bytes].concat()));
+    let store = open(&SPECIMEN.after_kill()).unwrap();
+    let collection = store.tenant("t").and_then(|tenant| tenant.collection("c")).unwrap();
+    let query = Query::all().sort("a").after(text.parse::<data_bridge_kv::PageCursor>().unwrap());
+    assert!(collection.page(&query).map_or(true, |page| page.documents.len() <= 1));
+}
+
 /// A decoder's name, the function that feeds it, and valid inputs to start from.
 pub type Target = (&'static str, fn(&[u8]), Vec<Vec<u8>>);
 
-pub fn all() -> [Target; 7] {
+pub fn all() -> [Target; 9] {
     let list = |inputs: &[&[u8]]| Vec::from_iter(inputs.iter().map(|input| input.to_vec()));
     let listed = MANIFEST.read(&*SPECIMEN, format!("{VOLUME}/MANIFEST").as_ref()).unwrap();
     let documents: [&[u8]; 3] = [
@@ -191,5 +223,7 @@ pub fn all() -> [Target; 7] {
         ("base_row", base_row, list(&rows)),
         ("typed", typed, list(&[b"a\0\x01\0\0\x80\x01b\0\0", b"\x01\x02ab\x01\xfb\0\x01"])),
         ("json", json, list(&documents)),
+        ("dump", dump, list(&[b"\x01\x01\0kv\0\x01\x7fv", b"\x02\x0a\0dd\x01\0\0\0\0\0\0\0{}"])),
+        ("cursor", cursor, list(&[b"\x04\x80\0\x01b\0", b"\x05y\0e\0"])),
     ]
 }

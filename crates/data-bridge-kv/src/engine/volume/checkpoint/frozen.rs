@@ -19,7 +19,8 @@ const SLOTS_PER_LOOKUP: usize = 16;
 /// What has been removed from the base ahead of its checkpoint, on a full disk.
 #[derive(Debug, Default)]
 pub struct Removed {
-    /// Every key whose last write, up to this durable record, is a deletion.
+    /// Every key whose last write, up to this durable record, is a deletion. Those of the catalog
+    /// stay, since replay must know whose the earlier records are.
     pub up_to: Seq,
     /// The ranges that were deleted up to that record.
     pub ranges: Option<Arc<RangeDeletions>>,
@@ -52,6 +53,7 @@ impl Frozen {
         let dropped = std::collections::BTreeSet::from_iter(dropped);
         tables.retain(|_, table| !dropped.contains(&table.id));
         for (cache_id, table) in tables {
+            let removed = if table.id == TableId::CATALOG { &Removed::default() } else { removed };
             let mut entries = Vec::with_capacity(table.keys.count());
             let mut keys = table.keys.range(Bounds::ALL, Direction::Ascending).peekable();
             while keys.peek().is_some() {

@@ -146,7 +146,8 @@ impl Steps<'_> {
             };
             let mut deleted = table.keys.range(Bounds::ALL, Direction::Ascending).filter(is_due);
             self.rows = FIRST_STEP_ROWS;
-            while !removed.tables.contains(&table.id)
+            while table.id != TableId::CATALOG
+                && !removed.tables.contains(&table.id)
                 && let keys = Vec::from_iter(deleted.by_ref().take(self.rows))
                 && !keys.is_empty()
             {

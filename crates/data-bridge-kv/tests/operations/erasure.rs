@@ -1,0 +1,54 @@
+use crate::support::*;
+use data_bridge_kv::{Compression, Store, internal};
+use std::path::Path;
+
+const SECRET: &str = "s3cr3t-";
+
+fn files_with_secret(dir: &Path) -> Outcome<usize> {
+    let has_secret = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains(SECRET);
+    files(dir)?.iter().map(|path| Ok(usize::from(has_secret(std::fs::read(path)?)))).sum()
+}
+
+/// Its name, keys and values are in the log, the base, a value file that it shares, and its feed.
+fn fill(store: &Store) -> Outcome {
+    let (secret, kept) = (store.tenant(SECRET)?.family(SECRET)?, store.family("kept")?);
+    let _watch = secret.watch("", None)?;
+    for n in 0..300 {
+        secret.set(format!("{SECRET}{n}"), SECRET.repeat(if n % 50 == 0 { 100 } else { 1 }))?;
+        kept.set(key(n), value(n, "kept").repeat(10))?;
+        if n % 120 == 119 {
+            store.checkpoint()?;
+        }
+    }
+    Ok(store.sync()?)
+}
+
+#[test]
+fn a_dropped_tenants_bytes_leave_every_file_with_no_call_even_across_a_restart() -> Outcome {
+    for (layout, restarts) in LAYOUTS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let dir = tempfile::tempdir()?;
+        let open = || options().layout(layout).compression(Compression::None).open(&dir);
+        let mut store = open()?;
+        fill(&store)?;
+        assert!(files_with_secret(dir.path())? >= 3);
+        store.drop_tenant(SECRET)?;
+        if restarts {
+            store.close()?;
+            store = open()?;
+        }
+        let (kept, mut renewed) = (store.family("kept")?, (0..300).cycle());
+        for _ in 0..4 {
+            internal::tick(&store);
+            // Each of these logs a pointer into a file that is being emptied.
+            while internal::run_job(&store) {
+                kept.expire(key(renewed.next().unwrap()), HOUR)?;
+            }
+        }
+        store.checkpoint()?;
+        assert_eq!(files_with_secret(dir.path())?, 0, "{layout:?}, restarts: {restarts}");
+        for n in 0..300 {
+            assert_eq!(kept.get(key(n))?.unwrap(), value(n, "kept").repeat(10));
+        }
+    }
+    Ok(())
+}
