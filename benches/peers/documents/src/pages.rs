@@ -23,7 +23,10 @@ trait Inbox {
 
 /// About 250 bytes. Half are open, and a hundred are opened in each second.
 fn ticket(number: u64) -> (String, String) {
-    let drawn = number.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29).wrapping_mul(0xD6E8_FEB8_6659_FD93);
+    let drawn = number
+        .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+        .rotate_left(29)
+        .wrapping_mul(0xD6E8_FEB8_6659_FD93);
     let ticket = json!({
         "agent": (drawn >> 20) % AGENTS,
         "body": format!("Ticket {number}: {}", "the parcel has not come yet. ".repeat(5)),
@@ -38,13 +41,17 @@ struct Ours(Collection, Option<PageCursor>);
 
 impl Ours {
     fn loaded(dir: &TempDir, count: u64, budget_bytes: usize) -> Result<Ours> {
-        let store = Options::new().durability(Durability::Buffered).memory_budget(budget_bytes).open(dir)?;
+        let store = Options::new()
+            .durability(Durability::Buffered)
+            .memory_budget(budget_bytes)
+            .open(dir)?;
         let tickets = store.collection("tickets")?;
         tickets.create_compound_index(&["agent", "status", "opened"])?;
         for start in (0..count).step_by(LOAD_BATCH as usize) {
             tickets.tenant().try_transaction(|txn| -> Result<()> {
                 for (id, json) in (start..start + LOAD_BATCH).map(ticket) {
-                    txn.collection(&tickets).insert(&id, &serde_json::value::RawValue::from_string(json)?)?;
+                    txn.collection(&tickets)
+                        .insert(&id, &serde_json::value::RawValue::from_string(json)?)?;
                 }
                 Ok(())
             })?;
@@ -121,7 +128,11 @@ fn read(inbox: &mut dyn Inbox, depth: u64, pages: u64) -> Result<(f64, u64)> {
     let (began, mut digest) = (Instant::now(), 0_u64);
     for nth in 0..pages {
         inbox.page(nth / depth % AGENTS, nth % depth == 0, &mut |json| {
-            digest = json.bytes().skip(26).take(7).fold(digest, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+            digest = json
+                .bytes()
+                .skip(26)
+                .take(7)
+                .fold(digest, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
         })?;
     }
     Ok((pages as f64 / began.elapsed().as_secs_f64(), digest))
@@ -139,10 +150,13 @@ pub fn report(count: u64, budget_bytes: usize) -> Result<()> {
     println!("| Pages | {names} | Ratio to the faster SQLite |\n| --- |{}", " ---: |".repeat(4));
     // Each agent has about a twentieth of the tickets open.
     let deepest = count / 21 / PAGE as u64;
-    for (name, depth) in [("the first".to_owned(), 1), (format!("each of the first {deepest}"), deepest)] {
+    for (name, depth) in
+        [("the first".to_owned(), 1), (format!("each of the first {deepest}"), deepest)]
+    {
         let mut rates = [const { Vec::new() }; 3];
         for round in 0..=ROUNDS {
-            let reads = inboxes.iter_mut().map(|inbox| read(inbox.as_mut(), depth, AGENTS * deepest));
+            let reads =
+                inboxes.iter_mut().map(|inbox| read(inbox.as_mut(), depth, AGENTS * deepest));
             let reads = reads.collect::<Result<Vec<_>>>()?;
             ensure!(reads.iter().all(|it| it.1 == reads[0].1), "the engines give different pages");
             // The first round warms the caches.
@@ -150,7 +164,8 @@ pub fn report(count: u64, budget_bytes: usize) -> Result<()> {
         }
         rates.iter_mut().for_each(|all| all.sort_by(f64::total_cmp));
         let [ours, rowid, without] = rates.each_ref().map(|all| all[ROUNDS / 2]);
-        let cells = rates.map(|all| format!("{:.0} ({:.0}–{:.0})", all[ROUNDS / 2], all[0], all[ROUNDS - 1]));
+        let cells = rates
+            .map(|all| format!("{:.0} ({:.0}–{:.0})", all[ROUNDS / 2], all[0], all[ROUNDS - 1]));
         println!("| {name} | {} | {:.2} |", cells.join(" | "), ours / rowid.max(without));
     }
     Ok(())

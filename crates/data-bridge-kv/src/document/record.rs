@@ -1,5 +1,8 @@
 //! A document as it is stored, and as it is handed out.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::json::order::Key;
@@ -105,20 +108,91 @@ impl Draft {
 }
 
 /// A stored document: its id, its version and its JSON exactly as it was given.
-#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
+#[derive(Clone, derive_more::Debug)]
 #[debug("Document {{ id: {:?}, version: {version:?}, json: {:?} }}", self.id(), self.json())]
 pub struct Document {
-    id_then_json: String,
+    id_then_json: Text,
     id_bytes: usize,
     version: Version,
 }
 
+#[derive(Clone)]
+enum Text {
+    Own(String),
+    Shared(Arc<String>, Range<usize>),
+}
+
+impl Text {
+    fn as_str(&self) -> &str {
+        match self {
+            Text::Own(text) => text,
+            Text::Shared(text, range) => &text[range.clone()],
+        }
+    }
+}
+
+impl PartialEq for Document {
+    fn eq(&self, other: &Document) -> bool {
+        (self.version, self.id(), self.json()) == (other.version, other.id(), other.json())
+    }
+}
+
+impl Eq for Document {}
+
+/// The id and the JSON of a stored document, and its version.
+fn parts<'a>(id: &'a [u8], row: &'a [u8]) -> Result<([&'a str; 2], Version)> {
+    let version = version_in(row).ok_or_else(|| damaged(id))?;
+    Ok(([str::from_utf8(id).map_err(|_| damaged(id))?, text_in(id, row)?], version))
+}
+
+/// Makes many documents with few allocations, which would take a seventh of a page's time.
+pub(super) struct DocumentList {
+    documents: Vec<Document>,
+    expected: usize,
+    /// The text of the latest documents, and for each its range, the length of its id and its version.
+    text: String,
+    latest: Vec<(Range<usize>, usize, Version)>,
+}
+
+impl DocumentList {
+    const SHARED_BYTES: usize = 64 << 10;
+
+    pub(super) fn expecting(count: usize) -> DocumentList {
+        let (expected, text) = (count.min(64), String::new());
+        DocumentList { documents: Vec::new(), expected, text, latest: Vec::with_capacity(expected) }
+    }
+
+    pub(super) fn push(&mut self, id: &[u8], row: &[u8]) -> Result<()> {
+        let ((texts, version), bytes) = (parts(id, row)?, id.len() + row.len());
+        if self.text.capacity() - self.text.len() < bytes {
+            self.share();
+            self.text.reserve_exact((bytes * self.expected).min(Self::SHARED_BYTES).max(bytes));
+        }
+        let start = self.text.len();
+        self.text.extend(texts);
+        self.latest.push((start..self.text.len(), id.len(), version));
+        Ok(())
+    }
+
+    fn share(&mut self) {
+        let text = Arc::new(std::mem::take(&mut self.text));
+        self.documents.extend(self.latest.drain(..).map(|(range, id_bytes, version)| Document {
+            id_then_json: Text::Shared(text.clone(), range),
+            id_bytes,
+            version,
+        }));
+    }
+
+    pub(super) fn finish(mut self) -> Vec<Document> {
+        self.share();
+        self.documents
+    }
+}
+
 impl Document {
     pub(super) fn new(id: &[u8], row: &[u8]) -> Result<Document> {
-        let version = version_in(row).ok_or_else(|| damaged(id))?;
-        let id_then_json =
-            [str::from_utf8(id).map_err(|_| damaged(id))?, text_in(id, row)?].concat();
-        Ok(Document { id_then_json, id_bytes: id.len(), version })
+        let (texts, version) = parts(id, row)?;
+        Ok(Document { id_then_json: Text::Own(texts.concat()), id_bytes: id.len(), version })
     }
 
     /// The document `id`, from the row that `get` finds under its key.
@@ -131,7 +205,7 @@ impl Document {
 
     /// The id it is stored under.
     pub fn id(&self) -> &str {
-        &self.id_then_json[..self.id_bytes]
+        &self.id_then_json.as_str()[..self.id_bytes]
     }
 
     /// Its version, for [`Collection::replace`](crate::Collection::replace).
@@ -141,7 +215,7 @@ impl Document {
 
     /// Its JSON text.
     pub fn json(&self) -> &str {
-        &self.id_then_json[self.id_bytes..]
+        &self.id_then_json.as_str()[self.id_bytes..]
     }
 
     /// Reads it as a `T`, which may borrow from it. JSON of another shape is `InvalidInput`.

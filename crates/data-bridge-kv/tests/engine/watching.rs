@@ -141,6 +141,30 @@ fn a_watcher_that_falls_behind_is_told_and_holds_neither_writers_nor_space() {
 }
 
 #[test]
+fn changes_that_were_taken_and_are_past_the_bound_hasten_no_checkpoint() {
+    for site in sites() {
+        let store = site.open_with(|options| {
+            internal::simulated(options, 1).memory_budget(8 * MIB).keep_changes(100_000, DAY)
+        });
+        let family = store.family("f").unwrap();
+        let mut watch = family.watch("", None).unwrap();
+        let mut positions = Vec::new();
+        for _ in 0..300 {
+            (0..10).for_each(|_| family.set("k", [7; 1000]).unwrap());
+            assert_eq!(drain(&mut watch).len(), 10);
+            positions.push(watch.reached());
+        }
+        assert!(store.stats().unwrap().dirty_bytes < MIB as u64);
+        for _ in 0..2 {
+            let resume = |nth: usize| family.watch("", Some(positions[nth])).unwrap();
+            assert_eq!(drain(&mut resume(297)).len(), 20);
+            assert_eq!(kind(resume(0).next().unwrap()), ErrorKind::FellBehind);
+            store.checkpoint().unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_commit_too_large_to_keep_is_a_gap_that_is_told_and_harms_nothing() {
     let site = &sites()[0];
     let store = site.open_with(|options| options.keep_changes(1 << 30, DAY));

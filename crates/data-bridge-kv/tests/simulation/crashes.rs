@@ -25,8 +25,13 @@ fn every_crash_leaves_what_was_promised() {
     let (wanted, began) = (setting("SIM_CRASHES").unwrap_or(DEFAULT_CRASHES), Instant::now());
     let seeds = AtomicU64::new(setting("SIM_FIRST_SEED").unwrap_or(0));
     let (tally, failed) = (Mutex::new(Tally::default()), OnceLock::new());
+    let lacking = |tally: &Tally| not_yet_tried(tally).filter(|_| wanted >= DEFAULT_CRASHES);
+    // It goes on for a while if something rare has not happened yet.
+    let wants_more = |tally: &Tally| {
+        tally.crash_points() < if lacking(tally).is_some() { 5 * wanted } else { wanted }
+    };
     let simulate = || {
-        while failed.get().is_none() && tally.lock().unwrap().crash_points() < wanted {
+        while failed.get().is_none() && wants_more(&tally.lock().unwrap()) {
             let seed = seeds.fetch_add(1, Relaxed);
             let Ok(more) = catch_unwind(|| World::run(seed, false)) else {
                 failed.get_or_init(|| seed);
@@ -55,42 +60,26 @@ fn every_crash_leaves_what_was_promised() {
         began.elapsed()
     );
     eprintln!("{tally:#?}");
-    if wanted >= DEFAULT_CRASHES {
-        let stages = [
-            "open",
-            "recovery",
-            "checkpoint",
-            "background",
-            "close",
-            "compaction",
-            "collection",
-            "backup",
-            "repair",
-            "resuming",
-        ];
-        let calls = [
-            "create tenant",
-            "drop tenant",
-            "catalog",
-            "write",
-            "batch",
-            "range deletion",
-            "transaction",
-            "document",
-            "index",
-            "load",
-            "quota",
-            "watch",
-        ];
-        for label in stages.into_iter().chain(calls) {
-            assert!(tally.crashes.contains_key(label), "no crash came during {label}");
-        }
-        assert!(tally.faults > 0 && tally.recycled_segments > 0);
-        assert!(tally.resumed > 0 && tally.repairs > 0);
-        for event in Event::ALL {
-            assert!(tally.events.get(&event).is_some_and(|count| *count > 0), "no {event:?}");
-        }
-    }
+    assert_eq!(lacking(&tally), None, "the simulations have not tried everything");
+}
+
+/// Something that the simulations are meant to do, and have not done.
+fn not_yet_tried(tally: &Tally) -> Option<String> {
+    let stages = "open, recovery, checkpoint, background, close, compaction, collection, backup, repair, resuming";
+    let calls = "create tenant, drop tenant, catalog, write, batch, range deletion, transaction, document, index, \
+                 load, quota, watch";
+    let label =
+        stages.split(", ").chain(calls.split(", ")).find(|it| !tally.crashes.contains_key(it));
+    let event =
+        Event::ALL.into_iter().find(|it| tally.events.get(it).is_none_or(|count| *count == 0));
+    let counts = [
+        ("a fault", tally.faults),
+        ("a recycled segment", tally.recycled_segments),
+        ("a volume that resumed", tally.resumed),
+        ("a repair", tally.repairs),
+    ];
+    let count = counts.into_iter().find(|(_, count)| *count == 0).map(|(what, _)| what.to_owned());
+    label.map(|it| format!("a crash during {it}")).or(event.map(|it| format!("{it:?}"))).or(count)
 }
 
 #[test]

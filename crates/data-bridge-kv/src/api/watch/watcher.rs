@@ -95,9 +95,12 @@ impl Watch {
     /// The next commit, or `None` if there is none within `timeout`. It first looks at every
     /// commit that has been made, even if that means waiting longer for a sync.
     pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Commit>> {
+        if let Some(commit) = self.take()? {
+            return Ok(Some(commit));
+        }
         let (deadline, newest) = (Instant::now().checked_add(timeout), self.reader()?.newest());
         loop {
-            let has_more = self.records.is_some() || self.fetch()?;
+            let has_more = self.fetch()?;
             if let Some(commit) = self.take()? {
                 return Ok(Some(commit));
             }

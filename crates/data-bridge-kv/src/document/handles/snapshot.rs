@@ -49,9 +49,9 @@ impl CollectionSnapshot<'_> {
     pub(crate) fn stream_page(
         &self,
         query: &Query,
-        each: impl FnMut(Document) -> Result<()>,
+        mut each: impl FnMut(Document) -> Result<()>,
     ) -> Result<Option<crate::PageCursor>> {
-        page::stream(&mut self.view(), query, each)
+        page::stream(&mut self.view(), query, |id, row| each(Document::new(id, row)?))
     }
 
     /// See [`Collection::count_by`].

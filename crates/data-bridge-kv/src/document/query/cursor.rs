@@ -7,7 +7,6 @@ use super::sort::Sorter;
 use super::source::{Found, Matches, View, Walk};
 use super::tally::QueryTally;
 use crate::document::index::schema::{self, Index, Schema};
-use crate::document::json::order::Key;
 use crate::document::json::projection::Projection;
 use crate::document::record::{self, Document};
 use crate::observe::{Operation, Search};
@@ -19,14 +18,16 @@ pub(crate) struct Cursor {
     query: Query,
     order: Order,
     projection: Option<Projection>,
+    /// The last document that it has handed out.
+    last: Option<Found>,
     /// `None` while nothing observes calls, and once the query has ended.
     tally: Option<Box<QueryTally>>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the simplest queries are spared an allocation")]
 enum Order {
-    /// With the key of the last document that it has handed out, or after which it is to start.
-    ById(Matches, Option<Key>),
+    /// The matches come in the query's order. The first few may lie up to this place.
+    Given(Matches, Option<Place>),
     Sorted(Box<Sorter>),
 }
 
@@ -39,61 +40,75 @@ impl Cursor {
             match (Planner { view, schema }).plan(&query.filter, &query.sorts, query.limit)? {
                 Plan::ById(lookup) if query.sorts.is_empty() => {
                     let after = after.map(|place| place.key());
-                    Order::ById(Matches::new(view, lookup, after.as_deref())?, after)
+                    Order::Given(Matches::new(view, lookup, after.as_deref())?, None)
+                }
+                Plan::ByIndex(ordering) if let Some(walk) = ordering.plain_walk(after.as_ref()) => {
+                    Order::Given(Matches::along(walk, ordering.lookup.exact), after)
                 }
                 plan => Order::Sorted(Box::new(Sorter::new(plan, after))),
             };
         tally.iter_mut().for_each(|it| it.leave(Operation::Query(order.search()), 0, Some(schema)));
-        Ok(Cursor { query: query.clone(), order, projection, tally })
+        Ok(Cursor { query: query.clone(), order, projection, last: None, tally })
     }
 
     /// The next document. An error ends the cursor.
     pub(crate) fn next(&mut self, view: &mut View) -> Option<Result<Document>> {
+        self.next_with(view, Document::new)
+    }
+
+    /// What `take` makes of the next document's id and row.
+    #[inline]
+    pub(super) fn next_with<T>(
+        &mut self,
+        view: &mut View,
+        take: impl FnOnce(&[u8], &[u8]) -> Result<T>,
+    ) -> Option<Result<T>> {
         let left = self.query.limit.checked_sub(1)?;
         self.tally.iter_mut().for_each(|tally| tally.enter());
-        let found = match &mut self.order {
-            Order::ById(matches, _) => matches.next(view, &self.query),
-            Order::Sorted(sorter) => sorter.next(view, &self.query),
-        };
-        let document = found.transpose().map(|found| self.hand_out(found?));
-        self.query.limit = if let Some(Ok(_)) = document { left } else { 0 };
+        let taken = self.order.next(view, &self.query).transpose().map(|found| {
+            let Found { key, row } = self.last.insert(found?);
+            match &self.projection {
+                Some(projection) => take(record::id_in(key), &record::projected(row, projection)),
+                None => take(record::id_in(key), row),
+            }
+        });
+        self.query.limit = if let Some(Ok(_)) = taken { left } else { 0 };
         if let Some(tally) = &mut self.tally {
-            let found = usize::from(matches!(document, Some(Ok(_))));
+            let found = usize::from(matches!(taken, Some(Ok(_))));
             tally.leave(Operation::Query(self.order.search()), found, None);
         }
         self.tally.take_if(|_| self.query.limit == 0);
-        document
-    }
-
-    fn hand_out(&mut self, Found { key, row }: Found) -> Result<Document> {
-        let document = match &self.projection {
-            Some(projection) => {
-                Document::new(record::id_in(&key), &record::projected(&row, projection))
-            }
-            None => Document::new(record::id_in(&key), &row),
-        };
-        if let Order::ById(_, reached) = &mut self.order {
-            *reached = Some(key);
-        }
-        document
+        taken
     }
 
     /// Where it would go on.
     pub(super) fn page_cursor(&self) -> PageCursor {
-        let place = match &self.order {
-            Order::ById(_, key) => {
-                key.as_ref().map(|key| Place::new(Key::new(), record::id_in(key), false))
-            }
-            Order::Sorted(sorter) => sorter.reached.clone(),
-        };
-        PageCursor::new(&self.query.sorts, place.as_ref())
+        let Query { sorts, after, .. } = &self.query;
+        let reached =
+            self.last.as_ref().map(|last| PageCursor::new(sorts, Some(&last.place(sorts))));
+        reached.or_else(|| after.clone()).unwrap_or_else(|| PageCursor::new(sorts, None))
     }
 }
 
 impl Order {
+    #[inline]
+    fn next(&mut self, view: &mut View, query: &Query) -> Result<Option<Found>> {
+        match self {
+            Order::Given(matches, None) => matches.next(view, query),
+            Order::Given(matches, after) => loop {
+                let found = matches.next(view, query)?;
+                if found.as_ref().is_none_or(|it| Some(it.place(&query.sorts)) > *after) {
+                    *after = None;
+                    return Ok(found);
+                }
+            },
+            Order::Sorted(sorter) => sorter.next(view, query),
+        }
+    }
+
     fn search(&self) -> Search {
         match self {
-            Order::ById(matches, _) => matches.search(),
+            Order::Given(matches, _) => matches.search(),
             Order::Sorted(sorter) => sorter.search,
         }
     }

@@ -32,6 +32,7 @@ pub(super) struct Ordering {
     pub(super) lead: Lead,
     several: Several,
     is_unique: bool,
+    has_long: bool,
 }
 
 /// The fields that an index and a sort have in common. The better of two is the greater.
@@ -79,11 +80,42 @@ impl Ordering {
         let walks = lookup.spans.chunk_by(|a, b| lead.prefix(a) == lead.prefix(b)).count();
         let can_merge =
             walks <= MAX_WALKS && lookup.spans.iter().all(|span| lead.prefix(span).is_some());
-        can_merge.then_some(Ordering { lookup, lead, several, is_unique: index.unique })
+        can_merge.then_some(Ordering {
+            lookup,
+            lead,
+            several,
+            is_unique: index.unique,
+            has_long: index.has_long,
+        })
     }
 
     pub(super) fn has_one_entry_each(&self) -> bool {
         self.several == Several::Absent
+    }
+
+    /// The walk from about `after` on, if one meets each candidate once and in just the query's order.
+    pub(super) fn plain_walk(&self, after: Option<&Place>) -> Option<Walk> {
+        let (lead, spans) = (self.lead, &self.lookup.spans);
+        let is_one_walk = spans.windows(2).all(|it| lead.prefix(&it[0]) == lead.prefix(&it[1]));
+        (is_one_walk && lead.is_whole && self.has_one_entry_each() && !self.has_long)
+            .then(|| self.walk(spans, after))
+    }
+
+    fn walk(&self, spans: &[Span], after: Option<&Place>) -> Walk {
+        let (direction, first) = match self.lead.descending {
+            true => (Direction::Descending, GREATEST),
+            false => (Direction::Ascending, LEAST),
+        };
+        let required_flags = match self.several {
+            Several::SetAside => ONLY,
+            // The array may be in a skipped field, where the first entry need not be in the spans.
+            Several::Included if self.lead.skipped == 0 => first,
+            _ => 0,
+        };
+        let rest = spans.iter().filter_map(|span| {
+            after.map_or_else(|| Some(span.clone()), |place| self.rest_of(span, place))
+        });
+        Walk::new(rest.collect(), direction, required_flags)
     }
 
     /// The part of a span that may hold documents after `place`, if any may.
@@ -139,25 +171,8 @@ impl Ordered {
         after: Option<&Place>,
     ) -> Result<Ordered> {
         let lead = ordering.lead;
-        let (direction, first) = if lead.descending {
-            (Direction::Descending, GREATEST)
-        } else {
-            (Direction::Ascending, LEAST)
-        };
-        let required_flags = match ordering.several {
-            Several::SetAside => ONLY,
-            // The array may be in a skipped field, where the first entry need not be in the spans.
-            Several::Included if lead.skipped == 0 => first,
-            _ => 0,
-        };
         let walk = |spans: &[Span]| {
-            let rest = spans.iter().filter_map(|span| {
-                after.map_or_else(|| Some(span.clone()), |place| ordering.rest_of(span, place))
-            });
-            (
-                Walk::new(rest.collect(), direction, required_flags),
-                lead.prefix(&spans[0]).map_or(0, <[u8]>::len),
-            )
+            (ordering.walk(spans, after), lead.prefix(&spans[0]).map_or(0, <[u8]>::len))
         };
         let walks = ordering
             .lookup

@@ -30,7 +30,7 @@ pub(super) struct Sorter {
     first_left_out: Option<Place>,
     has_begun: bool,
     /// The place of the last document that it has handed out, or after which it is to start.
-    pub(super) reached: Option<Place>,
+    reached: Option<Place>,
     /// What its passes have done.
     pub(super) search: Search,
 }
@@ -88,7 +88,7 @@ impl Sorter {
             }
         };
         while let Some(found) = matches.next(view, query)? {
-            self.keep(place_of(query, &found), query.limit);
+            self.keep(found.place(&query.sorts), query.limit);
         }
         self.search.examined += matches.examined;
         self.search.uses_index = matches.uses_index();
@@ -113,7 +113,7 @@ impl Sorter {
             return Ok(None);
         }
         if !is_at_bound {
-            let place = place_of(query, &found);
+            let place = found.place(&query.sorts);
             if place != bound || self.is_past(&place) || self.pending.contains(&place) {
                 self.keep(place, query.limit);
                 return Ok(None);
@@ -140,10 +140,6 @@ impl Sorter {
             self.pending_bytes -= self.first_left_out.as_ref().map_or(0, Place::held_bytes);
         }
     }
-}
-
-fn place_of(query: &Query, found: &Found) -> Place {
-    Place::of(&query.sorts, record::id_in(&found.key), record::json_in(&found.row))
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Where a query's candidates come from: the documents themselves, or stretches of an index.
-//! Here they come in the order of their ids.
+//! Here they come in the order of their ids, or in that of one walk.
 
 use std::cell::Cell;
 
 use super::lookup::{Lookup, Span, Spans, Width, joined};
+use super::place::{Place, Sort};
 use super::request::Query;
 use crate::document::index::entry::{self, ONLY};
 use crate::document::json::order::Key;
@@ -105,6 +106,12 @@ impl View<'_> {
 pub(super) struct Found {
     pub(super) key: Key,
     pub(super) row: Value,
+}
+
+impl Found {
+    pub(super) fn place(&self, sorts: &[Sort]) -> Place {
+        Place::of(sorts, record::id_in(&self.key), record::json_in(&self.row))
+    }
 }
 
 /// Walks the entries of some spans.
@@ -240,7 +247,7 @@ impl Matches {
                     .spans
                     .iter_mut()
                     .for_each(|span| span.start.extend_from_slice(record::id_in(&first)));
-                return Ok(Matches::of(Candidates::Walked(Walk::of(lookup)), exact));
+                return Ok(Matches::along(Walk::of(lookup), exact));
             }
             if let Some(keys) = gather(view, lookup.all_spans(), &first)? {
                 return Ok(Matches::of(Candidates::Gathered(keys.into_iter()), exact));
@@ -249,9 +256,14 @@ impl Matches {
         Ok(Matches::of(Candidates::Everything(view.range(&first, DOCUMENTS[1])), false))
     }
 
+    /// Those that a walk meets, in its order. If it is `exact`, they all match.
+    pub(super) fn along(walk: Walk, exact: bool) -> Matches {
+        Matches::of(Candidates::Walked(walk), exact)
+    }
+
     /// Those among the documents that a lookup has set aside.
     pub(super) fn set_aside(list: Span) -> Matches {
-        Matches::of(Candidates::Walked(Walk::new([list].into(), Direction::Ascending, 0)), false)
+        Matches::along(Walk::new([list].into(), Direction::Ascending, 0), false)
     }
 
     pub(super) fn search(&self) -> Search {

@@ -3,6 +3,8 @@
 //! - A record is added under the log's mutex, so the records are in the order of the log.
 //! - A chunk lies wholly on one side of each cut, and is forgotten only once a published header
 //!   holds it. So each record is here, or in the header, or has been given up.
+//! - Between checkpoints it gives up the oldest records that every reader has taken and that no
+//!   checkpoint would keep. The next records take their memory, and so hasten no checkpoint.
 //! - A writer never waits for a reader. The mutex is held for no more than a copy of one record.
 
 use crate::model::kept::Kept;
@@ -40,7 +42,7 @@ pub enum Next {
     /// A checkpoint has taken it.
     Stored,
     Nothing,
-    /// The feed has ended.
+    /// It has been given up, or the feed has ended.
     Never,
 }
 
@@ -51,6 +53,12 @@ struct State {
     is_sealed: bool,
     /// The last record that it has forgotten since the store was opened.
     stored_up_to: Seq,
+    /// The same, before the last checkpoint. A reader that is further behind is not waited for.
+    stored_earlier: Seq,
+    /// The last record that it has forgotten and no checkpoint has taken.
+    given_up_to: Seq,
+    /// The length of all chunks.
+    held_bytes: u64,
     readers: Vec<Weak<Bookmark>>,
     /// Whether a thread, and whether a task, waits for the next record.
     is_awaited: (bool, bool),
@@ -70,6 +78,38 @@ impl State {
         self.readers.retain(|reader| reader.strong_count() > 0);
         self.readers.iter().filter_map(Weak::upgrade)
     }
+
+    /// Starts a chunk with room for `least_bytes`. Chunks grow while no reader takes the last.
+    fn start_chunk(&mut self, kept: &Kept<'_>, least_bytes: usize) {
+        let filled_bytes = self.chunks.back().map_or(0, |chunk| chunk.bytes.len() + least_bytes);
+        let mut bytes = Vec::with_capacity((2 * filled_bytes).min(CHUNK_BYTES).max(least_bytes));
+        kept.encode(&mut bytes);
+        self.held_bytes += bytes.len() as u64;
+        self.chunks.push_back(Chunk { first: kept.seq, last: kept.seq, bytes: Arc::new(bytes) });
+        self.is_sealed = false;
+    }
+
+    /// Keeps `share_bytes`, the last chunk, and all that a reader or the checkpoint of `cut` needs.
+    /// Returns the bytes that it has given up.
+    fn give_up_oldest(&mut self, cut: Seq, share_bytes: u64) -> u64 {
+        let (before_bytes, earliest) = (self.held_bytes, self.stored_earlier.max(self.given_up_to));
+        if before_bytes <= share_bytes {
+            return 0;
+        }
+        let reached = self.readers().map(|reader| Seq(reader.reached.load(Relaxed)));
+        let needed_after = reached.filter(|reached| *reached >= earliest).min();
+        while self.chunks.len() > 1
+            && let Some(oldest) = self.chunks.pop_front_if(|oldest| {
+                self.held_bytes - oldest.bytes.len() as u64 >= share_bytes
+                    && oldest.last > cut
+                    && needed_after.is_none_or(|reached| oldest.last <= reached)
+            })
+        {
+            self.held_bytes -= oldest.bytes.len() as u64;
+            self.given_up_to = oldest.last;
+        }
+        before_bytes - self.held_bytes
+    }
 }
 
 #[derive(Debug)]
@@ -79,6 +119,9 @@ pub struct Feed {
     pub history: u64,
     /// When it may end if it has no reader, or 0 until that has been read from its table.
     pub wanted_until_us: AtomicU64,
+    /// What it has given up since a cut, and later records have not taken. They change under the log's mutex.
+    spare_bytes: AtomicU64,
+    spare_since: AtomicU64,
     state: Mutex<State>,
     added: Condvar,
 }
@@ -94,33 +137,41 @@ pub struct Added {
 
 impl Feed {
     pub fn new(table: TableId, history: u64) -> Arc<Feed> {
-        let (wanted_until_us, state) = Default::default();
-        Arc::new(Feed { table, history, wanted_until_us, state, added: Condvar::new() })
+        let (wanted_until_us, spare_bytes, spare_since, state) = Default::default();
+        let added = Condvar::new();
+        Arc::new(Feed { table, history, wanted_until_us, spare_bytes, spare_since, state, added })
     }
 
-    /// `cut` is the last record that the latest checkpoint covers.
-    pub fn add(&self, kept: &Kept<'_>, cut: Seq) -> Added {
+    /// The memory that the writer of `kept` must have from the budget.
+    #[inline]
+    pub fn price_bytes(&self, kept: &Kept<'_>, cut: Seq) -> u64 {
+        (kept.most_bytes() as u64).saturating_sub(self.spare_bytes(cut))
+    }
+
+    fn spare_bytes(&self, cut: Seq) -> u64 {
+        if self.spare_since.load(Relaxed) == cut.0 { self.spare_bytes.load(Relaxed) } else { 0 }
+    }
+
+    /// `cut` is the last record that the latest checkpoint covers, and `share_bytes` what the next may keep.
+    pub fn add(&self, kept: &Kept<'_>, cut: Seq, share_bytes: u64) -> Added {
         let (state, most_bytes) = (&mut *self.state.lock(), kept.most_bytes());
+        let mut spare_bytes = self.spare_bytes(cut).saturating_sub(most_bytes as u64);
         let is_first = state.chunks.back().is_none_or(|chunk| chunk.last <= cut);
         let open = state.chunks.back_mut().filter(|_| !is_first && !state.is_sealed);
         let has_room = |bytes: &&mut Vec<u8>| bytes.capacity() - bytes.len() >= most_bytes;
         if let Some(Chunk { last, bytes, .. }) = open
             && let Some(bytes) = Arc::get_mut(bytes).filter(has_room)
         {
+            let before_bytes = bytes.len();
             kept.encode(bytes);
+            state.held_bytes += (bytes.len() - before_bytes) as u64;
             *last = kept.seq;
         } else {
-            let usual_bytes =
-                state.chunks.back().map_or(0, |chunk| (2 * chunk.bytes.len()).min(CHUNK_BYTES));
-            let mut bytes = Vec::with_capacity(most_bytes.max(usual_bytes));
-            kept.encode(&mut bytes);
-            state.chunks.push_back(Chunk {
-                first: kept.seq,
-                last: kept.seq,
-                bytes: Arc::new(bytes),
-            });
-            state.is_sealed = false;
+            state.start_chunk(kept, most_bytes);
+            spare_bytes += state.give_up_oldest(cut, share_bytes);
         }
+        self.spare_bytes.store(spare_bytes, Relaxed);
+        self.spare_since.store(cut.0, Relaxed);
         let (wakes_threads, wakes_tasks) = mem::take(&mut state.is_awaited);
         if wakes_threads {
             self.added.notify_all();
@@ -132,8 +183,10 @@ impl Feed {
         self.state.lock().newest()
     }
 
-    pub fn chunks_up_to(&self, cut: Seq) -> Vec<Chunk> {
-        self.state.lock().chunks.iter().take_while(|chunk| chunk.last <= cut).cloned().collect()
+    /// The chunks, and the last record before them that it has given up.
+    pub fn chunks_up_to(&self, cut: Seq) -> (Vec<Chunk>, Seq) {
+        let state = self.state.lock();
+        (state.chunks.iter().take_while(|it| it.last <= cut).cloned().collect(), state.given_up_to)
     }
 
     /// The caller has published a header that covers `cut`.
@@ -141,7 +194,10 @@ impl Feed {
         let mut state = self.state.lock();
         let count = state.chunks.partition_point(|chunk| chunk.last <= cut);
         let forgotten = Vec::from_iter(state.chunks.drain(..count));
-        state.stored_up_to = forgotten.last().map_or(state.stored_up_to, |chunk| chunk.last);
+        state.held_bytes -= forgotten.iter().map(|chunk| chunk.bytes.len() as u64).sum::<u64>();
+        if let Some(chunk) = forgotten.last() {
+            state.stored_earlier = mem::replace(&mut state.stored_up_to, chunk.last);
+        }
         drop(state);
     }
 
@@ -169,7 +225,7 @@ impl Feed {
         let at = state.chunks.partition_point(|chunk| chunk.last <= reached);
         state.is_sealed |= at + 1 == state.chunks.len();
         match state.chunks.get(at) {
-            _ if state.has_ended => Next::Never,
+            _ if state.has_ended || state.given_up_to > reached => Next::Never,
             _ if state.stored_up_to > reached => Next::Stored,
             found => found.cloned().map_or(Next::Nothing, Next::Chunk),
         }

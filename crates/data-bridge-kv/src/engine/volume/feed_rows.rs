@@ -58,12 +58,16 @@ fn head(header: &Header, table: TableId) -> Result<Seq> {
 /// It keeps the newest `share_bytes`, and all that a reader who has kept up so far still needs.
 /// A record that no row could hold is given up, with all before it.
 pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes: u64) -> Change {
-    let (chunks, mut change) = (feed.chunks_up_to(cut), Change::of(feed.table, Vec::new()));
+    let ((chunks, given_up_to), mut change) =
+        (feed.chunks_up_to(cut), Change::of(feed.table, Vec::new()));
     let Some((first, last)) = chunks.first().zip(chunks.last()) else { return change };
     // If the head cannot be read, readers are told that they may have missed something.
     let head = head(header, feed.table).unwrap_or(Seq(first.first.0 - 1));
-    let needed_after =
-        feed.readers().into_iter().filter(|reached| *reached >= head && share_bytes > 0).min();
+    let needed_after = feed
+        .readers()
+        .into_iter()
+        .filter(|reached| *reached >= head.max(given_up_to) && share_bytes > 0)
+        .min();
     let mut kept_bytes = 0;
     let is_left_out = |chunk: &Chunk| {
         kept_bytes += chunk.bytes.len() as u64;
@@ -71,11 +75,11 @@ pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes
             || (kept_bytes > share_bytes
                 && needed_after.is_none_or(|reached| chunk.last <= reached))
     };
-    let (mut previous, mut rest) = (head, &chunks[..]);
+    let (mut previous, mut rest) = (head.max(given_up_to), &chunks[..]);
     if let Some(at) = chunks.iter().rposition(is_left_out) {
         (previous, rest) = (chunks[at].last, &chunks[at + 1..]);
-        change.spans.push(rows_up_to(previous));
     }
+    change.spans.extend((previous > head).then(|| rows_up_to(previous)));
     let (expiry, mut value) =
         (Expiry::after(env.clock.now_us(), env.settings.kept_age), Vec::new());
     for (nth, chunk) in rest.iter().enumerate() {

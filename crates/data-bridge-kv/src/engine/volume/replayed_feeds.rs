@@ -68,7 +68,7 @@ impl ReplayedFeeds {
             };
             let kept = Kept::new(seq, ops().filter(|_| !is_catalog).filter_map(named), record);
             bytes = kept.most_bytes() as u64;
-            feed.add(&kept, cut);
+            feed.add(&kept, cut, u64::MAX);
         }
         for op in ops().take_while(|_| is_catalog) {
             match op {

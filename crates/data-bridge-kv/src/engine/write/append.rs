@@ -11,6 +11,7 @@ use crate::model::kept::Kept;
 use crate::model::{CacheId, Error, Expiry, Kind, Result, Seq};
 use kv_wal::{Payload, Tail};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How an attempt to write has ended.
 pub enum Attempt {
@@ -77,11 +78,12 @@ impl Append<'_> {
             }
         }
         let watched = self.tenant.feed().and_then(|feed| self.kept_by(feed, log.last_seq().next()));
-        let kept_bytes = watched.as_ref().map_or(0, |(_, kept)| kept.most_bytes() as u64);
+        let kept_bytes = watched.as_ref().map_or(0, |(feed, kept)| feed.price_bytes(kept, log.cut));
         let need =
             Amount { memory_bytes: self.memory_bytes + kept_bytes, log_bytes: self.log_bytes() };
         let reserved = held.as_ref().map_or(Amount::default(), |held| held.reserved);
         if !(log.credit + reserved).covers(need) {
+            let kept_bytes = watched.as_ref().map_or(0, |(_, kept)| kept.most_bytes() as u64);
             let most = Amount { memory_bytes: most_bytes() + kept_bytes, ..need };
             return Ok(Attempt::Missing(Missing::Budget(most)));
         }
@@ -125,7 +127,7 @@ impl Append<'_> {
 
     #[inline(never)]
     fn add_to_feed(&self, log: &LogState, feed: Arc<Feed>, kept: &Kept<'_>) {
-        let added = feed.add(kept, log.cut);
+        let added = feed.add(kept, log.cut, self.tenant.env.feed_share_bytes.load(Relaxed));
         if added.is_first {
             log.active.feeds.lock().push(feed.clone());
         }
