@@ -1,6 +1,10 @@
 //! The examples and the criterion suite of `data-bridge-kv`; see `examples/` and `benches/`.
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/changes.md")]
+struct Changes;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/diagnostic.md")]
 struct Diagnostic;
 
@@ -23,3 +27,7 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tenants.md")]
+struct Tenants;

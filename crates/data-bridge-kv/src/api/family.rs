@@ -4,13 +4,11 @@ use super::store::Store;
 use super::tenant::Tenant;
 use crate::engine::catalog::families;
 use crate::engine::{Call, FamilyState, TenantState};
+use crate::model::catalog::DOCUMENT_PREFIX;
 use crate::model::{Durability, Error, Expiry, Kind, Result, limits};
 use crate::observe::{Action, Effect, Trail};
 use std::sync::Arc;
 use std::time::Duration;
-
-/// What the keys of a collection's documents start with.
-pub(crate) const DOCUMENT_PREFIX: &[u8] = b"d";
 
 impl Store {
     /// The family `name` of the tenant `"default"`, made on first use.

@@ -27,8 +27,6 @@ pub use asynchronous::{
     AsyncFamily, AsyncScan, AsyncSnapshot, AsyncStore, AsyncTenant, AsyncTypedFamily, AsyncWatch,
 };
 pub use batch::Batch;
-#[cfg(feature = "documents")]
-pub(crate) use family::DOCUMENT_PREFIX;
 pub use family::{Family, FamilyCall};
 pub use lease::Lease;
 pub use options::Options;

@@ -9,8 +9,8 @@ use super::json::order::Key;
 use super::json::projection::Projection;
 use super::json::{self, Json, Patch, invalid};
 use super::version::Version;
-use crate::api::DOCUMENT_PREFIX;
 use crate::api::watch::VERSION_BYTES;
+use crate::model::catalog::DOCUMENT_PREFIX;
 use crate::{Error, ErrorKind, Result, Value};
 
 /// Leaves room in a key for an index's prefix and value.

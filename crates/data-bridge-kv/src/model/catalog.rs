@@ -15,6 +15,9 @@ pub(crate) enum Kind {
     Internal = 2,
 }
 
+/// What the keys of a collection's documents start with.
+pub(crate) const DOCUMENT_PREFIX: &[u8] = b"d";
+
 /// The names of the internal families. That of a feed goes on with its history's id, in hex.
 pub(crate) mod internal {
     pub const LEASES: &str = "leases";

@@ -2,7 +2,8 @@
 //!
 //! It can be read without the catalog, which may have changed since. Numbers are LEB128.
 
-use super::op::put_number;
+use super::catalog::DOCUMENT_PREFIX;
+use super::op::{Op, put_number};
 use super::{Kind, Seq, TableId};
 use leb128::read::unsigned as read_number;
 use smallvec::SmallVec;
@@ -34,6 +35,18 @@ impl<'a> Kept<'a> {
         let (_, kind, name) =
             self.tables[self.tables.binary_search_by_key(&table, |(id, ..)| *id).ok()?];
         Some((kind, name))
+    }
+
+    /// Whether a watcher could see any of it. The rows of indexes and of internal families are no changes.
+    #[inline]
+    pub fn has_change(&self) -> bool {
+        let mut rest = self.ops;
+        let is_change = |op: Op<'_>| match (op, self.family_of(op.table())) {
+            (Op::Put(_, row), Some((Kind::Collection, _))) => row.key.starts_with(DOCUMENT_PREFIX),
+            _ => op.table() == TableId::CATALOG,
+        };
+        self.tables.iter().any(|(_, kind, _)| *kind == Kind::Bytes)
+            || std::iter::from_fn(|| Op::decode(&mut rest)).any(is_change)
     }
 
     /// The most that it can take when it is encoded.

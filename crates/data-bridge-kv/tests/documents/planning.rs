@@ -50,6 +50,30 @@ fn a_few_arrays_and_long_strings_do_not_slow_the_queries_on_the_rest() {
 }
 
 #[test]
+fn a_few_arrays_and_long_strings_leave_counts_by_value_to_the_index() {
+    let things = filled(&[&["n"]], |n| json!({"n": n % 3}));
+    things.put("array", &json!({"n": [1, 2]})).unwrap();
+    things.put("long", &json!({"n": "x".repeat(2000)})).unwrap();
+    let reads = || things.tenant().stats().unwrap().families[0].cache_hits;
+    let (before, counts) = (reads(), things.count_by("n", &Query::all()).unwrap());
+    assert_eq!(Vec::from_iter(counts.iter().map(|it| it.count)), [1667, 1668, 1667, 1]);
+    assert_eq!(
+        reads() - before,
+        6,
+        "the list of indexes, a document for each value, and the array"
+    );
+}
+
+#[test]
+fn a_prefix_or_a_range_of_one_element_narrows_an_index_of_arrays_from_both_sides() {
+    let things = filled(&[&["tags"]], |n| json!({"tags": [format!("{n:04}"), "z"]}));
+    for filter in [r#"{"$regex":"^001"}"#, r#"{"$elemMatch":{"$gte":"0010","$lt":"0020"}}"#] {
+        let asked = query(&format!(r#"{{"tags":{filter}}}"#));
+        assert_eq!(things.explain(&asked).unwrap().expected_entries, 10, "{filter}");
+    }
+}
+
+#[test]
 fn of_two_indexes_the_selective_one_is_taken() {
     let ticket = |n: u32| json!({"status": n % 2, "assignee": n % 250});
     for indexes in [[&["status"][..], &["assignee"]], [&["assignee"], &["status"]]] {

@@ -64,6 +64,18 @@ fn a_collection_shows_its_documents_and_never_its_index() {
     assert_eq!(drain(&mut watch), ["Expire c d", "Delete c d"]);
 }
 
+#[cfg(feature = "documents")]
+#[test]
+fn building_an_index_leaves_no_watcher_behind() {
+    for (store, _site) in stores(|options| options.keep_changes(2000, DAY)) {
+        let tickets = store.collection("c").unwrap();
+        (0..500).for_each(|n| _ = tickets.add(&serde_json::json!({"n": n})).unwrap());
+        let position = tickets.watch(None).unwrap().reached();
+        tickets.create_index("n").and(tickets.put("d", &7)).and(store.checkpoint()).unwrap();
+        assert_eq!(drain(&mut tickets.watch(Some(position)).unwrap()), ["Set c d 7"]);
+    }
+}
+
 #[test]
 fn a_change_tells_when_its_key_expires_and_the_passing_of_that_time_is_none() {
     let clock = Clock::new();

@@ -14,7 +14,7 @@ fn fill(store: &Store, name: &str) -> Outcome {
     let (secret, kept) = (store.tenant(name)?.family(SECRET)?, store.family("kept")?);
     let _watch = secret.watch("", None)?;
     for n in 0..300 {
-        secret.set(format!("{SECRET}{n}"), SECRET.repeat(if n % 50 == 0 { 100 } else { 1 }))?;
+        secret.set(format!("{SECRET}{n}"), SECRET.repeat(if n % 50 == 0 { 1000 } else { 1 }))?;
         kept.set(key(n), value(n, "kept").repeat(10))?;
         if n % 120 == 119 {
             store.checkpoint()?;

@@ -33,17 +33,17 @@ impl Follower {
     }
 
     /// Leases, quotas and indexes are no changes.
-    pub fn assert_has(&self, state: &State, now_s: u64) {
-        let held = state.as_ref().expect("a tenant that is gone has changes");
+    pub fn has(&self, state: &State, now_s: u64) -> bool {
+        let Some(held) = state else { return false };
         let mut copy = Contents { lease: held.lease, quota: held.quota, ..self.copy.clone() };
         if let Some((copied, held)) = copy.collection.as_mut().zip(held.collection.as_ref()) {
             copied.indexed = held.indexed;
         }
-        let copy = Some(copy);
-        assert!(
-            look_alike(&copy, state, now_s),
-            "the changes lead to\n{copy:?}\nand not\n{state:?}"
-        );
+        look_alike(&Some(copy), state, now_s)
+    }
+
+    pub fn assert_has(&self, state: &State, now_s: u64) {
+        assert!(self.has(state, now_s), "the changes lead to\n{:?}\nand not\n{state:?}", self.copy);
     }
 
     fn apply(&mut self, change: &Change) {

@@ -46,6 +46,11 @@ impl History {
         self.dormant = false;
     }
 
+    /// Power loss may no longer take it to any earlier state but these.
+    pub fn keep_unsynced(&mut self, is_kept: impl Fn(&State) -> bool) {
+        self.unsynced.retain(is_kept);
+    }
+
     /// The state that `found` is. It panics if `crash` could not have left any such.
     pub fn identify(&self, name: &str, found: &State, crash: Crash, now_s: u64) -> State {
         let lost = if crash == Crash::PowerLoss { &self.unsynced[..] } else { &[] };

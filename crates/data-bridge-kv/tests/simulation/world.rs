@@ -154,8 +154,8 @@ impl World {
         let options =
             self.options(&process.disk).layout(self.layout).durability(process.durability);
         let mut options = options.compression(process.compression);
-        if self.rng.u8(..6) == 0 {
-            options = options.keep_changes(self.rng.u64(..20_000), Duration::from_secs(3600));
+        if self.rng.u8(..4) == 0 {
+            options = options.keep_changes(1 << self.rng.u8(..16), Duration::from_secs(3600));
             process.keeps_few_changes = true;
         }
         let opened = options.max_open_tenants(self.rng.usize(1..=4)).open(DIR);
@@ -322,8 +322,9 @@ impl World {
             assert!(self.followers[index].take().unwrap().may_fall_behind, "{followed:?}");
             self.tally.count(Event::WatcherFellBehind, 1);
         } else if let Some((follower, watch)) = self.conclude(process, "watch", followed)? {
-            follower.assert_has(&self.histories[index].current, self.now_s());
-            self.histories[index].mark_synced();
+            let now_s = self.now_s();
+            follower.assert_has(&self.histories[index].current, now_s);
+            self.histories[index].keep_unsynced(|state| follower.has(state, now_s));
             (self.followers[index], process.watches[index]) = (Some(follower), Some(watch));
         }
         Ok(())

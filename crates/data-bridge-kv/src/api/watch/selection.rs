@@ -2,8 +2,7 @@
 
 use super::change::{Change, ChangeKind, Commit};
 use super::position::Position;
-use crate::api::family::DOCUMENT_PREFIX;
-use crate::model::catalog::Listing;
+use crate::model::catalog::{DOCUMENT_PREFIX, Listing};
 use crate::model::kept::Kept;
 use crate::model::op::Op;
 use crate::model::{Expiry, Kind, TableId};

@@ -12,7 +12,7 @@ use super::request::Query;
 use super::source::{Found, Matches, View, Walk};
 use super::tally::QueryTally;
 use crate::document::index::schema::{self, Schema};
-use crate::document::json::order::Key;
+use crate::document::json::order::{Key, key_len};
 use crate::document::json::path::{self, Reading};
 use crate::document::json::{Json, invalid};
 use crate::document::record;
@@ -75,37 +75,31 @@ pub(crate) fn count_by(view: &mut View, field: &str, query: &Query) -> Result<Ve
     let query = &query.clone().after(None).sort(field).limit(usize::MAX);
     let (tally, _) = (QueryTally::begin(view, query), query.start()?);
     let schema = &Schema::decode(view.get(schema::KEY)?)?;
-    let has_long = |lookup: &Lookup| {
-        schema.live().any(|index| index.has_long && lookup.index_ids.contains(&index.id))
-    };
     let mut counts = Counts { field: &query.sorts[0].field, by_value: BTreeMap::new(), bytes: 0 };
     let search = match (Planner { view, schema }).plan(&query.filter, &query.sorts, usize::MAX)? {
-        Plan::ByIndex(ordering)
-            if ordering.lookup.exact
-                && ordering.has_one_entry_each()
-                && !has_long(&ordering.lookup) =>
-        {
+        Plan::ByIndex(ordering) if ordering.lookup.exact && ordering.has_one_entry_each() => {
             counts.add_entries(view, &ordering)?;
+            let mut set_aside = ordering.lookup.set_aside.map(Matches::set_aside);
+            set_aside.iter_mut().try_for_each(|matches| counts.add_all(view, matches, query))?;
             Search { uses_index: true, ..Search::default() }
         }
         _ => {
             let lookup = Planner { view, schema }.lookup(&query.filter, usize::MAX)?;
             let mut matches = Matches::new(view, lookup, None)?;
-            while let Some(found) = matches.next(view, query)? {
-                counts.add(&found, 1)?;
-            }
+            counts.add_all(view, &mut matches, query)?;
             matches.search()
         }
     };
     if let Some(mut tally) = tally {
         tally.leave(Operation::Count(search), counts.by_value.len(), Some(schema));
     }
-    Ok(counts.by_value.into_values().collect())
+    Ok(counts.by_value.into_values().map(|(_, counted)| counted).collect())
 }
 
 struct Counts<'a> {
     field: &'a str,
-    by_value: BTreeMap<Key, ValueCount>,
+    /// Each with the key of the document whose spelling it has.
+    by_value: BTreeMap<Key, (Key, ValueCount)>,
     bytes: usize,
 }
 
@@ -115,11 +109,15 @@ impl Counts<'_> {
         for (key, value) in
             path::keys(record::json_in(&found.row), self.field, Reading::Both).values
         {
-            let bytes = key.len() + value.bytes().len() + COUNT_OVERHEAD_BYTES;
-            let counted = self.by_value.entry(key).or_insert_with(|| {
+            let bytes = key.len() + found.key.len() + value.bytes().len() + COUNT_OVERHEAD_BYTES;
+            let json = || String::from_utf8_lossy(value.bytes()).into_owned();
+            let (first, counted) = self.by_value.entry(key).or_insert_with(|| {
                 self.bytes += bytes;
-                ValueCount { json: String::from_utf8_lossy(value.bytes()).into_owned(), count: 0 }
+                (found.key.clone(), ValueCount { json: json(), count: 0 })
             });
+            if found.key < *first {
+                (*first, counted.json) = (found.key.clone(), json());
+            }
             counted.count += times;
         }
         if self.bytes > MAX_COUNTS_BYTES {
@@ -132,14 +130,25 @@ impl Counts<'_> {
         Ok(())
     }
 
-    /// Counts by the index alone. It reads only the first document of each value, for its spelling.
+    fn add_all(&mut self, view: &mut View, matches: &mut Matches, query: &Query) -> Result<()> {
+        while let Some(found) = matches.next(view, query)? {
+            self.add(&found, 1)?;
+        }
+        Ok(())
+    }
+
+    /// Counts by the index. It reads only the first document of each value, for its spelling, and
+    /// those whose values it has cut.
     fn add_entries(&mut self, view: &mut View, ordering: &Ordering) -> Result<()> {
         let mut entries = Ordered::open(view, ordering, None)?;
         let mut next = entries.next_entry(view)?;
         while let Some(first) = next {
             let (mut least_key, mut times) = (first.key, 1);
             next = entries.next_entry(view)?;
-            while let Some(same) = next.take_if(|it| it.bound.values() == first.bound.values()) {
+            let is_whole = key_len(first.bound.values()).is_some();
+            while is_whole
+                && let Some(same) = next.take_if(|it| it.bound.values() == first.bound.values())
+            {
                 (least_key, times, next) =
                     (least_key.min(same.key), times + 1, entries.next_entry(view)?);
             }

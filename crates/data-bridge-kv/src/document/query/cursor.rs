@@ -117,12 +117,12 @@ impl Order {
 pub(crate) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
     query.start()?;
     let schema = &Schema::decode(view.get(schema::KEY)?)?;
-    let (lookup, is_in_order) =
+    let (lookup, is_in_order, has_ties) =
         match (Planner { view, schema }).plan(&query.filter, &query.sorts, query.limit)? {
-            Plan::ByIndex(ordering) => (Some(ordering.lookup), true),
+            Plan::ByIndex(ordering) => (Some(ordering.lookup), true, !ordering.lead.is_whole),
             Plan::ById(lookup) => {
                 let uses_index = Matches::new(view, lookup.clone(), None)?.uses_index();
-                (lookup.filter(|_| uses_index), false)
+                (lookup.filter(|_| uses_index), false, false)
             }
         };
     let mut explanation = Explanation {
@@ -135,7 +135,7 @@ pub(crate) fn explain(view: &mut View, query: &Query) -> Result<Explanation> {
         explanation.indexes = used.map(Index::name).collect();
         let stops =
             lookup.exact && (is_in_order || query.sorts.is_empty() && lookup.is_in_id_order());
-        let most = if stops { query.limit } else { usize::MAX };
+        let most = if stops && !has_ties { query.limit } else { usize::MAX };
         let set_aside =
             Walk::glancing(lookup.set_aside.into_iter().collect()).count(view, usize::MAX)?;
         explanation.expected_entries = Walk::glancing(lookup.spans).count(view, most)? + set_aside;

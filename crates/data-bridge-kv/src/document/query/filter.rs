@@ -36,6 +36,8 @@ pub(super) enum Test {
         side: Ordering,
         inclusive: bool,
     },
+    /// One value meets all of these bounds.
+    Within(Vec<Test>),
     Pattern(Regex),
     Size(usize),
     /// Some element meets this filter, whose conditions are on the element itself.
@@ -124,6 +126,9 @@ impl Test {
                     let found = key_of(value).cmp(bound);
                     found == *side || *inclusive && found.is_eq()
                 }
+            }),
+            Test::Within(bounds) => any_value(found, |value| {
+                bounds.iter().all(|bound| bound.holds(Reached::Element(value)))
             }),
             Test::Pattern(regex) => any_value(found, |value| {
                 value.kind() == Type::String && regex.is_match(&value.string())

@@ -204,7 +204,14 @@ fn allowed_on(field: &str, conjuncts: &[Filter], several: Several) -> Option<All
     if several == Several::Included {
         return each.min_by_key(|allowed| (!allowed.is_equality(), allowed.spans.len()));
     }
-    each.reduce(|one, other| Allowed {
+    common(each)
+}
+
+/// The shortest lists meet first, so that a long one is passed over only once.
+fn common(each: impl Iterator<Item = Allowed>) -> Option<Allowed> {
+    let mut each = SmallVec::<[Allowed; 1]>::from_iter(each);
+    each.sort_unstable_by_key(|allowed| allowed.spans.len());
+    each.into_iter().reduce(|one, other| Allowed {
         spans: intersect(&one.spans, &other.spans),
         conditions: one.conditions + other.conditions,
         exact: one.exact && other.exact,
@@ -233,6 +240,7 @@ fn allowed_by(test: &Test) -> Option<Allowed> {
             spans.dedup_by(|a, b| a.start == b.start);
             (spans, first_elements.is_empty() && !values.iter().any(|value| is_vacant(value)))
         }
+        Test::Within(bounds) => (common(bounds.iter().filter_map(allowed_by))?.spans, false),
         _ => return None,
     };
     Some(Allowed { spans, conditions: 1, exact })

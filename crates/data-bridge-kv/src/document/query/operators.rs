@@ -124,8 +124,10 @@ impl Parser {
         if let start @ [_, ..] = pattern::fixed_start(&pattern, &options).as_bytes() {
             let least = string_prefix(start);
             let bound = least.iter().copied().chain([AFTER]).collect();
-            tests.push(Test::Beyond { bound: least, side: Ordering::Greater, inclusive: true });
-            tests.push(Test::Beyond { bound, side: Ordering::Less, inclusive: false });
+            tests.push(Test::Within(vec![
+                Test::Beyond { bound: least, side: Ordering::Greater, inclusive: true },
+                Test::Beyond { bound, side: Ordering::Less, inclusive: false },
+            ]));
         }
         all(tests.into_iter().map(|test| Ok(Filter::Field(field.to_owned(), test))))
     }
@@ -152,7 +154,14 @@ impl Parser {
                 && !path::has_position(&whole);
             (needs_value && is_plain && !was_nested).then(|| Filter::Field(whole, test.clone()))
         });
-        let implied = Vec::from_iter(implied);
+        let mut implied = Vec::from_iter(implied);
+        let bounds = Vec::from_iter(implied.iter().filter_map(|condition| match condition {
+            Filter::Field(_, bound @ Test::Beyond { .. }) => Some(bound.clone()),
+            _ => None,
+        }));
+        if is_on_value && bounds.len() > 1 {
+            implied.insert(0, Filter::Field(field.to_owned(), Test::Within(bounds)));
+        }
         let test = if is_on_value { Test::SomeValue } else { Test::SomeObject };
         all([Filter::Field(field.to_owned(), test(Box::new(inner)))]
             .into_iter()

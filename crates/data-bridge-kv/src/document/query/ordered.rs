@@ -39,7 +39,7 @@ pub(super) struct Ordering {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Lead {
     /// They are all of the sort's, and the index has no later ones, so that ids follow them.
-    is_whole: bool,
+    pub(super) is_whole: bool,
     fields: usize,
     /// How many of the index's fields come before them.
     pub(super) skipped: usize,
@@ -89,15 +89,16 @@ impl Ordering {
         })
     }
 
+    /// Whether each document that it meets has one entry. Others may have been set aside.
     pub(super) fn has_one_entry_each(&self) -> bool {
-        self.several == Several::Absent
+        self.several != Several::Included
     }
 
     /// The walk from about `after` on, if one meets each candidate once and in just the query's order.
     pub(super) fn plain_walk(&self, after: Option<&Place>) -> Option<Walk> {
         let (lead, spans) = (self.lead, &self.lookup.spans);
         let is_one_walk = spans.windows(2).all(|it| lead.prefix(&it[0]) == lead.prefix(&it[1]));
-        (is_one_walk && lead.is_whole && self.has_one_entry_each() && !self.has_long)
+        (is_one_walk && lead.is_whole && self.several == Several::Absent && !self.has_long)
             .then(|| self.walk(spans, after))
     }
 

@@ -4,6 +4,8 @@
 //! side by side until one ends. An entry costs a small part of what its document does, so that adds
 //! little to reading the winner's documents.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
 use super::filter::Filter;
@@ -31,7 +33,7 @@ impl Planner<'_, '_> {
         let conjuncts = filter.conjuncts();
         let (mut lookups, mut orderings) = (SmallVec::<[Lookup; 1]>::new(), Vec::new());
         for index in self.schema.indexes.iter().filter(|index| index.serves_queries()) {
-            let (lookup, ordering) = self.on_index(index, conjuncts, sorts)?;
+            let (lookup, ordering) = self.on_index(index, conjuncts, sorts, limit)?;
             lookups.extend(lookup);
             orderings.extend(ordering);
         }
@@ -113,12 +115,15 @@ impl Planner<'_, '_> {
 
     fn union(&mut self, branches: &[Filter], is_alone: bool) -> Result<Option<Lookup>> {
         let mut union = Lookup { exact: is_alone, conditions: 1, ..Lookup::default() };
+        let mut lists = BTreeMap::new();
         for branch in branches {
             let Some(lookup) = self.lookup(branch, usize::MAX)? else { return Ok(None) };
-            union.spans.extend(lookup.all_spans());
+            union.spans.extend(lookup.spans);
             union.exact &= lookup.exact && lookup.set_aside.is_none();
             union.index_ids.extend(lookup.index_ids);
+            lists.extend(lookup.set_aside.map(|list| (list.start.clone(), list)));
         }
+        union.spans.extend(lists.into_values());
         Ok(Some(union))
     }
 
@@ -128,6 +133,7 @@ impl Planner<'_, '_> {
         index: &Index,
         conjuncts: &[Filter],
         sorts: &[Sort],
+        limit: usize,
     ) -> Result<(Option<Lookup>, Option<Ordering>)> {
         let is_sorted = sorts.first().is_some_and(|sort| index.fields.contains(&sort.field));
         let is_first =
@@ -138,7 +144,10 @@ impl Planner<'_, '_> {
         let narrowed = |fields, several| Lookup::new(index, fields, conjuncts, several);
         let mut several = if index.has_several { Several::Included } else { Several::Absent };
         let mut lookup = narrowed(index.fields.len(), several);
-        let would_gain = lookup.conditions > 0 && (is_sorted || !lookup.is_in_id_order());
+        let would_gain = match lookup.conditions {
+            0 => limit == usize::MAX,
+            _ => is_sorted || !lookup.is_in_id_order(),
+        };
         if index.has_several && index.lists_several && would_gain {
             several = self.several_in(index)?;
             lookup = narrowed(index.fields.len(), several);

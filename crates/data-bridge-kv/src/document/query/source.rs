@@ -9,8 +9,8 @@ use super::request::Query;
 use crate::document::index::entry::{self, ONLY};
 use crate::document::json::order::Key;
 use crate::document::record::{self, DOCUMENTS, Document};
-use crate::engine::Call;
 use crate::engine::read::stored::Need;
+use crate::engine::{Call, Generation};
 use crate::model::{Bounds, Direction};
 use crate::observe::Search;
 use crate::shard::PREFETCHED_KEYS;
@@ -90,10 +90,32 @@ impl View<'_> {
         })
     }
 
+    /// The table that [`View::listed_in`] may read, unless this is a transaction's view.
+    fn table(&self) -> Result<Option<Generation>> {
+        match self {
+            View::Snapshot(snapshot, family) => snapshot.view.table(Call::BLOCKING, &family.state),
+            View::Transaction(..) => Ok(None),
+        }
+    }
+
     /// The row of a document that this view is known to hold.
     pub(super) fn listed(&mut self, key: Key) -> Result<Found> {
+        self.listed_in(None, key)
+    }
+
+    #[inline]
+    fn listed_in(&mut self, table: Option<Generation>, key: Key) -> Result<Found> {
         count_row();
-        let Some(row) = self.get(&key)? else {
+        let row = match (&*self, table) {
+            (View::Snapshot(Snapshot { view }, family), Some(table)) => {
+                let address = view.tenant.env.memory.shards.address(table.cache_id, &key);
+                let entry =
+                    view.get_at(Call::BLOCKING, &family.state, (table, &address), Need::Value)?;
+                entry.map(|entry| entry.to_value())
+            }
+            _ => self.get(&key)?,
+        };
+        let Some(row) = row else {
             let id = String::from_utf8_lossy(record::id_in(&key));
             let message = format!("an index lists the absent document {id:?}; repair the store");
             return Err(Error::new(ErrorKind::Corrupt, message));
@@ -214,6 +236,7 @@ pub(super) struct Matches {
     exact: bool,
     /// The next candidates, whose documents have been prefetched. The first comes last.
     ahead: Vec<Key>,
+    table: Option<Generation>,
     /// The error that ended those, which is reported after them.
     error: Option<Error>,
     /// How many candidates it has read.
@@ -228,7 +251,7 @@ enum Candidates {
 
 impl Matches {
     fn of(candidates: Candidates, exact: bool) -> Matches {
-        Matches { candidates, exact, ahead: Vec::new(), error: None, examined: 0 }
+        Matches { candidates, exact, ahead: Vec::new(), table: None, error: None, examined: 0 }
     }
 
     /// Those in the lookup, or in the whole collection, whose keys come after `after`.
@@ -295,13 +318,15 @@ impl Matches {
             self.ahead.reverse();
         }
         match self.ahead.pop() {
-            Some(key) => view.listed(key).map(Some),
+            Some(key) => view.listed_in(self.table, key).map(Some),
             None => self.error.take().map_or(Ok(None), Err),
         }
     }
 
     fn read_ahead(&mut self, view: &mut View, wanted: usize) -> Result<()> {
         let most = view.read_ahead_count(wanted);
+        self.table = view.table()?;
+        self.ahead.reserve_exact(most);
         while self.ahead.len() < most {
             let key = match &mut self.candidates {
                 Candidates::Everything(_) => None,

@@ -18,7 +18,10 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Instant;
 
-pub const CHUNK_BYTES: usize = 64 << 10;
+/// The usual size of a chunk, and of a stored row. Those are given up whole, so a share holds several.
+pub fn chunk_bytes(share_bytes: u64) -> usize {
+    (share_bytes / 4).min(64 << 10) as usize
+}
 
 /// Consecutive records of one tenant, each a [`Kept`].
 #[derive(Clone, Debug)]
@@ -79,36 +82,45 @@ impl State {
         self.readers.iter().filter_map(Weak::upgrade)
     }
 
+    /// Ends the last chunk, and frees the room in it, for which nobody has paid.
+    fn seal(&mut self) {
+        self.is_sealed = true;
+        if let Some(bytes) = self.chunks.back_mut().and_then(|it| Arc::get_mut(&mut it.bytes)) {
+            bytes.shrink_to_fit();
+        }
+    }
+
     /// Starts a chunk with room for `least_bytes`. Chunks grow while no reader takes the last.
-    fn start_chunk(&mut self, kept: &Kept<'_>, least_bytes: usize) {
+    fn start_chunk(&mut self, kept: &Kept<'_>, least_bytes: usize, usual_bytes: usize) {
+        self.seal();
         let filled_bytes = self.chunks.back().map_or(0, |chunk| chunk.bytes.len() + least_bytes);
-        let mut bytes = Vec::with_capacity((2 * filled_bytes).min(CHUNK_BYTES).max(least_bytes));
+        let mut bytes = Vec::with_capacity((2 * filled_bytes).min(usual_bytes).max(least_bytes));
         kept.encode(&mut bytes);
         self.held_bytes += bytes.len() as u64;
         self.chunks.push_back(Chunk { first: kept.seq, last: kept.seq, bytes: Arc::new(bytes) });
         self.is_sealed = false;
     }
 
-    /// Keeps `share_bytes`, the last chunk, and all that a reader or the checkpoint of `cut` needs.
-    /// Returns the bytes that it has given up.
+    /// Keeps `share_bytes`, the last chunk, and all that a reader needs. Returns the bytes that it
+    /// has given up of the records after `cut`.
     fn give_up_oldest(&mut self, cut: Seq, share_bytes: u64) -> u64 {
-        let (before_bytes, earliest) = (self.held_bytes, self.stored_earlier.max(self.given_up_to));
-        if before_bytes <= share_bytes {
+        if self.held_bytes <= share_bytes {
             return 0;
         }
+        let (earliest, mut freed_bytes) = (self.stored_earlier.max(self.given_up_to), 0);
         let reached = self.readers().map(|reader| Seq(reader.reached.load(Relaxed)));
         let needed_after = reached.filter(|reached| *reached >= earliest).min();
         while self.chunks.len() > 1
             && let Some(oldest) = self.chunks.pop_front_if(|oldest| {
                 self.held_bytes - oldest.bytes.len() as u64 >= share_bytes
-                    && oldest.last > cut
                     && needed_after.is_none_or(|reached| oldest.last <= reached)
             })
         {
             self.held_bytes -= oldest.bytes.len() as u64;
             self.given_up_to = oldest.last;
+            freed_bytes += if oldest.last > cut { oldest.bytes.len() as u64 } else { 0 };
         }
-        before_bytes - self.held_bytes
+        freed_bytes
     }
 }
 
@@ -167,7 +179,7 @@ impl Feed {
             state.held_bytes += (bytes.len() - before_bytes) as u64;
             *last = kept.seq;
         } else {
-            state.start_chunk(kept, most_bytes);
+            state.start_chunk(kept, most_bytes, chunk_bytes(share_bytes));
             spare_bytes += state.give_up_oldest(cut, share_bytes);
         }
         self.spare_bytes.store(spare_bytes, Relaxed);
@@ -183,7 +195,7 @@ impl Feed {
         self.state.lock().newest()
     }
 
-    /// The chunks, and the last record before them that it has given up.
+    /// The chunks, and the last record that it has given up.
     pub fn chunks_up_to(&self, cut: Seq) -> (Vec<Chunk>, Seq) {
         let state = self.state.lock();
         (state.chunks.iter().take_while(|it| it.last <= cut).cloned().collect(), state.given_up_to)
@@ -223,7 +235,9 @@ impl Feed {
     pub fn after(&self, reached: Seq) -> Next {
         let mut state = self.state.lock();
         let at = state.chunks.partition_point(|chunk| chunk.last <= reached);
-        state.is_sealed |= at + 1 == state.chunks.len();
+        if at + 1 == state.chunks.len() {
+            state.seal();
+        }
         match state.chunks.get(at) {
             _ if state.has_ended || state.given_up_to > reached => Next::Never,
             _ if state.stored_up_to > reached => Next::Stored,

@@ -6,7 +6,7 @@
 
 use crate::base::{Base, Change, Header};
 use crate::engine::Env;
-use crate::engine::memory::feed::{CHUNK_BYTES, Chunk, Feed};
+use crate::engine::memory::feed::{Chunk, Feed, chunk_bytes};
 use crate::model::limits::MAX_VALUE_BYTES;
 use crate::model::{Bounds, Entry, Expiry, Key, Pointer, Result, Row, Seq, Span, TableId};
 use crate::shard::OnMiss;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 /// Before the sequence of a row's last record, big-endian.
 const RECORDS: u8 = b'c';
-/// Holds the sequence of the last record that a checkpoint has taken.
+/// Holds a sequence up to which checkpoints have taken the records, or given them up.
 const HEAD: &[u8] = b"h";
 /// Expires when the feed is no longer wanted. It is an ordinary write.
 pub const WANTED: &[u8] = b"w";
@@ -55,14 +55,20 @@ fn head(header: &Header, table: TableId) -> Result<Seq> {
 
 /// What a commit on top of `header` must write for the feed's records up to `cut`.
 ///
-/// It keeps the newest `share_bytes`, and all that a reader who has kept up so far still needs.
+/// It keeps the newest `share_bytes`, and all that a reader who has kept up so far still needs,
+/// unless the share is 0.
 /// A record that no row could hold is given up, with all before it.
 pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes: u64) -> Change {
     let ((chunks, given_up_to), mut change) =
         (feed.chunks_up_to(cut), Change::of(feed.table, Vec::new()));
-    let Some((first, last)) = chunks.first().zip(chunks.last()) else { return change };
+    let given_up_to = given_up_to.min(cut);
     // If the head cannot be read, readers are told that they may have missed something.
-    let head = head(header, feed.table).unwrap_or(Seq(first.first.0 - 1));
+    let before_first = chunks.first().map_or(Seq(0), |chunk| Seq(chunk.first.0 - 1));
+    let head = head(header, feed.table).unwrap_or(before_first);
+    let last = chunks.last().map_or(given_up_to, |chunk| chunk.last);
+    if chunks.is_empty() && last <= head {
+        return change;
+    }
     let needed_after = feed
         .readers()
         .into_iter()
@@ -87,13 +93,16 @@ pub fn change(env: &Env, header: &Header, (feed, cut): (&Feed, Seq), share_bytes
             value.extend(previous.0.to_be_bytes());
         }
         value.extend_from_slice(&chunk.bytes);
-        if rest.get(nth + 1).is_none_or(|next| value.len() + next.bytes.len() > CHUNK_BYTES) {
+        if rest
+            .get(nth + 1)
+            .is_none_or(|next| value.len() + next.bytes.len() > chunk_bytes(share_bytes))
+        {
             change.entries.push(Entry::new(Row::new(&key_of(chunk.last), &value, expiry)));
             previous = chunk.last;
             value.clear();
         }
     }
-    change.entries.push(Entry::new(Row::lasting(HEAD, &last.last.0.to_be_bytes())));
+    change.entries.push(Entry::new(Row::lasting(HEAD, &last.0.to_be_bytes())));
     change
 }
 

@@ -62,13 +62,15 @@ impl ReplayedFeeds {
             first => (first.and_then(|op| self.families.get(&op.table())).map(|it| it.0), false),
         };
         let (feed, mut bytes) = (tenant.and_then(|tenant| self.feeds.get(&tenant)), 0);
-        if let Some(feed) = feed.filter(|feed| ops().any(|op| op.table() != feed.table)) {
+        if let Some(feed) = feed {
             let named = |op: Op<'_>| {
                 self.families.get(&op.table()).map(|(_, kind, name)| (op.table(), *kind, &**name))
             };
             let kept = Kept::new(seq, ops().filter(|_| !is_catalog).filter_map(named), record);
-            bytes = kept.most_bytes() as u64;
-            feed.add(&kept, cut, u64::MAX);
+            if kept.has_change() {
+                bytes = kept.most_bytes() as u64;
+                feed.add(&kept, cut, u64::MAX);
+            }
         }
         for op in ops().take_while(|_| is_catalog) {
             match op {

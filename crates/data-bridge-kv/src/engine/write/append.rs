@@ -115,14 +115,11 @@ impl Append<'_> {
         Ok(Attempt::Written(seq))
     }
 
-    /// The record as `feed` would keep it. A feed does not keep the writes to its own table.
+    /// The record as `feed` would keep it. A feed keeps none that holds no change.
     #[inline(never)]
     fn kept_by(&self, feed: Arc<Feed>, seq: Seq) -> Option<(Arc<Feed>, Kept<'_>)> {
         let tables = self.rows.iter().map(|row| (row.table, row.family.kind, &*row.family.name));
-        self.rows
-            .iter()
-            .any(|row| row.table != feed.table)
-            .then(|| (feed, Kept::new(seq, tables, self.record)))
+        Some((feed, Kept::new(seq, tables, self.record))).filter(|(_, kept)| kept.has_change())
     }
 
     #[inline(never)]

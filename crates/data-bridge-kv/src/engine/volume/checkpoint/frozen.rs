@@ -83,8 +83,11 @@ impl Frozen {
             return Vec::new();
         }
         let (env, header) = (&open.env, open.header.load_full());
-        let share_bytes =
-            if health::is_low_on_space(open) { 0 } else { env.feed_share_bytes.load(Relaxed) };
+        let share_bytes = if health::is_low_on_space(open) {
+            0
+        } else {
+            env.feed_share_bytes.load(Relaxed).max(1)
+        };
         feeds
             .iter()
             .map(|feed| feed_rows::change(env, &header, (feed, self.cut), share_bytes))
