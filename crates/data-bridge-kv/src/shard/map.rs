@@ -13,10 +13,7 @@ const HAND_STRIDE: usize = 0x9E37_79B1;
 const HAND_BLOCK: usize = 8;
 const MOST_USES: u8 = 3;
 const MOST_SPARE_BYTES: usize = 16 << 10;
-const LEAST_MISSES: usize = 256;
-/// A shard remembers about as many misses as it holds entries, so that any keys which are read again
-/// and again, and would fit, get in.
-const BYTES_A_MISS: usize = 384;
+const MISSES: usize = 256;
 
 /// The heap that an entry of `bytes` takes, with its reference counts and the allocator's share.
 #[inline]
@@ -230,10 +227,9 @@ impl Shard {
     /// Whether a key that was just read from the disk is worth an entry of `bytes`. In a full shard
     /// it is only if it has been missed lately, so keys that are read once push nothing out.
     pub fn admits(&self, address: &Address<'_>, bytes: usize, share_bytes: usize) -> bool {
-        let (mark, place) =
-            ((address.hash >> 48) as u16, address.hash as u32 % self.misses.len().max(1) as u32);
+        let (mark, place) = ((address.hash >> 48) as u16, address.hash as usize % MISSES);
         self.used_bytes() + bytes < share_bytes - share_bytes / 16
-            || self.misses.get(place as usize).is_none_or(|last| last.swap(mark, Relaxed) == mark)
+            || self.misses.get(place).is_none_or(|last| last.swap(mark, Relaxed) == mark)
     }
 
     /// As [`Shard::put`], with bytes that are already copied. Gives those that they replace.
@@ -397,8 +393,7 @@ impl Shard {
 
     fn evict_one(&mut self) {
         if self.misses.is_empty() {
-            let count = (self.used_bytes() / BYTES_A_MISS).max(LEAST_MISSES);
-            self.misses = (0..count).map(|_| AtomicU16::new(0)).collect();
+            self.misses = (0..MISSES).map(|_| AtomicU16::new(0)).collect();
         }
         loop {
             self.hand = self.hand.wrapping_add(1);

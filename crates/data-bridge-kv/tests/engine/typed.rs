@@ -107,3 +107,14 @@ fn with_cbor_a_struct_can_gain_and_lose_fields_and_an_enum_can_be_tagged() {
     events.set(&2, &Event::Opened { by: "Ada".into() }).unwrap();
     assert_eq!(events.get(&2).unwrap(), Some(Event::Opened { by: "Ada".into() }));
 }
+
+#[cfg(feature = "cbor")]
+#[test]
+fn neither_codec_misreads_the_others_number() {
+    let family = Store::in_memory().unwrap().family("f").unwrap();
+    let (bincode, cbor) = (family.typed::<u8, i64>(), family.typed_cbor::<u8, i64>());
+    bincode.set(&1, &7).and(cbor.set(&2, &7)).unwrap();
+    for crossed in [cbor.get(&1), bincode.get(&2)] {
+        assert_eq!(crossed.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+}

@@ -67,17 +67,23 @@ impl<V: serde::Serialize + serde::de::DeserializeOwned> Codec<V> for Bincode {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cbor;
 
+/// CBOR's tag 55799 starts each value. Without it, a number that bincode has stored would be misread.
+#[cfg(feature = "cbor")]
+const SELF_DESCRIBED: &[u8] = &[0xD9, 0xD9, 0xF7];
+
 #[cfg(feature = "cbor")]
 impl<V: serde::Serialize + serde::de::DeserializeOwned> Codec<V> for Cbor {
     fn encode(&self, value: &V) -> Result<Vec<u8>, CodecError> {
         let mut bytes = Vec::with_capacity(128);
+        bytes.extend(SELF_DESCRIBED);
         ciborium::into_writer(value, &mut bytes)?;
         Codec::<V>::decode(self, &bytes)
             .map_err(|cause| format!("it could not be read back ({cause})"))?;
         Ok(bytes)
     }
 
-    fn decode(&self, mut bytes: &[u8]) -> Result<V, CodecError> {
+    fn decode(&self, bytes: &[u8]) -> Result<V, CodecError> {
+        let mut bytes = bytes.strip_prefix(SELF_DESCRIBED).ok_or("another codec has stored it")?;
         let value = ciborium::from_reader(&mut bytes).map_err(|error| match error {
             ciborium::de::Error::Semantic(_, message) => message,
             ciborium::de::Error::RecursionLimitExceeded => "it is nested too deep".to_owned(),
