@@ -9,5 +9,6 @@ mod watcher;
 pub(crate) use change::VERSION_BYTES;
 pub use change::{Change, ChangeKind, Commit};
 pub use position::Position;
+#[cfg(any(feature = "live", feature = "tokio"))]
 pub(crate) use selection::Selection;
 pub use watcher::Watch;
