@@ -109,7 +109,9 @@ fn after_every_write_the_memory_that_is_accounted_is_the_memory_that_is_held() {
                     while rng.bool() && internal::run_job(&store) {}
                     let audit = internal::audit(&store);
                     assert!(audit.dirty_bytes.unwrap() <= audit.paid_bytes, "{audit:?}");
-                    assert_eq!(audit.granted_bytes, store.stats().unwrap().dirty_bytes);
+                    // `stats` has the same figure, but also counts each tenant's usage.
+                    let reported = format!("\ndbkv_dirty_bytes {}\n", audit.granted_bytes);
+                    assert!(store.metrics().unwrap().contains(&reported), "{audit:?}");
                 }
                 assert_holds_nothing_but_its_cache(&store);
             });
