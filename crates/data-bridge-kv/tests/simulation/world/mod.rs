@@ -5,22 +5,26 @@
 //! next process starts on one of those copies, or on what closing the store left, and sometimes on
 //! what a repair has made of that.
 
+mod following;
+mod upkeep;
+mod wrecks;
+
+pub use wrecks::Doomed;
+
 use crate::follower::Follower;
 use crate::heritage::{self, Heritage};
 use crate::history::{Crash, History};
 use crate::model::{self, Answer, Contents, State, live, look_alike};
-use crate::perform::{perform_with, read_back, scanned};
+use crate::perform::{perform_with, read_back};
 use crate::step::{Action, Edit, LARGE_BYTES, Load, TENANTS};
-use crate::support::{contents, tick};
 use crate::tally::{Event, Tally};
 use crate::watcher::{Watcher, Wreck};
 use crate::{DIR, DURABILITIES, LAYOUTS, options, pick, quota};
 use data_bridge_kv::{
-    Compression, Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, VolumeState,
-    Watch, internal,
+    Compression, Durability, ErrorKind, Family, Layout, Result, Snapshot, Store, Watch, internal,
 };
 use fastrand::Rng;
-use kv_wal::sim::{Fault, SimDisk};
+use kv_wal::sim::SimDisk;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -185,175 +189,6 @@ impl World {
         self.histories.iter_mut().filter(|history| !history.dormant).for_each(History::mark_synced);
     }
 
-    fn upkeep(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let (label, outcome) = match self.rng.u8(..26) {
-            22.. => return self.follow(process, store),
-            18..=20 => return self.collect(process, store),
-            8 => return self.resume(process, store),
-            // Another program fills the disk.
-            9 if self.rng.bool() => {
-                let free_bytes = pick(&mut self.rng, &[0, 0, 0, 20_000, 100_000, 500_000]);
-                self.note(format_args!("the disk has {free_bytes} bytes left"));
-                process.disk.set_capacity(Some(process.disk.used_bytes() + free_bytes));
-                process.watcher.lock().faults += 1;
-                return Ok(());
-            }
-            0 => ("sync", store.sync()),
-            1 | 2 | 21 => ("checkpoint", store.checkpoint()),
-            3 | 4 => {
-                self.clock_s.fetch_add(self.rng.u64(..3), Relaxed);
-                tick(store);
-                let faultless = process.watcher.lock().faults == 0;
-                self.conclude(process, "background", Ok(()))?;
-                // One tick is all that `Buffered` may take to reach the disk.
-                if faultless {
-                    self.mark_synced();
-                }
-                return Ok(());
-            }
-            5 => return self.use_snapshot(process, store),
-            6 if self.rng.bool() => return self.back_up(process, store),
-            6 => return self.conclude(process, "compaction", store.compact()).map(drop),
-            // A compaction that is left unfinished, so that writes and checkpoints overlap it.
-            7 => {
-                let tenant = store.existing_tenant(pick(&mut self.rng, &TENANTS));
-                let step = |tenant| internal::compact_step(&tenant, self.rng.u64(1..2000));
-                let stepped = tenant.and_then(|tenant| tenant.map(step).transpose());
-                return self.conclude(process, "compaction", stepped).map(drop);
-            }
-            _ => {
-                return self
-                    .conclude(process, "background", Ok(internal::run_job(store)))
-                    .map(drop);
-            }
-        };
-        if self.conclude(process, label, outcome)?.is_some() {
-            self.mark_synced();
-        }
-        Ok(())
-    }
-
-    /// Takes a few steps of collection. A round is often left unfinished, so that writes and
-    /// checkpoints overlap it.
-    fn collect(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let files = || {
-            let watch = process.watcher.lock();
-            (watch.value_files_made, watch.value_files_removed, watch.value_files_punched)
-        };
-        let name = pick(&mut self.rng, &[TENANTS[0], TENANTS[0], TENANTS[1]]);
-        // With so little space it gives parts of files back, and cannot move the largest values.
-        let is_cramped = self.rng.u8(..3) == 0;
-        if is_cramped {
-            let free_bytes = pick(&mut self.rng, &[80_000, 160_000]);
-            process.disk.set_capacity(Some(process.disk.used_bytes() + free_bytes));
-            process.watcher.lock().faults += 1;
-        }
-        for _ in 0..self.rng.u8(1..4) {
-            let (before, bytes) = (files(), pick(&mut self.rng, &[1, 2000, 20_000, 1 << 20]));
-            let step = |tenant| internal::collect_step(&tenant, bytes);
-            let stepped = store.existing_tenant(name).and_then(|it| it.map(step).transpose());
-            self.tally.count(Event::ValuesMoved, files().0 - before.0);
-            self.tally.count(Event::FileCollected, files().1 - before.1);
-            self.tally.count(Event::FilePunched, files().2 - before.2);
-            self.conclude(process, "collection", stepped)?;
-        }
-        if is_cramped {
-            process.disk.set_capacity(None);
-        }
-        Ok(())
-    }
-
-    /// Takes every cause of a fault away for one tick. Only a failed log may outlast that.
-    fn resume(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let states = || {
-            let stats = store.stats().unwrap();
-            let volumes = stats.tenants.into_iter().map(|tenant| tenant.volume).chain([stats.root]);
-            Vec::from_iter(volumes.map(|volume| (volume.state, volume.reason.unwrap_or_default())))
-        };
-        let fault_odds = std::mem::take(&mut process.watcher.lock().fault_odds);
-        let before = states();
-        process.disk.set_capacity(None);
-        // A job that was queued before the cause was gone may have failed since.
-        (0..2).for_each(|_| tick(store));
-        for ((was, _), (is, reason)) in before.into_iter().zip(states()) {
-            let log_failed = is == VolumeState::Failed && reason.contains(".log: ");
-            assert!(is == VolumeState::Writable || log_failed, "a volume is {is:?}: {reason}");
-            self.tally.resumed += u64::from(was != is && is == VolumeState::Writable);
-        }
-        process.watcher.lock().fault_odds = fault_odds;
-        self.conclude(process, "resuming", Ok(())).map(drop)
-    }
-
-    /// A backup must either not open, or hold exactly what the store did.
-    fn back_up(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let dir = format!("/backups/{}", self.rng.u64(..));
-        let outcome = store.backup_as(&dir, pick(&mut self.rng, &LAYOUTS));
-        let mut disks =
-            Vec::from_iter(process.watcher.take_wrecks().into_iter().map(|w| (w.disk, false)));
-        disks.push((process.disk.after_power_loss(self.rng.u64(..)), outcome.is_ok()));
-        for (disk, finished) in disks {
-            *self.tally.crashes.entry("backup").or_default() += 1;
-            match self.options(&disk).create(false).open(&dir) {
-                Ok(copy) => drop(self.identify(&Doomed(copy, disk).0, Crash::Kill)),
-                Err(error) => assert!(!finished, "a backup did not open: {error:?}"),
-            }
-        }
-        self.conclude(process, "backup", outcome).map(drop)
-    }
-
-    /// Starts a follower, or lets one catch up. What it is given must survive power loss.
-    fn follow(&mut self, process: &mut Process, store: &Store) -> Alive {
-        let index = pick(&mut self.rng, &[0, 0, 1, 2]);
-        let history = &self.histories[index];
-        let Some(contents) = history.current.clone().filter(|_| !history.unreadable) else {
-            return Ok(());
-        };
-        let (known, open) = (self.followers[index].clone(), process.watches[index].take());
-        let followed = store.tenant(TENANTS[index]).and_then(|tenant| {
-            let follower = match known {
-                Some(follower) => follower,
-                None => Follower::new(tenant.snapshot_with_position()?.1, contents),
-            };
-            let mut watch = open.map_or_else(|| tenant.watch(Some(follower.position)), Ok)?;
-            Ok((follower.caught_up(&mut watch)?, watch))
-        });
-        if followed.as_ref().is_err_and(|error| error.kind() == ErrorKind::FellBehind) {
-            self.conclude(process, "watch", Ok(()))?;
-            assert!(self.followers[index].take().unwrap().may_fall_behind, "{followed:?}");
-            self.tally.count(Event::WatcherFellBehind, 1);
-        } else if let Some((follower, watch)) = self.conclude(process, "watch", followed)? {
-            let now_s = self.now_s();
-            follower.assert_has(&self.histories[index].current, now_s);
-            self.histories[index].keep_unsynced(|state| follower.has(state, now_s));
-            (self.followers[index], process.watches[index]) = (Some(follower), Some(watch));
-        }
-        Ok(())
-    }
-
-    pub fn excuse_gaps(&mut self) {
-        self.followers.iter_mut().flatten().for_each(|follower| follower.may_fall_behind = true);
-    }
-
-    /// Checks the changes and the usage of a store that was opened after a crash, and holds `found`.
-    fn check_services(&mut self, store: &Store, found: &[State]) {
-        for ((name, state), follower) in TENANTS.iter().zip(found).zip(self.followers.clone()) {
-            let Some(contents) = state else { continue };
-            let (tenant, now_s) = (store.existing_tenant(name).unwrap().unwrap(), self.now_s());
-            let (usage, expected) = (tenant.usage().unwrap(), quota::usage(contents, now_s));
-            assert!(expected.contains(&usage), "{name} uses {usage}, not {expected:?}");
-            let Some(follower) = follower else { continue };
-            let (may_fall_behind, watch) =
-                (follower.may_fall_behind, tenant.watch(Some(follower.position)));
-            match watch.and_then(|mut watch| follower.caught_up(&mut watch)) {
-                Err(error) if error.kind() == ErrorKind::FellBehind && may_fall_behind => {}
-                followed => {
-                    followed.expect("a watcher could not go on").assert_has(state, now_s);
-                    self.tally.count(Event::WatcherResumed, 1);
-                }
-            }
-        }
-    }
-
     fn draw_action(&mut self, index: usize) -> Action {
         let (source, now_s) = (self.rng.usize(..TENANTS.len()), self.now_s());
         let History { current: dumped, unreadable, .. } = &self.histories[source];
@@ -371,31 +206,6 @@ impl World {
             }
             state => self.load.action(&mut self.rng, state),
         }
-    }
-
-    /// Checks the snapshot that is open, or opens one.
-    fn use_snapshot(&mut self, process: &mut Process, store: &Store) -> Alive {
-        if let Some((snapshot, _, family, expected)) = process.snapshot.take() {
-            let found = scanned(snapshot.iter(&family)).map(Answer::Rows);
-            if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::SnapshotLost) {
-                return Ok(());
-            }
-            let found = self.conclude(process, "read", found)?;
-            assert!(found.is_none_or(|found| found == expected), "a snapshot changed");
-            return Ok(());
-        }
-        let index = self.rng.usize(..TENANTS.len());
-        let history = &self.histories[index];
-        let contents = history.current.as_ref().filter(|_| !history.unreadable);
-        let Some((name, rows)) = contents.and_then(|c| c.families.first_key_value()) else {
-            return Ok(());
-        };
-        let expected = live(rows, self.now_s()).map(|(k, row)| (*k, row.value.clone())).collect();
-        let opened = store.tenant(TENANTS[index]).and_then(|tenant| {
-            Ok((tenant.snapshot()?, index, tenant.family(name)?, Answer::Rows(expected)))
-        });
-        process.snapshot = self.conclude(process, "read", opened)?;
-        Ok(())
     }
 
     fn act(&mut self, process: &mut Process, store: &Store) -> Alive {
@@ -508,83 +318,6 @@ impl World {
         wrecks.into_iter().for_each(|wreck| self.examine(label, wreck));
         heir.map_or(Ok(outcome.ok()), Err)
     }
-
-    fn examine(&mut self, label: &'static str, wreck: Wreck) {
-        self.note(format_args!("  {:?} before {}", wreck.crash, wreck.place));
-        *self.tally.crashes.entry(label).or_default() += 1;
-        if self.heritage.tenants() > 0 {
-            let is_old = heritage::is_of_format_1(&wreck.disk);
-            self.tally.count(
-                if is_old { Event::CrashBeforeUpgrade } else { Event::CrashAfterUpgrade },
-                1,
-            );
-        }
-        let deeper = self.rng.u8(..12) == 0;
-        let seen = (self.rng.u8(..8) == 0).then(|| self.read_only(&wreck)).flatten();
-        let watcher = Watcher::install(&wreck.disk, self.rng.fork(), 10 * u32::from(deeper), 0);
-        let (store, found) = self.recover(&wreck.disk, wreck.crash);
-        for (seen, found) in seen.iter().flatten().zip(&found) {
-            assert!(look_alike(seen, found, self.now_s()), "reading only showed another state");
-        }
-        let served = deeper.then(|| wreck.disk.after_power_loss(self.rng.u64(..)));
-        watcher.lock().crash_odds = 0;
-        if deeper {
-            let damage = store.0.verify().unwrap().damage;
-            assert!(damage.is_empty(), "verify takes a crash for damage: {damage:?}");
-        }
-        drop(store);
-        for inner in watcher.take_wrecks() {
-            let crash = if wreck.crash == Crash::Kill { inner.crash } else { wreck.crash };
-            self.examine("recovery", Wreck { crash, ..inner });
-        }
-        if let Some(disk) = served {
-            self.note(format_args!("  power loss after recovery"));
-            let histories = std::mem::replace(&mut self.histories, found.map(History::settled));
-            *self.tally.crashes.entry("recovery").or_default() += 1;
-            self.recover(&disk, Crash::PowerLoss);
-            self.histories = histories;
-        }
-    }
-
-    /// What a crashed disk shows to a reader, who must change nothing. `None` if it has no store.
-    fn read_only(&mut self, wreck: &Wreck) -> Option<[State; TENANTS.len()]> {
-        let before = contents(&wreck.disk);
-        wreck.disk.set_hook(|_, call| {
-            assert!(!call.op.changes_disk(), "a reader made the call {call:?}");
-            None
-        });
-        let store = match self.options(&wreck.disk).read_only(true).open(DIR) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return None,
-            opened => opened.expect("a crashed store did not open for reading"),
-        };
-        let found = self.identify(&store, wreck.crash);
-        self.check_services(&store, &found);
-        assert_eq!(store.verify().unwrap().damage, [], "a reader takes a crash for damage");
-        store.close().unwrap();
-        assert!(contents(&wreck.disk) == before);
-        Some(found)
-    }
-
-    /// Opens a crashed disk, and gives the state of each tenant, which must be one that is allowed.
-    pub fn recover(&mut self, disk: &SimDisk, crash: Crash) -> (Doomed, [State; TENANTS.len()]) {
-        let opened = self.options(disk).layout(self.layout).open(DIR);
-        let store = Doomed(opened.expect("a crashed store did not open"), disk.clone());
-        let found = self.identify(&store.0, crash);
-        self.check_services(&store.0, &found);
-        (store, found)
-    }
-
-    fn identify(&self, store: &Store, crash: Crash) -> [State; TENANTS.len()] {
-        let found: [State; _] = std::array::from_fn(|index| {
-            let (name, now_s) = (TENANTS[index], self.now_s());
-            let found = read_back(store, name, now_s).expect("a crashed store did not read");
-            self.histories[index].identify(name, &found, crash, now_s)
-        });
-        let tenants = found.iter().flatten().count() + self.heritage.tenants();
-        assert_eq!(store.tenants().unwrap().len(), tenants);
-        assert!(Heritage::of(store) == self.heritage, "rows of format 1 have changed");
-        found
-    }
 }
 
 /// Performs an action on a tenant that holds `state`, and tells if it did something rare.
@@ -619,14 +352,5 @@ fn perform_and_observe(
             }
             outcome => (outcome, None),
         },
-    }
-}
-
-/// A store whose disk is of no more interest, and which closes at no cost by failing to.
-pub struct Doomed(pub Store, pub SimDisk);
-
-impl Drop for Doomed {
-    fn drop(&mut self) {
-        self.1.set_hook(|_, _| Some(Fault::Io));
     }
 }
