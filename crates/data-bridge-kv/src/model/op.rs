@@ -29,11 +29,7 @@ impl<'a> Op<'a> {
     #[inline]
     pub fn encode(self, out: &mut Vec<u8>) {
         match self {
-            Op::Put(table, row) if row.is_pointer => encode_row(POINTER, table, row, out),
-            Op::Put(table, row) if row.expiry == Expiry::NEVER => {
-                encode_row(LASTING, table, row, out)
-            }
-            Op::Put(table, row) => encode_row(EXPIRING, table, row, out),
+            Op::Put(table, row) => Op::encode_put(table, row, false, out),
             Op::DropTable(table) => {
                 out.push(DROP_TABLE);
                 put_number(out, table.0);
@@ -50,12 +46,27 @@ impl<'a> Op<'a> {
         }
     }
 
-    /// Appends a put that changes only the row's expiry. Nothing but a watcher tells it from another.
-    pub fn encode_renewal(table: TableId, row: Row<'_>, out: &mut Vec<u8>) {
-        encode_row(if row.is_pointer { POINTER } else { RENEWED }, table, row, out);
+    /// Appends a put. A renewal changes only the row's expiry, and nothing but a watcher tells it from another.
+    #[inline]
+    pub fn encode_put(table: TableId, row: Row<'_>, is_renewal: bool, out: &mut Vec<u8>) {
+        let tag = match row {
+            Row { is_pointer: true, .. } => POINTER,
+            _ if is_renewal => RENEWED,
+            Row { expiry: Expiry::NEVER, .. } => LASTING,
+            _ => EXPIRING,
+        };
+        out.push(tag);
+        put_number(out, table.0);
+        put_number(out, row.key.len() as u64);
+        put_number(out, row.value.len() as u64);
+        if tag != LASTING {
+            put_number(out, row.expiry.0);
+        }
+        out.extend_from_slice(row.key);
+        out.extend_from_slice(row.value);
     }
 
-    /// Whether the first operation in `input` is such a put.
+    /// Whether the first operation in `input` is a renewal.
     pub fn is_renewal(input: &[u8]) -> bool {
         matches!(input, [POINTER | RENEWED, ..])
     }
@@ -88,19 +99,6 @@ impl<'a> Op<'a> {
         let row = Row { key, value, expiry, is_pointer: tag == POINTER };
         (!row.is_pointer || Pointer::decode(value).is_some()).then_some(Op::Put(table, row))
     }
-}
-
-#[inline]
-fn encode_row(tag: u8, table: TableId, row: Row<'_>, out: &mut Vec<u8>) {
-    out.push(tag);
-    put_number(out, table.0);
-    put_number(out, row.key.len() as u64);
-    put_number(out, row.value.len() as u64);
-    if tag != LASTING {
-        put_number(out, row.expiry.0);
-    }
-    out.extend_from_slice(row.key);
-    out.extend_from_slice(row.value);
 }
 
 #[inline]

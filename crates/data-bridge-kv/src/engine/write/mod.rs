@@ -43,25 +43,43 @@ pub fn write_with(
     writes: &[Write<'_>],
     callback: &mut impl WriteCallback,
 ) -> Result<Option<Unsynced>> {
-    if writes.first().is_some_and(|write| write.family.kind == Kind::Internal) {
-        return write_unweighed(call, tenant, writes, callback);
+    if !tenant.usage.is_on() || writes.first().is_some_and(|it| it.family.kind == Kind::Internal) {
+        match attempt_until_done(call, tenant, writes, callback) {
+            Err(error) if error.is_unweighed() => {}
+            outcome => return outcome,
+        }
     }
-    weigh::in_turn(call, tenant, |call| {
-        let growth =
-            call.is_weighed.then(|| weigh::growth_of_all(call, tenant, writes)).transpose()?;
-        growth.map_or(Ok(()), |growth| tenant.usage.admit(&tenant.name, growth))?;
-        let written = write_unweighed(call, tenant, writes, callback)?;
-        growth
-            .filter(|_| written.is_some())
-            .into_iter()
-            .for_each(|growth| tenant.usage.add(growth));
-        Ok(written)
+    write_weighed(call, tenant, writes, callback)
+}
+
+#[cold]
+fn write_weighed(
+    call: Call<'_>,
+    tenant: &Arc<TenantState>,
+    writes: &[Write<'_>],
+    callback: &mut impl WriteCallback,
+) -> Result<Option<Unsynced>> {
+    weigh::weighed(call, tenant, &mut |call| {
+        let growth = weigh::growth_of_all(call, tenant, writes)?;
+        tenant.usage.admit(&tenant.name, growth)?;
+        Ok(write_unweighed(call, tenant, writes, callback)?.inspect(|_| tenant.usage.add(growth)))
     })
 }
 
 /// As [`write_with`], for the engine's own families, which are no part of any usage.
-#[inline]
+#[inline(never)]
 pub fn write_unweighed(
+    call: Call<'_>,
+    tenant: &TenantState,
+    writes: &[Write<'_>],
+    callback: &mut impl WriteCallback,
+) -> Result<Option<Unsynced>> {
+    attempt_until_done(call, tenant, writes, callback)
+}
+
+// The common caller has one row, and inlining lets the compiler use that.
+#[inline(always)]
+fn attempt_until_done(
     call: Call<'_>,
     tenant: &TenantState,
     writes: &[Write<'_>],

@@ -33,8 +33,9 @@ pub fn in_turn<T>(
     weighed(call, tenant, &mut write)
 }
 
+/// Runs a write that weighs itself, in its turn.
 #[cold]
-fn weighed<T>(
+pub fn weighed<T>(
     call: Call<'_>,
     tenant: &Arc<TenantState>,
     write: &mut dyn FnMut(Call<'_>) -> Result<T>,

@@ -201,10 +201,7 @@ impl<'a> Writer<'a> {
         (row, is_renewal): (Row<'_>, bool),
     ) -> Staged<'k> {
         let (table, expiry) = (family.table_id(), row.expiry);
-        match is_renewal {
-            true => Op::encode_renewal(table, row, &mut self.record),
-            false => Op::Put(table, row).encode(&mut self.record),
-        }
+        Op::encode_put(table, row, is_renewal, &mut self.record);
         let bytes = self.record.len() - row.key.len() - row.value.len()..self.record.len();
         let (file, derived_after) = (Pointer::of(row).map(|pointer| pointer.block.file), None);
         Staged {
