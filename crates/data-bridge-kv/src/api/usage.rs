@@ -3,7 +3,7 @@
 use super::tenant::Tenant;
 use crate::engine::Call;
 use crate::engine::catalog::families;
-use crate::engine::read::{point, sizes};
+use crate::engine::read::sizes;
 use crate::engine::write::weigh::{self, QUOTA_KEY};
 use crate::model::catalog::internal;
 use crate::model::{Durability, Kind, Result, Row};
@@ -48,12 +48,8 @@ impl Tenant {
 
     pub(super) fn quota_in(&self, call: Call<'_>) -> Result<Option<u64>> {
         families::load(call, &self.state)?;
-        let quota = weigh::quota(call, &self.state)?;
-        // Like any read, it must not show a write that power loss could still take back.
-        if let Some(family) = self.state.internal_family(internal::QUOTA) {
-            point::describe(call, &self.state, &family, QUOTA_KEY)?;
-        }
-        Ok(quota)
+        let (quota, unsynced) = weigh::quota(call, &self.state)?;
+        unsynced.wait(call, &self.state.meter).map(|()| quota)
     }
 
     pub(super) fn set_quota_in(&self, call: Call<'_>, bytes: Option<u64>) -> Result<()> {

@@ -68,6 +68,11 @@ impl Lead {
             .filter(|bytes| *bytes <= MAX_VALUE_BYTES / 2)
             .map(|bytes| &value[..bytes])
     }
+
+    /// The spans of each walk, which are those that have the same prefix.
+    fn walks(self, spans: &[Span]) -> impl Iterator<Item = &[Span]> {
+        spans.chunk_by(move |a, b| self.prefix(a) == self.prefix(b))
+    }
 }
 
 impl Ordering {
@@ -77,7 +82,7 @@ impl Ordering {
         lead: Lead,
         several: Several,
     ) -> Option<Ordering> {
-        let walks = lookup.spans.chunk_by(|a, b| lead.prefix(a) == lead.prefix(b)).count();
+        let walks = lead.walks(&lookup.spans).count();
         let can_merge =
             walks <= MAX_WALKS && lookup.spans.iter().all(|span| lead.prefix(span).is_some());
         can_merge.then_some(Ordering {
@@ -97,7 +102,7 @@ impl Ordering {
     /// The walk from about `after` on, if one meets each candidate once and in just the query's order.
     pub(super) fn plain_walk(&self, after: Option<&Place>) -> Option<Walk> {
         let (lead, spans) = (self.lead, &self.lookup.spans);
-        let is_one_walk = spans.windows(2).all(|it| lead.prefix(&it[0]) == lead.prefix(&it[1]));
+        let is_one_walk = lead.walks(spans).nth(1).is_none();
         (is_one_walk && lead.is_whole && self.several == Several::Absent && !self.has_long)
             .then(|| self.walk(spans, after))
     }
@@ -175,12 +180,7 @@ impl Ordered {
         let walk = |spans: &[Span]| {
             (ordering.walk(spans, after), lead.prefix(&spans[0]).map_or(0, <[u8]>::len))
         };
-        let walks = ordering
-            .lookup
-            .spans
-            .chunk_by(|a, b| lead.prefix(a) == lead.prefix(b))
-            .map(walk)
-            .collect();
+        let walks = lead.walks(&ordering.lookup.spans).map(walk).collect();
         let mut ordered = Ordered { lead, walks, heads: BinaryHeap::new(), ahead: VecDeque::new() };
         let merged = if ordered.walks.len() > 1 { ordered.walks.len() } else { 0 };
         for walk in 0..merged {

@@ -6,7 +6,7 @@ use super::request::Write;
 use crate::engine::read::stored::Need;
 use crate::engine::read::{point, sizes};
 use crate::engine::tenant::usage::Growth;
-use crate::engine::{Call, TenantState};
+use crate::engine::{Call, TenantState, Unsynced};
 use crate::model::catalog::internal;
 use crate::model::{Error, ErrorKind, Expiry, Pointer, Result, Row};
 use crate::observe::Stage;
@@ -48,7 +48,7 @@ pub fn weighed<T>(
                 .map(|()| tenant.time(Stage::LogLock, || tenant.usage.turn.lock()))?,
         };
         tenant.usage.refresh_quota(|| {
-            Ok(quota(call, tenant)?.filter(|_| tenant.env.settings.enforces_quotas))
+            Ok(quota(call, tenant)?.0.filter(|_| tenant.env.settings.enforces_quotas))
         })?;
         write(Call { is_weighed: true, ..call })
     };
@@ -64,14 +64,16 @@ pub fn weighed<T>(
     }
 }
 
-/// The tenant's catalog has been read.
-pub fn quota(call: Call<'_>, tenant: &TenantState) -> Result<Option<u64>> {
-    let Some(family) = tenant.internal_family(internal::QUOTA) else { return Ok(None) };
-    let (found, _) = point::look_up(call, tenant, &family, (QUOTA_KEY, Need::Value))?;
+/// The quota, and the sync that it still waits for. The tenant's catalog has been read.
+pub fn quota(call: Call<'_>, tenant: &TenantState) -> Result<(Option<u64>, Unsynced)> {
+    let Some(family) = tenant.internal_family(internal::QUOTA) else {
+        return Ok(Default::default());
+    };
+    let (found, unsynced) = point::look_up(call, tenant, &family, (QUOTA_KEY, Need::Value))?;
     let malformed =
         || Error::new(ErrorKind::Corrupt, "the tenant's quota is malformed; set it again");
     let parse = |text: &[u8]| str::from_utf8(text).ok()?.parse().ok();
-    found.map(|entry| parse(entry.row().value).ok_or_else(malformed)).transpose()
+    Ok((found.map(|entry| parse(entry.row().value).ok_or_else(malformed)).transpose()?, unsynced))
 }
 
 /// What `row` adds in place of one that has `replaced_bytes`.
