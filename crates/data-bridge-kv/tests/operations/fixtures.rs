@@ -9,7 +9,8 @@ use crate::support::*;
 use data_bridge_kv::{Family, Options, Query, Store, Ttl, internal};
 use kv_wal::sim::SimDisk;
 use serde_json::{Value, json};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const FORMAT: u32 = 2;
 const TENANTS: [&str; 2] = ["acme", "zo\u{eb}/.."];
@@ -111,6 +112,34 @@ fn check_each_kind(store: &Store, place: &str, token: u64) -> Outcome {
     Ok(())
 }
 
+/// A tenant with a quota, a compound index, a value in CBOR and a feed, which starts at a position that it holds.
+fn write_services(store: &Store) -> Outcome {
+    let tenant = store.tenant("services")?;
+    let tickets = tenant.collection("tickets")?;
+    tenant.family("cbor")?.typed_cbor::<String, (u8, String)>().set("k", &(1, "a".to_owned()))?;
+    tenant.set_quota(Some(1 << 20))?;
+    tickets.create_unique_compound_index(&["agent", "at"])?;
+    let (_, position) = tenant.snapshot_with_position()?;
+    Ok(tickets
+        .put("base", &json!({"agent": "ada", "at": 1, "after": position.to_string()}))
+        .map(drop)?)
+}
+
+fn check_services(store: &Store) -> Outcome {
+    let tenant = store.tenant("services")?;
+    let (tickets, query) = (tenant.collection("tickets")?, Query::parse(r#"{"agent":"ada"}"#)?);
+    assert_eq!(tenant.quota()?, Some(1 << 20));
+    assert_eq!(tickets.explain(&query)?.indexes, ["agent, at"]);
+    assert_eq!(tickets.count(&query)?, 2);
+    let first: Value = tickets.get("base")?.ok_or("the ticket is gone")?;
+    let mut watch = tenant.watch(Some(first["after"].as_str().unwrap().parse()?))?;
+    for id in ["base", "log"] {
+        let commit = watch.next_timeout(Duration::ZERO)?.ok_or("a change is gone")?;
+        assert_eq!(commit.changes[0].key(), id.as_bytes());
+    }
+    Ok(())
+}
+
 /// The families, an hour after they were written.
 fn expected(format: u32) -> Contents {
     let mut all = Contents::default();
@@ -139,6 +168,9 @@ fn expected(format: u32) -> Contents {
     all.families.extend(["base empty", "log empty"].map(|tenant| (tenant.into(), Vec::new())));
     all.families.insert("default".into(), vec!["layers".into()]);
     if format >= 2 {
+        all.families.insert("services".into(), vec!["cbor".into()]);
+        let place = ("services".into(), "cbor".into(), b"k\0\0".into());
+        all.rows.insert(place, (b"\xd9\xd9\xf7\x82\x01\x61a".into(), Ttl::Never));
         all.families.insert("files".into(), vec!["large".into()]);
         for number in (0..60).filter(|number| !(10..20).contains(number) && *number < 55) {
             let ttl = if [1, 41].contains(&number) { Ttl::In(HOUR) } else { Ttl::Never };
@@ -149,13 +181,20 @@ fn expected(format: u32) -> Contents {
     all
 }
 
+/// The first tenant, in the first format of dumps.
+fn dump() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/operations/fixtures/1.dump")
+}
+
 #[test]
 #[ignore = "it replaces the committed stores of the current format"]
 fn write_the_fixtures() -> Outcome {
     for (path, layout, crashed) in stores(FORMAT) {
         let disk = SimDisk::new(1);
-        let store = on(&disk).layout(layout).open(DIR)?;
+        let open = |disk| on(disk).layout(layout).keep_changes(1 << 20, 2 * HOUR).open(DIR);
+        let store = open(&disk)?;
         write_each_kind(&store, "base")?;
+        write_services(&store)?;
         let layers = store.family("layers")?;
         layers.set_many((0..600).map(|number| (row(number), "in the main table")))?;
         let files = store.tenant("files")?.family("large")?;
@@ -170,6 +209,9 @@ fn write_the_fixtures() -> Outcome {
         let store = open(&disk)?;
         store.family("layers")?;
         write_each_kind(&store, "log")?;
+        let tickets = store.tenant("services")?.collection("tickets")?;
+        tickets.put("log", &json!({"agent": "ada", "at": 2}))?;
+        store.tenant(TENANTS[0])?.dump(std::fs::File::create(dump())?)?;
         // These values are not cached, so the log gets pointers to them.
         let files = store.tenant("files")?.family("large")?;
         assert!(files.expire(row(1), 2 * HOUR)? && files.expire(row(41), 2 * HOUR)?);
@@ -197,6 +239,9 @@ fn write_the_fixtures() -> Outcome {
 fn check_whole(store: &Store, format: u32) -> Outcome {
     assert_eq!(store.verify()?.damage, []);
     assert_eq!(contents(store)?, expected(format));
+    if format >= 2 {
+        check_services(store)?;
+    }
     check_each_kind(store, "base", 1)?;
     check_each_kind(store, "log", 2)
 }
@@ -229,6 +274,19 @@ fn the_stores_of_every_format_open_with_every_row() -> Outcome {
         }
     }
     Ok(())
+}
+
+#[test]
+fn a_dump_of_the_first_format_loads_with_every_row() -> Outcome {
+    let store = internal::in_memory(an_hour_later(options()))?;
+    for name in TENANTS {
+        store.load(name, std::fs::File::open(dump())?)?;
+    }
+    let of_first =
+        |all: Contents| Vec::from_iter(all.rows.into_iter().filter(|it| it.0.0 == TENANTS[0]));
+    assert_eq!(of_first(contents(&store)?), of_first(expected(FORMAT)));
+    check_each_kind(&store, "base", 1)?;
+    check_each_kind(&store, "log", 2)
 }
 
 #[test]
