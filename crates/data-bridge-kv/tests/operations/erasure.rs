@@ -1,5 +1,7 @@
+use crate::disk::*;
 use crate::support::*;
 use data_bridge_kv::{Compression, Layout, Store, internal};
+use kv_wal::sim::SimDisk;
 use std::path::Path;
 
 const SECRET: &str = "s3cr3t-";
@@ -52,5 +54,28 @@ fn a_dropped_tenants_bytes_leave_every_file_with_no_call_even_across_a_restart()
             assert_eq!(kept.get(key(n))?.unwrap(), value(n, "kept").repeat(10));
         }
     }
+    Ok(())
+}
+
+#[test]
+fn an_erasure_waits_for_room_on_the_disk_and_lets_writes_go_on() -> Outcome {
+    let disk = SimDisk::new(1);
+    let store = on(&disk).compression(Compression::None).open(DIR)?;
+    let has_secret = || -> Outcome<bool> {
+        for _ in 0..4 {
+            internal::tick(&store);
+            while internal::run_job(&store) {}
+        }
+        Ok(image(&disk)?.iter().any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(SECRET)))
+    };
+    store.family("kept")?.set_many((0..20_000).map(|n| (key(n), value(n, "kept"))))?;
+    fill(&store, "t")?;
+    store.checkpoint()?;
+    store.drop_tenant("t")?;
+    disk.set_capacity(Some(disk.used_bytes() + (2 << 20)));
+    assert!(has_secret()?);
+    store.family("kept")?.set("new", "")?;
+    disk.set_capacity(None);
+    assert!(!has_secret()?);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Collection needs space to free space.
 
 use super::*;
-use data_bridge_kv::{Durability, ErrorKind, VolumeState};
+use data_bridge_kv::{ChangeKind, Durability, ErrorKind, VolumeState};
 use kv_wal::sim::Fault;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -240,5 +240,38 @@ fn after_a_full_disk_nothing_is_moved_that_a_snapshot_from_before_a_compaction_k
     drop(snapshot);
     idle(&store);
     assert_eq!(volume(&rows)?.garbage_bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn a_family_that_is_dropped_on_a_full_disk_leaves_its_watcher_no_silent_gap() -> Outcome {
+    let disk = SimDisk::new(1);
+    let store = on(&disk).memory_budget(1 << 20).open(DIR)?;
+    let (rows, tenant) = (store.family("rows")?, store.tenant("watched")?);
+    tenant.family("doomed")?.set("k", "v")?;
+    store_rows(&store, 0..300)?;
+    let (_, position) = tenant.snapshot_with_position()?;
+    store.checkpoint()?;
+    disk.set_capacity(Some(disk.used_bytes() + (1 << 20)));
+    (300..).find(|n| rows.set(key(*n), noise(*n)).is_err());
+    tenant.family("doomed")?.delete("k")?;
+    tenant.drop_family("doomed")?;
+    store.sync()?;
+    let tries = Arc::new(Mutex::new(Vec::new()));
+    let crashes = tries.clone();
+    disk.set_hook(move |disk, call| {
+        crashes.lock().unwrap().extend((call.op == Op::Sync).then(|| disk.after_kill()));
+        None
+    });
+    idle(&store);
+    disk.clear_hook();
+    for disk in tries.lock().unwrap().iter().take(12).chain([&disk.after_kill()]) {
+        disk.set_capacity(None);
+        let store = open(disk)?;
+        match store.tenant("watched")?.watch(Some(position))?.next().unwrap() {
+            Ok(commit) => assert_eq!(commit.changes[0].kind(), ChangeKind::Delete),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::FellBehind),
+        }
+    }
     Ok(())
 }

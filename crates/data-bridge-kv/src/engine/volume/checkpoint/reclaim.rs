@@ -146,6 +146,7 @@ impl Steps<'_> {
             };
             let mut deleted = table.keys.range(Bounds::ALL, Direction::Ascending).filter(is_due);
             self.rows = FIRST_STEP_ROWS;
+            // The catalog keeps its rows, as a replay needs them to tell a feed whose changes these are.
             while table.id != TableId::CATALOG
                 && !removed.tables.contains(&table.id)
                 && let keys = Vec::from_iter(deleted.by_ref().take(self.rows))
