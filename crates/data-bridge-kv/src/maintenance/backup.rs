@@ -6,11 +6,11 @@
 use super::volume_builder::VolumeBuilder;
 use crate::Store;
 use crate::engine::catalog::saved_clock;
-use crate::engine::disk::directory::{self, StoreLock, UNFINISHED};
+use crate::engine::disk::directory::UNFINISHED;
+use crate::engine::disk::unfinished::{claim, remove_volumes};
 use crate::engine::{Call, Cursor, Directory, FamilyState, Purpose, TenantState, Tenants, View};
 use crate::model::catalog::Listing;
 use crate::model::{Bounds, Direction, Entry, Error, ErrorKind, Layout, Result, TableId};
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -70,41 +70,6 @@ impl Store {
         };
         target.create_under(UNFINISHED, layout, fill)
     }
-}
-
-/// Locks a directory that is vacant, or holds only a backup that was never finished.
-fn claim(target: &Directory) -> Result<StoreLock> {
-    check_vacant(target)?;
-    let lock = target.lock().map_err(|error| match error.kind() {
-        ErrorKind::Locked => occupied(target),
-        _ => error,
-    })?;
-    check_vacant(target).map(|()| lock)
-}
-
-fn check_vacant(target: &Directory) -> Result<()> {
-    let mut names = match target.fs.list(&target.path) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(()),
-        Err(cause) if cause.kind() == io::ErrorKind::NotADirectory => return Err(occupied(target)),
-        names => names.map_err(Error::io("list", &target.path))?,
-    };
-    if names.iter().any(|name| name == UNFINISHED) {
-        names.retain(|name| !target.is_among_volumes(&target.path.join(name)));
-    }
-    let is_marker = |name: &Path| name == UNFINISHED || *name == *format!("{UNFINISHED}.new");
-    let vacant = names.iter().all(|name| directory::is_ignored(name) || is_marker(name.as_ref()));
-    if vacant { Ok(()) } else { Err(occupied(target)) }
-}
-
-fn occupied(target: &Directory) -> Error {
-    let path = target.path.display();
-    let message = format!("{path} is occupied; back up into a new or an empty directory");
-    Error::new(ErrorKind::AlreadyExists, message)
-}
-
-fn remove_volumes(target: &Directory) -> Result<()> {
-    target.remove_dir(&target.root_volume())?;
-    target.remove_dir(&target.tenants())
 }
 
 /// A snapshot of the tenant, and those of its families that a copy should have.

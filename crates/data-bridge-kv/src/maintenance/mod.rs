@@ -7,7 +7,7 @@
 mod asynchronous;
 mod backup;
 mod compact;
-mod dump;
+pub(crate) mod dump;
 mod indexes;
 mod repair;
 mod report;

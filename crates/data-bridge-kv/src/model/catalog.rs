@@ -42,6 +42,11 @@ impl Kind {
         self.history(name).is_some() || (self == Kind::Internal && name == internal::FEED_SIZES)
     }
 
+    /// Whether such a family goes with its tenant into another store.
+    pub fn is_tenants_data(self, name: &str) -> bool {
+        self != Kind::Internal || [internal::LEASES, internal::QUOTA].contains(&name)
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Kind::Bytes | Kind::Internal => "family",

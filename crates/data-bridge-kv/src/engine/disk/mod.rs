@@ -3,4 +3,5 @@
 pub mod claim;
 pub mod directory;
 pub mod reserve;
+pub mod unfinished;
 pub mod volume_files;

@@ -10,13 +10,13 @@ const MAGIC: &[u8; 8] = b"DBKVDUMP";
 const VERSION: u32 = 1;
 
 /// Starts a family or collection.
-pub(super) const FAMILY: u8 = b'F';
+pub(crate) const FAMILY: u8 = b'F';
 /// Rows of the last family.
-pub(super) const ROWS: u8 = b'R';
-pub(super) const END: u8 = b'E';
+pub(crate) const ROWS: u8 = b'R';
+pub(crate) const END: u8 = b'E';
 
 /// A frame of rows ends with the row that takes it past this.
-pub(super) const USUAL_BYTES: usize = 256 << 10;
+pub(crate) const USUAL_BYTES: usize = 256 << 10;
 const MOST_BYTES: usize = USUAL_BYTES + MAX_KEY_BYTES + MAX_VALUE_BYTES + 32;
 
 fn preamble(version: u32) -> Vec<u8> {
@@ -33,14 +33,14 @@ fn failure(action: &'static str) -> impl FnOnce(io::Error) -> Error {
     Error::io(action, Path::new("the dump"))
 }
 
-pub(super) fn damaged(what: &str) -> Error {
+pub(crate) fn damaged(what: &str) -> Error {
     Error::new(
         ErrorKind::Corrupt,
         format!("the dump {what}, and nothing was loaded; make or copy it again"),
     )
 }
 
-pub(super) struct FrameWriter<W> {
+pub(crate) struct FrameWriter<W> {
     out: W,
     last: u64,
 }
@@ -68,7 +68,7 @@ impl<W: Write> FrameWriter<W> {
     }
 }
 
-pub(super) struct FrameReader<R> {
+pub(crate) struct FrameReader<R> {
     input: R,
     last: u64,
     offset: u64,

@@ -3,17 +3,17 @@
 //! A collection's rows are its documents, its index entries and its list of indexes, so loading
 //! builds nothing.
 
-mod frames;
+pub(crate) mod fields;
+pub(crate) mod frames;
 
 use super::backup::view_and_families;
 use crate::engine::write::write;
 use crate::engine::{Call, Cursor, Write};
 use crate::model::catalog::internal;
-use crate::model::op::put_number;
-use crate::model::{Bounds, Direction, Expiry, Kind, Result, Row, limits};
+use crate::model::{Bounds, Direction, Result, limits};
 use crate::{Family, Store, Tenant};
+use fields::{family_in, put_row, take_row};
 use frames::{FAMILY, FrameReader, FrameWriter, ROWS, USUAL_BYTES, damaged};
-use leb128::read::unsigned as read_number;
 use std::io;
 
 impl Tenant {
@@ -41,7 +41,9 @@ impl Tenant {
         self.state.sync(Call::BLOCKING)?;
         let (mut frames, mut rows, skew_us) =
             (FrameWriter::new(out)?, Vec::new(), self.state.env.clock.skew_us());
-        for family in families.into_iter().filter(|family| is_dumped(family.kind, &family.name)) {
+        for family in
+            families.into_iter().filter(|family| family.kind.is_tenants_data(&family.name))
+        {
             frames.write(FAMILY, &[&[family.kind as u8], family.name.as_bytes()].concat())?;
             let (mut cursor, mut has_more) =
                 (Cursor::new(view.clone(), family, Bounds::ALL, None)?, true);
@@ -102,40 +104,8 @@ impl Store {
     }
 }
 
-fn is_dumped(kind: Kind, name: &str) -> bool {
-    kind != Kind::Internal || [internal::LEASES, internal::QUOTA].contains(&name)
-}
-
 fn malformed() -> crate::Error {
     damaged("is malformed")
-}
-
-fn family_in(body: &[u8]) -> Option<(Kind, &str)> {
-    let (kind, name) = body.split_first()?;
-    Some((Kind::decode(*kind)?, str::from_utf8(name).ok()?))
-        .filter(|(kind, name)| is_dumped(*kind, name))
-}
-
-/// The lengths of its key and value, when it expires by the wall clock or else 0, the key and the value.
-fn put_row(out: &mut Vec<u8>, row: Row<'_>, skew_us: u64) {
-    let expiry_us =
-        if row.expiry == Expiry::NEVER { 0 } else { row.expiry.0.saturating_sub(skew_us).max(1) };
-    [row.key.len() as u64, row.value.len() as u64, expiry_us]
-        .into_iter()
-        .for_each(|number| put_number(out, number));
-    out.extend_from_slice(row.key);
-    out.extend_from_slice(row.value);
-}
-
-fn take_row<'a>(input: &mut &'a [u8], skew_us: u64) -> Option<Row<'a>> {
-    let [key_bytes, value_bytes, expiry_us] = [(); 3].map(|()| read_number(input).ok());
-    let mut take = |bytes: Option<u64>| input.split_off(..usize::try_from(bytes?).ok()?);
-    let (key, value) = (take(key_bytes)?, take(value_bytes)?);
-    let expiry = match expiry_us? {
-        0 => Expiry::NEVER,
-        at_us => Expiry(at_us.saturating_add(skew_us).min(Expiry::NEVER.0 - 1)),
-    };
-    limits::check_row(key, value).ok().map(|()| Row::new(key, value, expiry))
 }
 
 /// It waits for no sync, as one at the end covers all rows.
