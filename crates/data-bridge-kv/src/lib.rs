@@ -40,6 +40,7 @@ mod maintenance;
 mod model;
 mod monitor;
 mod observe;
+mod replica;
 mod shard;
 mod values;
 
@@ -63,7 +64,8 @@ pub use document::{
 };
 pub use maintenance::{Damage, RepairReport, VerifyReport};
 pub use model::{
-    Compression, Durability, Error, ErrorKind, KeyRange, Layout, Result, Ttl, Value, VolumeState,
+    Compression, Durability, Error, ErrorKind, KeyRange, Layout, RemoteState, RemoteStats, Result,
+    Ttl, Value, VolumeState,
 };
 pub use monitor::{BudgetPoint, Cause, Diagnosis, Finding, WaitShares};
 pub use observe::{

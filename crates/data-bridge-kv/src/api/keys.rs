@@ -223,18 +223,27 @@ impl FamilyCall<'_> {
     pub fn expire(&self, key: &[u8], ttl: Duration) -> Result<bool> {
         let expiry = self.family.expiry_in(ttl);
         let effect = Effect::new(Operation::Expire, 0).until(Some(ttl));
-        self.modify(effect, (key, Need::Description), |current| {
+        self.modify(effect, (key, self.need_of_renewal()), |current| {
             (Outcome::Expire(expiry), current.is_some())
         })
     }
 
     pub fn persist(&self, key: &[u8]) -> Result<bool> {
-        self.modify(Effect::new(Operation::Expire, 0), (key, Need::Description), |current| {
+        self.modify(Effect::new(Operation::Expire, 0), (key, self.need_of_renewal()), |current| {
             match kept_expiry(current) {
                 Expiry::NEVER => (Outcome::Unchanged, false),
                 _ => (Outcome::Expire(Expiry::NEVER), true),
             }
         })
+    }
+
+    /// A shipped change of expiry carries its value, as the key may have expired in the copy by then.
+    fn need_of_renewal(&self) -> Need {
+        if self.family.tenant.state.env.remote.keeps_changes() {
+            Need::Value
+        } else {
+            Need::Description
+        }
     }
 
     fn modify<'a, T>(

@@ -7,6 +7,7 @@ use super::transaction::Transaction;
 use crate::engine::Call;
 use crate::model::catalog::internal::LEASES as FAMILY;
 use crate::model::{Error, ErrorKind, Kind, Result, Value, limits};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 const LAST_TOKEN: &str = "";
@@ -82,7 +83,9 @@ impl Tenant {
             if txn.get(&leases, name)?.is_some() {
                 return Ok(None);
             }
-            let token = txn.incr(&leases, LAST_TOKEN, 1)?.unsigned_abs();
+            let last = txn.incr(&leases, LAST_TOKEN, 0)?.unsigned_abs();
+            let token = last.max(self.state.env.remote.floor.load(SeqCst)) + 1;
+            txn.set(&leases, LAST_TOKEN, token.to_string())?;
             let value = [&token.to_le_bytes(), owner.as_bytes()].concat();
             txn.set_with_ttl(&leases, name, value, ttl)?;
             Ok(Some(Lease { owner: owner.to_owned(), token }))
@@ -124,6 +127,13 @@ impl Tenant {
     fn leases(&self, call: Call<'_>, name: &str) -> Result<Option<Family>> {
         limits::check_name("lease", name)?;
         self.find_family(call, FAMILY, Kind::Internal)
+    }
+
+    /// The last token that it has given, or 0.
+    pub(crate) fn last_lease_token(&self) -> Result<u64> {
+        let leases = self.find_family(Call::BLOCKING, FAMILY, Kind::Internal)?;
+        let last = leases.map(|leases| leases.get(LAST_TOKEN)).transpose()?.flatten();
+        Ok(last.and_then(|text| str::from_utf8(&text).ok()?.parse().ok()).unwrap_or(0))
     }
 
     /// For a repair that cannot tell which tokens were given. The next token will be above the time

@@ -6,7 +6,7 @@ use crate::engine::catalog::families;
 use crate::engine::read::sizes;
 use crate::engine::volume::health;
 use crate::engine::{Call, FamilyState, TenantState, unless_dropped};
-use crate::model::{ErrorKind, Kind, Result, VolumeState};
+use crate::model::{ErrorKind, Kind, RemoteStats, Result, VolumeState};
 use crate::observe::Counter;
 use serde::Serialize;
 
@@ -32,6 +32,8 @@ pub struct Stats {
     pub root: VolumeStats,
     /// Sorted by name.
     pub tenants: Vec<TenantStats>,
+    /// `None` unless the store ships to object storage, or follows it.
+    pub remote: Option<RemoteStats>,
 }
 
 /// One tenant's part of [`Stats`].
@@ -170,7 +172,12 @@ impl Store {
             open_tenants: engine.pool.open_tenants(),
             root: VolumeStats::of(&engine.tenants.root)?,
             tenants,
+            remote: self.remote_stats(),
         })
+    }
+
+    pub(crate) fn remote_stats(&self) -> Option<RemoteStats> {
+        self.engine.env.remote.stats(self.engine.env.clock.now_us())
     }
 }
 

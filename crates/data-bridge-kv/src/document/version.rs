@@ -44,6 +44,11 @@ static COUNTER: LazyLock<Counter> = LazyLock::new(|| {
 #[serde(transparent)]
 pub struct Version(u64);
 
+/// No version that this process has given is higher.
+pub(crate) fn highest_given() -> u64 {
+    COUNTER.next.load(Ordering::Relaxed)
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Grant {
     pub(super) process: u64,
@@ -51,11 +56,13 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    /// A fresh version. If this changes the grant, it must be stored together with that version.
-    pub(super) fn next(&mut self) -> Version {
+    /// A fresh version above `floor`. If this changes the grant, it must be stored together with that version.
+    pub(super) fn next(&mut self, floor: u64) -> Version {
         let counter = &*COUNTER;
-        if self.process != counter.process {
-            counter.next.fetch_max(self.ceiling, Ordering::Relaxed);
+        let least =
+            if self.process == counter.process { floor + 1 } else { self.ceiling.max(floor + 1) };
+        if counter.next.load(Ordering::Relaxed) < least {
+            counter.next.fetch_max(least, Ordering::Relaxed);
         }
         let version = counter.next.fetch_add(1, Ordering::Relaxed);
         if self.process != counter.process || version >= self.ceiling {
@@ -81,12 +88,12 @@ mod tests {
 
     #[test]
     fn a_grant_from_a_process_with_a_later_clock_is_passed_and_then_left_alone() {
-        let ceiling = Grant::default().next().0 + 1_000_000_000;
+        let ceiling = Grant::default().next(0).0 + 1_000_000_000;
         let mut grant = Grant { process: 2, ceiling };
-        let first = grant.next();
+        let first = grant.next(0);
         let renewed = grant;
         assert!(first.0 >= ceiling && grant.covers(first));
-        assert!(grant.next() > first);
+        assert!(grant.next(0) > first);
         assert_eq!(grant, renewed);
     }
 }

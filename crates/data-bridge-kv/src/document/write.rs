@@ -3,6 +3,7 @@
 //! A change does all that can refuse it before its first write, so a caller that handles the error
 //! can still commit its transaction.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -156,7 +157,8 @@ impl<'a> Writer<'a> {
 
     fn next_version(&mut self) -> Version {
         let before = self.schema.grant;
-        let version = self.schema.grant.next();
+        let version =
+            self.schema.grant.next(self.family.tenant.state.env.remote.floor.load(SeqCst));
         self.schema_changed |= self.schema.grant != before;
         version
     }

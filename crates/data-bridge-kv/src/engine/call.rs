@@ -29,6 +29,8 @@ pub struct Call<'a> {
     pub(crate) durability: Option<Durability>,
     /// Whether the write has been weighed against its tenant's usage.
     pub(crate) is_weighed: bool,
+    /// Whether it repeats a change of the store that this one follows, and so is never refused.
+    pub(crate) is_applied: bool,
 }
 
 /// What is left of some calls for their task to do.
@@ -49,7 +51,13 @@ impl Call<'_> {
         deferred: None,
         durability: None,
         is_weighed: false,
+        is_applied: false,
     };
+
+    /// Fails if the store's link keeps this call from changing the tenants' data.
+    pub(crate) fn check_not_refused(self, env: &Env) -> Result<()> {
+        env.remote.refusal().filter(|_| !self.is_applied).map_or(Ok(()), Err)
+    }
 
     /// Whether its writes are synced before they return.
     #[inline]

@@ -45,9 +45,10 @@ pub use write::request::{Write, WriteCallback};
 
 use crate::model::{Error, Layout, Result};
 use background::{Background, TICK};
-use catalog::saved_clock;
+use catalog::{floor, saved_clock};
 use disk::claim::claim;
 use disk::directory::StoreLock;
+use disk::link::Link;
 use parking_lot::Mutex;
 use std::path::Path;
 use std::sync::Arc;
@@ -100,7 +101,11 @@ impl Engine {
             env.reserve.open(directory)?;
             env.fit_to_disk();
         }
+        if let Some(link) = env.directory.as_ref().map(Link::read).transpose()?.flatten() {
+            env.remote.open(link, env.settings.mode.is_replica);
+        }
         self.tenants.open_root()?;
+        floor::load(&self.tenants.root)?;
         saved_clock::load(&self.tenants.root)?;
         self.tenants.reconcile()?;
         if env.settings.is_simulated() {
@@ -146,6 +151,7 @@ impl Engine {
             outcome = outcome.and(self.pool.close(&tenant.volume, Error::closed(), keeps_data));
         }
         self.env.observer.close();
+        *self.env.remote.reporter.lock() = None;
         self.env.memory.shards.clear();
         self.env.reserve.close();
         *lock = None;

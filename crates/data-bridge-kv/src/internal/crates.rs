@@ -1,4 +1,4 @@
-//! What `kv-server`, `kv-cli` and `kv-bench` need beyond the public API.
+//! What `kv-ship`, `kv-server`, `kv-cli` and `kv-bench` need beyond the public API.
 
 pub use crate::api::FamilyCall;
 #[cfg(feature = "tokio")]
@@ -9,6 +9,9 @@ pub use crate::engine::call::Call;
 #[cfg(feature = "live")]
 pub use crate::live::{request, session::Session};
 pub use crate::monitor::{advice, census, diagnosis, evidence, rules, text, window};
+pub use crate::replica::{
+    Census, ChangeWriter, Fetched, History, Link, Record, Replica, Role, Source,
+};
 use crate::{Family, Tenant};
 
 /// The shard that holds `key`, until the family is cleared or the store is closed.

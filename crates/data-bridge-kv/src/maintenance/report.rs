@@ -147,7 +147,11 @@ pub(super) struct Owner {
 impl Owner {
     /// For the catalog, and for a table that awaits its removal.
     pub fn unlisted(tenant: &str, id: TableId) -> Owner {
-        let family = if id == TableId::CATALOG { "catalog" } else { "dropped families" };
+        let family = match id {
+            TableId::CATALOG => "catalog",
+            TableId::OUTBOX => "changes that await shipping",
+            _ => "dropped families",
+        };
         Owner { tenant: tenant.to_owned(), family: family.to_owned(), kind: Kind::Internal }
     }
 

@@ -7,6 +7,7 @@ use super::report::{Damage, Owner, VerifyReport};
 use super::{indexes, values};
 use crate::Store;
 use crate::base::salvage::Salvage;
+use crate::engine::disk::link::Link;
 use crate::engine::volume::health;
 use crate::engine::{Call, Directory, OpenVolume, TenantState, Tenants, unless_dropped};
 use crate::model::{Compression, Error, Result, TableId};
@@ -43,6 +44,7 @@ fn verify_files(tenants: &Tenants) -> Result<VerifyReport> {
         return Ok(report);
     };
     report.note(directory.read_layout().map(drop), "", "")?;
+    report.note(Link::read(directory).map(drop), "", "")?;
     for owner in &owners {
         let mut found = VerifyReport::default();
         let outcome = verify_volume(directory, tenants, owner, &mut found);

@@ -24,6 +24,12 @@ pub(crate) mod internal {
     pub const QUOTA: &str = "quota";
     pub const FEED: &str = "changes ";
     pub const FEED_SIZES: &str = "sizes of feeds";
+    /// In the root: the number that all new lease tokens and versions are above.
+    pub const FLOOR: &str = "floor";
+    /// It is empty, and says that its tenant's first rows did not go through the outbox.
+    pub const LOADED: &str = "loaded";
+    /// How far a follower has brought its tenant.
+    pub const POSITION: &str = "position";
 }
 
 impl Kind {
@@ -39,7 +45,8 @@ impl Kind {
 
     /// Whether such a family would mean nothing in a copy of its volume, whose records have other numbers.
     pub fn is_bound_to_log(self, name: &str) -> bool {
-        self.history(name).is_some() || (self == Kind::Internal && name == internal::FEED_SIZES)
+        let names = [internal::FEED_SIZES, internal::LOADED, internal::POSITION];
+        self.history(name).is_some() || (self == Kind::Internal && names.contains(&name))
     }
 
     /// Whether such a family goes with its tenant into another store.

@@ -2,7 +2,7 @@
 //!
 //! It can be read without the catalog, which may have changed since. Numbers are LEB128.
 
-use super::catalog::DOCUMENT_PREFIX;
+use super::catalog::{DOCUMENT_PREFIX, Listing};
 use super::op::{Op, put_number};
 use super::{Kind, Seq, TableId};
 use leb128::read::unsigned as read_number;
@@ -49,6 +49,16 @@ impl<'a> Kept<'a> {
             || std::iter::from_fn(|| Op::decode(&mut rest)).any(is_change)
     }
 
+    /// Whether a copy of its tenant needs it: it writes, makes, clears or drops a family of the tenant's data.
+    pub fn is_tenants_data(&self) -> bool {
+        let lists_one = || match Op::decode(&mut &*self.ops) {
+            Some(Op::Put(TableId::CATALOG, row)) => Listing::family_in(row.key)
+                .is_some_and(|(_, kind, name)| kind.is_tenants_data(name)),
+            _ => false,
+        };
+        self.tables.iter().any(|(_, kind, name)| kind.is_tenants_data(name)) || lists_one()
+    }
+
     /// The most that it can take when it is encoded.
     #[inline]
     pub fn most_bytes(&self) -> usize {
@@ -79,5 +89,32 @@ impl<'a> Kept<'a> {
         }
         let ops_bytes = usize::try_from(read_number(input).ok()?).ok()?;
         Some(Kept { seq, tables, ops: input.split_off(..ops_bytes)? })
+    }
+}
+
+/// A record as an outbox keeps it.
+#[derive(Debug)]
+pub(crate) struct Outgoing<'a> {
+    /// 0 where the volume is the tenant's own.
+    pub tenant: u64,
+    /// When it was written, by the store's clock.
+    pub time_us: u64,
+    pub kept: Kept<'a>,
+}
+
+impl<'a> Outgoing<'a> {
+    /// The most that one takes beyond its [`Kept`].
+    pub const EXTRA_BYTES: usize = 20;
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        put_number(out, self.tenant);
+        put_number(out, self.time_us);
+        self.kept.encode(out);
+    }
+
+    /// Takes one record off the front. `None` if the bytes are not one.
+    pub fn decode(input: &mut &'a [u8]) -> Option<Outgoing<'a>> {
+        let (tenant, time_us) = (read_number(input).ok()?, read_number(input).ok()?);
+        Some(Outgoing { tenant, time_us, kept: Kept::decode(input)? })
     }
 }

@@ -11,6 +11,7 @@ mod merge;
 pub(crate) mod op;
 mod pointer;
 mod range;
+mod remote;
 mod settings;
 mod tombstones;
 mod value;
@@ -24,6 +25,7 @@ pub(crate) use merge::{Direction, Merge, Source, compare};
 pub(crate) use pointer::{Block, FileId, POINTER_BYTES, Pointer};
 pub(crate) use range::Bounds;
 pub use range::KeyRange;
+pub use remote::{RemoteState, RemoteStats};
 pub use settings::{Compression, Durability, Layout, Ttl, VolumeState};
 pub(crate) use tombstones::{Span, Tombstones};
 pub use value::Value;
@@ -35,6 +37,8 @@ pub(crate) struct TableId(pub u64);
 impl TableId {
     /// The table that lists a volume's tenants and families.
     pub const CATALOG: TableId = TableId(0);
+    /// The table of the records that await shipping. No catalog lists it.
+    pub const OUTBOX: TableId = TableId(1 << 62);
 }
 
 /// Names one generation of a family in the shards, which all volumes share. Never reused.

@@ -8,7 +8,7 @@ use super::text::printable;
 use crate::engine::tenant::sums::Sums;
 use crate::engine::volume::health;
 use crate::engine::{Engine, TenantState};
-use crate::model::VolumeState;
+use crate::model::{RemoteState, RemoteStats, VolumeState};
 use crate::observe::{Action, BOUNDS_NS, Latencies, Listener};
 use crate::{Result, Store};
 use std::fmt::{Display, Write};
@@ -58,6 +58,7 @@ impl Store {
             page.histogram(&label("operation", name), &census.sums.timings.calls[action as usize]);
         }
         page.store(engine, &census, &volumes);
+        self.remote_stats().inspect(|remote| page.remote(remote));
 
         let labelled = &census.tenants[..census.tenants.len().min(LABELLED_TENANTS)];
         let tenants =
@@ -261,6 +262,39 @@ impl Page {
         let count = |state| volumes.iter().filter(|volume| volume.state == state).count();
         let states = STATES.map(|(state, name)| (label("state", name), count(state)));
         self.metric("dbkv_volumes", "Volumes in each state.", states);
+    }
+
+    fn remote(&mut self, remote: &RemoteStats) {
+        use RemoteState::{Fenced, Following, Shipping, Stopped};
+        let states = [Shipping, Following, Fenced, Stopped]
+            .map(|state| (label("state", &state.to_string()), u8::from(remote.state == state)));
+        self.metric(
+            "dbkv_remote_state",
+            "It is 1 for what the store does with its copy in object storage.",
+            states,
+        );
+        let figures = [
+            (
+                "lag_seconds",
+                "How far the copy is behind a writer, or a follower behind the copy.",
+                remote.lag_ms as f64 / 1e3,
+            ),
+            (
+                "failing",
+                "It is 1 from a failed attempt until one succeeds.",
+                f64::from(u8::from(remote.failure.is_some())),
+            ),
+            (
+                "failures_total",
+                "Attempts to ship or follow that have failed.",
+                remote.failures as f64,
+            ),
+            ("requests_total", "Requests to object storage.", remote.requests as f64),
+            ("bytes_total", "Bytes that those have sent and received.", remote.bytes as f64),
+        ];
+        for (name, help, figure) in figures {
+            self.metric(&format!("dbkv_remote_{name}"), help, [(String::new(), figure)]);
+        }
     }
 
     fn volumes(&mut self, volumes: &[Volume]) {

@@ -1,5 +1,6 @@
-//! What verify, repair, `dbkv import` and the server need of a collection beyond its public methods.
+//! What verify, repair, shipping, `dbkv import` and the server need of a collection beyond its public methods.
 
 pub mod check;
 pub mod ids;
 pub mod import;
+pub mod versions;

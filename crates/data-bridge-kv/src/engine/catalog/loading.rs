@@ -1,14 +1,16 @@
 //! A tenant that is filled before it has its name, and so appears whole or not at all.
 
 use super::change::{Change, with_catalog_lock};
+use super::families;
 use super::leftovers::Leftover;
 use super::tenants::{Tenants, close_for_good};
 use crate::engine::disk::volume_files::create_volume;
 use crate::engine::write::make_writable;
 use crate::engine::{Call, TenantState};
-use crate::model::catalog::Listing;
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::catalog::{Listing, internal};
+use crate::model::{Error, ErrorKind, Kind, Result};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Gives a load up when it is dropped, whether by an error or by a panic of the user's reader.
 struct Unfinished<'a>(&'a Tenants, Arc<TenantState>);
@@ -24,6 +26,8 @@ impl Drop for Unfinished<'_> {
 
 impl Tenants {
     /// Makes the tenant `name` with what `fill` writes to it. Nobody else finds it until then.
+    ///
+    /// A follower's takes the place of any tenant with that name, and is durable only in its turn.
     pub fn load_tenant(
         &self,
         call: Call<'_>,
@@ -36,20 +40,31 @@ impl Tenants {
         );
         let (tenant, id) = (&begun.1, begun.1.id);
         fill(tenant)?;
-        tenant.sync(Call::BLOCKING)?;
+        if tenant.env.remote.keeps_changes() {
+            families::find_or_create(call, tenant, internal::LOADED, Kind::Internal)?;
+        }
+        let syncs = !call.is_applied || self.own_volumes().is_some();
+        if syncs {
+            tenant.sync(Call::BLOCKING)?;
+        }
         with_catalog_lock(call, &self.root, |call, _| {
-            self.check_vacant(name)?;
+            self.check_vacant(call, name)?;
+            self.remove_locked(call, name)?;
             let (listed, unlisted) =
                 (vec![Listing::Tenant { name, id }], vec![Listing::Dropping { id }]);
             Change { listed, unlisted, ..Change::default() }.write(call, &self.root)?;
-            self.root.sync(call)?;
+            if syncs {
+                self.root.sync(call)?;
+            }
             self.loading.lock().remove(&id);
-            self.by_name.write().insert(name.to_owned(), tenant.clone());
-            Ok(tenant.clone())
+            tenant.made_us.store(tenant.env.clock.now_us(), SeqCst);
+            tenant.is_loading.store(false, SeqCst);
+            Ok(self.name(tenant.clone()))
         })
     }
 
-    fn check_vacant(&self, name: &str) -> Result<()> {
+    fn check_vacant(&self, call: Call<'_>, name: &str) -> Result<()> {
+        call.check_not_refused(&self.root.env)?;
         let taken = || {
             Error::new(
                 ErrorKind::AlreadyExists,
@@ -58,11 +73,11 @@ impl Tenants {
                 ),
             )
         };
-        self.find(name)?.map_or(Ok(()), |_| Err(taken()))
+        self.find(name)?.filter(|_| !call.is_applied).map_or(Ok(()), |_| Err(taken()))
     }
 
     fn begin(&self, call: Call<'_>, name: &str, id: u64) -> Result<Arc<TenantState>> {
-        self.check_vacant(name)?;
+        self.check_vacant(call, name)?;
         make_writable(call, &self.root, &*self.root.pin(call)?)?;
         let id = if self.own_volumes().is_some() { self.new_id(id) } else { id };
         Change { listed: vec![Listing::Dropping { id }], ..Change::default() }
@@ -75,6 +90,7 @@ impl Tenants {
             })?;
         }
         let tenant = self.new_tenant(name, id);
+        tenant.is_loading.store(true, SeqCst);
         self.loading.lock().insert(id, tenant.clone());
         Ok(tenant)
     }

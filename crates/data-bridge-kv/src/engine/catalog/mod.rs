@@ -7,6 +7,7 @@
 pub mod change;
 pub mod erasures;
 pub mod families;
+pub mod floor;
 mod leftovers;
 mod loading;
 pub mod saved_clock;

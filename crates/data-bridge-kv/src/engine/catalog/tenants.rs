@@ -25,6 +25,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+/// How much of a dropped tenant's unshipped changes stays in memory, outside the budget, for the shipper.
+const LAST_CHANGES_BYTES: usize = 1 << 20;
+
 /// The store's tenants. All but `root` changes only under the root's catalog lock.
 #[derive(Debug)]
 pub struct Tenants {
@@ -85,8 +88,13 @@ impl Tenants {
 
     /// Adds a tenant in memory.
     fn add(&self, name: &str, id: u64) -> Arc<TenantState> {
-        let tenant = self.new_tenant(name, id);
-        self.by_name.write().insert(name.to_owned(), tenant.clone());
+        self.name(self.new_tenant(name, id))
+    }
+
+    /// Lets a tenant be found by its name.
+    pub(super) fn name(&self, tenant: Arc<TenantState>) -> Arc<TenantState> {
+        self.by_name.write().insert(tenant.name.clone(), tenant.clone());
+        self.root.env.remote.announce(None, tenant.made_us.load(Ordering::SeqCst));
         tenant
     }
 
@@ -129,6 +137,7 @@ impl Tenants {
         let mut dropped = self.dropped.lock();
         self.by_name.write().remove(&tenant.name);
         *dropped += tenant.sums();
+        self.root.env.remote.announce(None, tenant.dropped_us.load(Ordering::SeqCst));
     }
 
     /// One tenant for each volume, through which to reach it. The root comes first.
@@ -162,6 +171,7 @@ impl Tenants {
             if let Some(tenant) = self.find(name)? {
                 return Ok(tenant);
             }
+            call.check_not_refused(&self.root.env)?;
             let Some(directory) = self.own_volumes() else { return self.list(call, name, id) };
             let open = self.root.pin(call)?;
             make_writable(call, &self.root, &open)?;
@@ -187,18 +197,22 @@ impl Tenants {
 
     /// `false` if there was no such tenant.
     pub fn remove(&self, call: Call<'_>, name: &str) -> Result<bool> {
-        with_catalog_lock(call, &self.root, |call, _| {
-            let Some(tenant) = self.find(name)? else { return Ok(false) };
-            match self.own_volumes() {
-                Some(directory) => self.remove_with_volume(call, &tenant, directory)?,
-                None => {
-                    let listing = Listing::Tenant { name, id: tenant.id };
-                    self.remove_from_root(call, &tenant, Some(listing))?;
-                    self.forget(&tenant);
-                }
+        with_catalog_lock(call, &self.root, |call, _| self.remove_locked(call, name))
+    }
+
+    /// The caller holds the root's catalog lock.
+    pub(super) fn remove_locked(&self, call: Call<'_>, name: &str) -> Result<bool> {
+        let Some(tenant) = self.find(name)? else { return Ok(false) };
+        call.check_not_refused(&self.root.env)?;
+        match self.own_volumes() {
+            Some(directory) => self.remove_with_volume(call, &tenant, directory)?,
+            None => {
+                let listing = Listing::Tenant { name, id: tenant.id };
+                self.remove_from_root(call, &tenant, Some(listing))?;
+                self.forget(&tenant);
             }
-            Ok(true)
-        })
+        }
+        Ok(true)
     }
 
     /// One record drops all of the tenant's tables, and marks it as dropped in place of `listed`.
@@ -339,6 +353,8 @@ impl Tenants {
 pub(super) fn close_for_good(tenant: &TenantState) {
     // Its files are about to go, so it does not matter how they closed.
     let _ = tenant.pool.close(&tenant.volume, Error::dropped("tenant", &tenant.name), false);
+    tenant.volume.identity.outbox.cut_short(LAST_CHANGES_BYTES);
+    tenant.env.remote.note_stored(&tenant.name, 0);
     let _lock = tenant.listings.lock.lock();
     end_tenant(tenant, Seq(0));
 }

@@ -1,15 +1,20 @@
 //! Finds or makes a store's directory, and locks it.
 
-use super::directory::{Contents, Directory, StoreLock};
+use super::directory::{Contents, Directory, StoreLock, UNFINISHED};
+use super::unfinished;
 use super::volume_files::create_volume;
 use crate::model::{Error, ErrorKind, Layout, Result};
 
 /// What the caller asks of the store that it opens.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct OpenMode {
     pub layout: Option<Layout>,
     pub create: bool,
     pub read_only: bool,
+    /// Whether a shipper or a follower opens it, and will say what its link is to be.
+    pub is_replica: bool,
+    /// Whether it is to be a new store that nobody else can open until it has been filled.
+    pub is_unfinished: bool,
 }
 
 /// A store's directory, once it is locked.
@@ -23,6 +28,14 @@ pub struct Claim {
 
 /// Locks the store in `directory`, and makes it first if `mode` allows.
 pub fn claim(mut directory: Directory, mode: OpenMode) -> Result<Claim> {
+    if mode.is_unfinished {
+        let (lock, layout) =
+            (unfinished::claim(&directory)?, mode.layout.unwrap_or(Layout::SingleFile));
+        unfinished::remove_volumes(&directory)?;
+        directory.begin_under(UNFINISHED, layout)?;
+        create_volume(&directory, &directory.root_volume(), "")?;
+        return Ok(Claim { directory, lock, layout, read_only: None });
+    }
     // A first look, so that no lock file is left where there will be no store.
     let exists = directory.contents()? == Contents::Store;
     if exists {

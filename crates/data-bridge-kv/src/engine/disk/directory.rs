@@ -18,10 +18,12 @@ const FIRST_ENVELOPE: Envelope = Envelope { version: 1, ..ENVELOPE };
 pub const STORE: &str = "STORE";
 const CREATING: &str = "CREATING";
 const CREATING_NEW: &str = "CREATING.new";
-/// What `STORE` is called in a backup, until that is whole.
+/// What `STORE` is called in a backup or a restore, until that is whole.
 pub const UNFINISHED: &str = "UNFINISHED";
 /// Holds the volumes that a repair has begun to exchange.
 pub const REPAIR: &str = "REPAIR";
+/// Ties the store to a copy in object storage.
+pub const REMOTE: &str = "REMOTE";
 const LOCK: &str = "LOCK";
 const ROOT: &str = "root";
 const TENANTS: &str = "tenants";
@@ -122,6 +124,10 @@ impl Directory {
         }
     }
 
+    pub fn has(&self, name: &str) -> Result<bool> {
+        Ok(self.names()?.iter().any(|found| found == name))
+    }
+
     /// Looks without changing anything.
     pub fn contents(&self) -> Result<Contents> {
         let names = self.names()?;
@@ -136,7 +142,8 @@ impl Directory {
         }
         if has(UNFINISHED) {
             let path = self.path.display();
-            let message = format!("{path} is a backup that was never finished; make it again");
+            let message =
+                format!("{path} is a backup or a restore that was never finished; make it again");
             return Err(Error::new(ErrorKind::Corrupt, message));
         }
         if has(CREATING) {
@@ -271,12 +278,23 @@ impl Directory {
         layout: Layout,
         create_root: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        self.begin_under(marker, layout)?;
+        create_root()?;
+        self.finish_under(marker)
+    }
+
+    /// Makes all of a store but its volumes, with `marker` as the name of `STORE`.
+    pub fn begin_under(&self, marker: &str, layout: Layout) -> Result<()> {
         self.sync_ancestors()?;
         self.write_layout(marker, layout)?;
         if layout == Layout::FilePerTenant {
             self.create_dir(&self.path.join(TENANTS))?;
         }
-        create_root()?;
+        Ok(())
+    }
+
+    /// Makes it a store that opens.
+    pub fn finish_under(&self, marker: &str) -> Result<()> {
         let marker = self.path.join(marker);
         self.fs.rename(&marker, &self.path.join(STORE)).map_err(Error::io("rename", &marker))?;
         self.sync(&self.path)

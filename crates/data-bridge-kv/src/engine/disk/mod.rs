@@ -2,6 +2,7 @@
 
 pub mod claim;
 pub mod directory;
+pub mod link;
 pub mod reserve;
 pub mod unfinished;
 pub mod volume_files;

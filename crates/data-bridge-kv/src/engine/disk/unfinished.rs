@@ -1,11 +1,12 @@
 //! A directory that a copy of a store is written into. It does not open until the copy is whole.
 
-use super::directory::{self, Directory, StoreLock, UNFINISHED};
+use super::directory::{self, Directory, REMOTE, StoreLock, UNFINISHED};
+use super::link::Link;
 use crate::model::{Error, ErrorKind, Result};
 use std::io;
 use std::path::Path;
 
-/// Locks a directory that is vacant, or holds only a backup that was never finished.
+/// Locks a directory that is vacant, or holds only a copy that was never finished.
 pub fn claim(target: &Directory) -> Result<StoreLock> {
     check_vacant(target)?;
     let lock = target.lock().map_err(|error| match error.kind() {
@@ -22,7 +23,10 @@ fn check_vacant(target: &Directory) -> Result<()> {
         names => names.map_err(Error::io("list", &target.path))?,
     };
     if names.iter().any(|name| name == UNFINISHED) {
-        names.retain(|name| !target.is_among_volumes(&target.path.join(name)));
+        let is_link = |name: &Path| name.file_stem().is_some_and(|stem| stem == REMOTE);
+        names.retain(|name| {
+            !target.is_among_volumes(&target.path.join(name)) && !is_link(name.as_ref())
+        });
     }
     let is_marker = |name: &Path| name == UNFINISHED || *name == *format!("{UNFINISHED}.new");
     let vacant = names.iter().all(|name| directory::is_ignored(name) || is_marker(name.as_ref()));
@@ -31,11 +35,12 @@ fn check_vacant(target: &Directory) -> Result<()> {
 
 fn occupied(target: &Directory) -> Error {
     let path = target.path.display();
-    let message = format!("{path} is occupied; back up into a new or an empty directory");
+    let message = format!("{path} is occupied; copy the store into a new or an empty directory");
     Error::new(ErrorKind::AlreadyExists, message)
 }
 
 pub fn remove_volumes(target: &Directory) -> Result<()> {
+    Link::remove(target)?;
     target.remove_dir(&target.root_volume())?;
     target.remove_dir(&target.tenants())
 }

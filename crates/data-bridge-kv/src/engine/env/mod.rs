@@ -2,6 +2,7 @@
 //! knows of a volume or a tenant.
 
 pub mod clock;
+pub mod remote;
 pub mod settings;
 pub mod threads;
 
@@ -14,6 +15,7 @@ use crate::shard::Shard;
 use crate::values::ValueSetup;
 use clock::Clock;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
+use remote::Remote;
 use settings::Settings;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -32,6 +34,7 @@ pub struct Env {
     pub directory: Option<Directory>,
     pub values: ValueSetup,
     pub reserve: Reserve,
+    pub remote: Remote,
     /// Why the store takes no writes, if it is open for reading only.
     pub read_only: Option<Error>,
     /// Whether a write is synced before it returns, unless its handle says otherwise.
@@ -72,6 +75,7 @@ impl Env {
             layout,
             directory,
             reserve: Reserve::default(),
+            remote: Remote::default(),
             read_only,
             most_retries: AtomicU64::new(0),
             closed: AtomicBool::new(false),
@@ -91,6 +95,12 @@ impl Env {
     /// Moves a store of an earlier format to this one. It comes before the first write.
     pub fn upgrade_format(&self) -> Result<()> {
         (self.values.upgrade)()
+    }
+
+    /// Changes the files that must tell of a store's writes before it has made any.
+    pub fn prepare_to_write(&self) -> Result<()> {
+        self.upgrade_format()?;
+        self.remote.unsettle(self.directory.as_ref())
     }
 
     /// The disk's free space, or no limit where that is not known.

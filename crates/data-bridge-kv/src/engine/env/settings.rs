@@ -29,7 +29,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
-            mode: OpenMode { layout: None, create: true, read_only: false },
+            mode: OpenMode { create: true, ..OpenMode::default() },
             durability: Durability::Sync,
             compression: Compression::Lz4,
             budget_bytes: 256 << 20,

@@ -9,6 +9,7 @@ pub mod dirty_keys;
 pub mod feed;
 pub mod gaps;
 mod heap;
+pub mod outbox;
 pub mod range_deletions;
 pub mod shares;
 

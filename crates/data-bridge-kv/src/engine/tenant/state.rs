@@ -46,6 +46,13 @@ pub struct TenantState {
     families: [RwLock<Families>; 2],
     /// Set under the log's mutex, or before the tenant's own volume is closed.
     dropped: AtomicBool,
+    /// When it was made or the store opened, and when it was dropped, by the store's clock.
+    pub made_us: AtomicU64,
+    pub dropped_us: AtomicU64,
+    /// Whether it is being filled, and has no name yet.
+    pub is_loading: AtomicBool,
+    /// Its last record in the outbox since the store was opened.
+    pub last_outgoing: AtomicU64,
     /// For each moment that open snapshots are at: how many, and when the first was made.
     snapshots: Mutex<BTreeMap<Moment, (usize, Instant)>>,
     /// Its volume's count of checkpoints, and its own bytes in the log, as of a recent checkpoint.
@@ -82,6 +89,10 @@ impl TenantState {
             listings,
             families: Default::default(),
             dropped: AtomicBool::new(false),
+            made_us: pool.env.clock.now_us().into(),
+            dropped_us: AtomicU64::new(0),
+            is_loading: AtomicBool::new(false),
+            last_outgoing: AtomicU64::new(0),
             snapshots: Mutex::default(),
             written_mark: Mutex::default(),
             long_write: LongWriteLock::default(),
@@ -111,6 +122,7 @@ impl TenantState {
     }
 
     pub fn mark_dropped(&self) {
+        self.dropped_us.store(self.env.clock.now_us(), Ordering::SeqCst);
         self.dropped.store(true, Ordering::Release);
     }
 

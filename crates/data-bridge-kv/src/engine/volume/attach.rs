@@ -60,16 +60,19 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     let base = slot.as_mut().ok_or_else(Error::closed)?;
     let resources = base.resources().clone();
     let recoverer = recoverer(open, &resources)?;
+    // Its log keeps its segments, so no write of it will have to make one.
+    open.env.remote.unsettle(open.env.directory.as_ref())?;
     // redb writes to a file that it opens or closes, and may shorten it. So the base in memory
     // must stop reading that file now. If this fails, the next reader recovers the volume again.
     base.abandon();
     let (mut recovery, _, stored) = recoverer.open_files(Access::ReadWrite)?;
     let known = tables.iter().filter_map(|(id, family)| Some((*id, family.feed()?))).collect();
     let mut replayed = Replayed::default();
-    replayed.feeds = Some(ReplayedFeeds::new(&stored.header()?, known)?);
+    replayed.feeds =
+        Some(ReplayedFeeds::new((recoverer.env, recoverer.tenant), &stored.header()?, known)?);
     while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
         if seq > stored.position() {
-            replayed.add(recoverer.dir, &stored, seq, record)?;
+            replayed.add(recoverer, &stored, seq, record)?;
         }
     }
     // Every pointer that is still in the log will be replayed after another crash.
@@ -80,7 +83,9 @@ pub fn attach_unreplayed(open: &OpenVolume, tables: &ListedTables) -> Result<()>
     let (header, log) = (stored.header()?, recoverer.finish_log(recovery)?);
 
     let active = open.log.lock().active.clone();
-    active.feeds.lock().extend(replayed.feeds.into_iter().flat_map(ReplayedFeeds::into_feeds));
+    let (feeds, outbox) = replayed.feeds.unwrap_or_default().into_parts();
+    active.feeds.lock().extend(feeds);
+    open.identity.outbox.reopen_at(header.position, outbox);
     for Change { table, spans, entries } in replayed.tables.into_values() {
         let Some(family) = tables.get(&table) else { continue };
         for span in spans {

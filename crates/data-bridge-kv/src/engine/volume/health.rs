@@ -125,8 +125,8 @@ pub fn state(open: &OpenVolume) -> (VolumeState, Option<Error>) {
 
 /// The state of a volume that has no trouble of its own.
 pub fn state_of_store(env: &Env) -> (VolumeState, Option<Error>) {
-    match (&env.read_only, env.reserve.shortage()) {
-        (Some(why), _) => (VolumeState::ReadOnly, Some(why.clone())),
+    match (env.read_only.clone().or_else(|| env.remote.refusal()), env.reserve.shortage()) {
+        (Some(why), _) => (VolumeState::ReadOnly, Some(why)),
         (None, Some(error)) => (VolumeState::DiskFull, Some(error)),
         (None, None) => (VolumeState::Writable, None),
     }

@@ -11,6 +11,7 @@ pub mod erase;
 pub mod feed_rows;
 pub mod health;
 pub mod open;
+pub mod outbox_rows;
 pub mod pool;
 pub mod recovery;
 mod replayed_feeds;

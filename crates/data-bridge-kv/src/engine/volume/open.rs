@@ -9,6 +9,7 @@ use super::sync_mark::SyncMark;
 use crate::base::{Base, Header, Zeal};
 use crate::engine::disk::volume_files;
 use crate::engine::memory::budget::AccountId;
+use crate::engine::memory::outbox::Outbox;
 use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::{Directory, Env, Note};
 use crate::model::{CacheId, Error, Pointer, Result, Row, Seq, Span, TableId};
@@ -29,6 +30,7 @@ pub struct Identity {
     pub name: String,
     /// `None` in memory.
     pub dir: Option<PathBuf>,
+    pub outbox: Outbox,
 }
 
 #[derive(Debug)]
@@ -88,6 +90,14 @@ impl OpenVolume {
         log.lock().cut = seq;
         log.lock().refusal.clone_from(&env.read_only);
         totals.lock().take_sizes(&header);
+        if let Some(table) = header
+            .states
+            .get(&TableId::OUTBOX)
+            .filter(|_| identity.outbox.marks().opened_at.is_none())
+        {
+            env.remote.note_stored(&identity.name, table.bytes);
+        }
+        identity.outbox.open_at(seq);
         OpenVolume {
             env,
             identity,
@@ -221,7 +231,7 @@ impl OpenVolume {
     ) -> Result<()> {
         let is_open = self.may_make_files.read();
         if *is_open {
-            self.env.upgrade_format()?;
+            self.env.prepare_to_write()?;
             work(&self.log).map_err(Error::log)?;
         }
         Ok(())

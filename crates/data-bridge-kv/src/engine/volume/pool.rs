@@ -46,7 +46,8 @@ pub struct Volume {
 
 impl Volume {
     pub fn new(name: &str, dir: Option<PathBuf>) -> Arc<Volume> {
-        let identity = Arc::new(Identity { name: name.to_owned(), dir });
+        let identity =
+            Arc::new(Identity { name: name.to_owned(), dir, outbox: Default::default() });
         let (open, totals, gate, last_used, upkeep_due) = Default::default();
         Arc::new(Volume { identity, open, totals, gate, last_used, upkeep_due })
     }
@@ -144,7 +145,7 @@ impl VolumePool {
         volume: &Arc<Volume>,
         read_catalog: impl FnOnce(&Header) -> Result<ListedTables>,
     ) -> Result<Arc<OpenVolume>> {
-        let (env, Identity { name, dir }) = (&self.env, &*volume.identity);
+        let (env, Identity { name, dir, .. }) = (&self.env, &*volume.identity);
         let is_root = Arc::ptr_eq(volume, &self.root);
         // In this layout the root holds only the list of tenants.
         let is_small_root = is_root && env.layout == Layout::FilePerTenant;

@@ -137,7 +137,7 @@ impl Recoverer<'_> {
         while let Some((seq, record)) = recovery.next_record().map_err(Error::log)? {
             last = seq;
             if seq > start {
-                replayed.add(dir, base, seq, record)?;
+                replayed.add(self, base, seq, record)?;
             }
             if replayed.bytes > limit_bytes {
                 replayed.condense();
@@ -177,9 +177,15 @@ pub struct Replayed {
 }
 
 impl Replayed {
-    /// Adds the record `seq` of the log in `dir`, which `base` does not cover.
-    pub fn add(&mut self, dir: &Path, base: &Base, seq: Seq, whole: &[u8]) -> Result<()> {
-        let mut record = whole;
+    /// Adds the record `seq` of the volume's log, which `base` does not cover.
+    pub fn add(
+        &mut self,
+        volume: Recoverer<'_>,
+        base: &Base,
+        seq: Seq,
+        whole: &[u8],
+    ) -> Result<()> {
+        let (Recoverer { env, dir, tenant, .. }, mut record) = (volume, whole);
         let malformed = || Error::corrupt(dir, format!("log record {} is malformed", seq.0));
         while !record.is_empty() {
             match Op::decode(&mut record).ok_or_else(malformed)? {
@@ -198,7 +204,9 @@ impl Replayed {
         }
         let feeds = match &mut self.feeds {
             Some(feeds) => feeds,
-            none => none.insert(ReplayedFeeds::new(&base.header()?, BTreeMap::new())?),
+            none => {
+                none.insert(ReplayedFeeds::new((env, tenant), &base.header()?, BTreeMap::new())?)
+            }
         };
         let bytes = feeds.add(seq, whole, base.position());
         (self.bytes, self.feed_bytes) = (self.bytes + bytes, self.feed_bytes + bytes);

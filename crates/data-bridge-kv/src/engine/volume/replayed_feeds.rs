@@ -1,11 +1,12 @@
-//! Gives the records that recovery replays to their tenants' feeds, as their writers did.
+//! Gives the records that recovery replays to their tenants' feeds and to the outbox, as their writers did.
 
-use super::feed_rows;
+use super::{feed_rows, outbox_rows};
 use crate::base::{Change, Header};
 use crate::engine::Env;
 use crate::engine::memory::feed::Feed;
+use crate::engine::memory::outbox::Outbox;
 use crate::model::catalog::Listing;
-use crate::model::kept::Kept;
+use crate::model::kept::{Kept, Outgoing};
 use crate::model::op::Op;
 use crate::model::{Bounds, Kind, Result, Row, Seq, TableId};
 use std::collections::{BTreeMap, HashMap};
@@ -20,13 +21,29 @@ pub struct ReplayedFeeds {
     feeds: BTreeMap<u64, Arc<Feed>>,
     /// The feeds that the tenants have already, by their tables.
     known: BTreeMap<TableId, Arc<Feed>>,
+    /// The volume's name, which is empty for the root.
+    volume: String,
+    /// `None` if the store keeps nothing for shipping.
+    outbox: Option<Outbox>,
+    /// The records up to this one need not be kept.
+    shipped: Seq,
+    /// The log has no times, so a replayed record counts as written now.
+    now_us: u64,
 }
 
 impl ReplayedFeeds {
     /// For the records after `header`.
-    pub fn new(header: &Header, known: BTreeMap<TableId, Arc<Feed>>) -> Result<ReplayedFeeds> {
+    pub fn new(
+        (env, volume): (&Env, &str),
+        header: &Header,
+        known: BTreeMap<TableId, Arc<Feed>>,
+    ) -> Result<ReplayedFeeds> {
+        let outbox = (env.remote.keeps_changes() && env.read_only.is_none()).then(Outbox::default);
+        let shipped = if volume.is_empty() { env.remote.shipped_seq() } else { Seq(0) };
+        let (volume, now_us) =
+            (volume.to_owned(), outbox.as_ref().map_or(0, |_| env.clock.now_us()));
         let (mut feeds, mut rows) = (
-            ReplayedFeeds { known, ..ReplayedFeeds::default() },
+            ReplayedFeeds { known, volume, outbox, shipped, now_us, ..ReplayedFeeds::default() },
             header.rows(TableId::CATALOG, &Bounds::ALL)?,
         );
         while rows.step()? {
@@ -58,18 +75,26 @@ impl ReplayedFeeds {
             Some(Op::Put(TableId::CATALOG, row)) => {
                 (Listing::family_in(row.key).map(|it| it.0), true)
             }
-            _ if self.feeds.is_empty() => return 0,
+            _ if self.feeds.is_empty() && self.outbox.is_none() => return 0,
             first => (first.and_then(|op| self.families.get(&op.table())).map(|it| it.0), false),
         };
         let (feed, mut bytes) = (tenant.and_then(|tenant| self.feeds.get(&tenant)), 0);
-        if let Some(feed) = feed {
+        let outbox = self.outbox.as_ref().zip(tenant);
+        if feed.is_some() || outbox.is_some() {
             let named = |op: Op<'_>| {
                 self.families.get(&op.table()).map(|(_, kind, name)| (op.table(), *kind, &**name))
             };
             let kept = Kept::new(seq, ops().filter(|_| !is_catalog).filter_map(named), record);
-            if kept.has_change() {
+            if let Some(feed) = feed.filter(|_| kept.has_change()) {
                 bytes = kept.most_bytes() as u64;
                 feed.add(&kept, cut, u64::MAX);
+            }
+            match outbox.filter(|_| kept.is_tenants_data()) {
+                Some((outbox, _)) if seq <= self.shipped => outbox.pass_over(seq),
+                Some((outbox, tenant)) => {
+                    bytes += outbox.add(&Outgoing { tenant, time_us: self.now_us, kept }, cut).0
+                }
+                None => {}
             }
         }
         for op in ops().take_while(|_| is_catalog) {
@@ -96,10 +121,20 @@ impl ReplayedFeeds {
             feed.forget_up_to(cut);
             change
         };
-        self.feeds.values().map(change).filter(|change| !change.entries.is_empty()).collect()
+        let of_outbox = self.outbox.as_ref().and_then(|outbox| {
+            let change = outbox_rows::change(env, header, (&self.volume, outbox), cut, false);
+            outbox.forget_up_to(cut);
+            change
+        });
+        self.feeds
+            .values()
+            .map(change)
+            .filter(|change| !change.entries.is_empty())
+            .chain(of_outbox)
+            .collect()
     }
 
-    pub fn into_feeds(self) -> impl Iterator<Item = Arc<Feed>> {
-        self.feeds.into_values()
+    pub fn into_parts(self) -> (Vec<Arc<Feed>>, Outbox) {
+        (self.feeds.into_values().collect(), self.outbox.unwrap_or_default())
     }
 }

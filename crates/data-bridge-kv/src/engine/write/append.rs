@@ -7,8 +7,8 @@ use super::staged::Staged;
 use crate::engine::memory::feed::Feed;
 use crate::engine::volume::health::REOPEN;
 use crate::engine::{Amount, Call, Env, LogState, OpenVolume, TenantState};
-use crate::model::kept::Kept;
-use crate::model::{CacheId, Error, Expiry, Kind, Result, Seq};
+use crate::model::kept::{Kept, Outgoing};
+use crate::model::{CacheId, Error, Expiry, Kind, Layout, Result, Seq};
 use kv_wal::{Payload, Tail};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -79,12 +79,16 @@ impl Append<'_> {
         }
         let watched = self.tenant.feed().and_then(|feed| self.kept_by(feed, log.last_seq().next()));
         let kept_bytes = watched.as_ref().map_or(0, |(feed, kept)| feed.price_bytes(kept, log.cut));
-        let need =
-            Amount { memory_bytes: self.memory_bytes + kept_bytes, log_bytes: self.log_bytes() };
+        let outgoing_bytes =
+            if self.tenant.env.remote.is_watchful() { self.outgoing_bytes()? } else { 0 };
+        let need = Amount {
+            memory_bytes: self.memory_bytes + kept_bytes + outgoing_bytes,
+            log_bytes: self.log_bytes(),
+        };
         let reserved = held.as_ref().map_or(Amount::default(), |held| held.reserved);
         if !(log.credit + reserved).covers(need) {
             let kept_bytes = watched.as_ref().map_or(0, |(_, kept)| kept.most_bytes() as u64);
-            let most = Amount { memory_bytes: most_bytes() + kept_bytes, ..need };
+            let most = Amount { memory_bytes: most_bytes() + kept_bytes + outgoing_bytes, ..need };
             return Ok(Attempt::Missing(Missing::Budget(most)));
         }
         if !callback.admit() {
@@ -111,6 +115,9 @@ impl Append<'_> {
         if let Some((feed, kept)) = watched {
             self.add_to_feed(log, feed, &kept);
         }
+        if outgoing_bytes > 0 {
+            log.credit.memory_bytes += outgoing_bytes - self.add_to_outbox(log.cut, seq);
+        }
         callback.appended(seq);
         Ok(Attempt::Written(seq))
     }
@@ -118,8 +125,40 @@ impl Append<'_> {
     /// The record as `feed` would keep it. A feed keeps none that holds no change.
     #[inline(never)]
     fn kept_by(&self, feed: Arc<Feed>, seq: Seq) -> Option<(Arc<Feed>, Kept<'_>)> {
+        Some((feed, self.kept(seq))).filter(|(_, kept)| kept.has_change())
+    }
+
+    fn kept(&self, seq: Seq) -> Kept<'_> {
         let tables = self.rows.iter().map(|row| (row.table, row.family.kind, &*row.family.name));
-        Some((feed, Kept::new(seq, tables, self.record))).filter(|(_, kept)| kept.has_change())
+        Kept::new(seq, tables, self.record)
+    }
+
+    /// The most that the outbox needs for the record, or 0 if that does not keep it. It fails if
+    /// the store's link allows no such record.
+    #[inline(never)]
+    fn outgoing_bytes(&self) -> Result<u64> {
+        let (tenant, kept) = (self.tenant, self.kept(Seq(0)));
+        // The root's own records make and drop tenants, which the shipper learns from their list.
+        if tenant.name.is_empty() || !kept.is_tenants_data() {
+            return Ok(0);
+        }
+        self.call.check_not_refused(&tenant.env)?;
+        let is_kept = tenant.env.remote.keeps_changes() && !tenant.is_loading.load(Relaxed);
+        Ok(if is_kept { (kept.most_bytes() + Outgoing::EXTRA_BYTES) as u64 } else { 0 })
+    }
+
+    /// Returns the memory that the record has taken.
+    #[inline(never)]
+    fn add_to_outbox(&self, cut: Seq, seq: Seq) -> u64 {
+        let (env, volume) = (&self.tenant.env, &self.open.identity);
+        let tenant = if env.layout == Layout::SingleFile { self.tenant.id } else { 0 };
+        let record = Outgoing { tenant, time_us: env.clock.now_us(), kept: self.kept(seq) };
+        self.tenant.last_outgoing.store(seq.0, Relaxed);
+        let (bytes, is_news) = volume.outbox.add(&record, cut);
+        if is_news {
+            env.remote.announce(Some(&volume.name), record.time_us);
+        }
+        bytes
     }
 
     #[inline(never)]

@@ -61,7 +61,9 @@ fn write_weighed(
 ) -> Result<Option<Unsynced>> {
     weigh::weighed(call, tenant, &mut |call| {
         let growth = weigh::growth_of_all(call, tenant, writes)?;
-        tenant.usage.admit(&tenant.name, growth)?;
+        if !call.is_applied {
+            tenant.usage.admit(&tenant.name, growth)?;
+        }
         Ok(write_unweighed(call, tenant, writes, callback)?.inspect(|_| tenant.usage.add(growth)))
     })
 }

@@ -8,7 +8,7 @@ use crate::engine::read::{point, sizes};
 use crate::engine::tenant::usage::Growth;
 use crate::engine::{Call, TenantState, Unsynced};
 use crate::model::catalog::internal;
-use crate::model::{Error, ErrorKind, Expiry, Pointer, Result, Row};
+use crate::model::{Error, ErrorKind, Expiry, Kind, Pointer, Result, Row};
 use crate::observe::Stage;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -90,7 +90,9 @@ pub fn growth_of_all(call: Call<'_>, tenant: &TenantState, writes: &[Write<'_>])
     let (open, mut seen) = (tenant.pin(call)?, HashSet::with_hasher(ahash::RandomState::new()));
     let mut sum = Growth { bytes: 0, first_expiry: Expiry::NEVER };
     // Of two rows for one key, the later wins.
-    for &Write { family, row, .. } in writes.iter().rev() {
+    for &Write { family, row, .. } in
+        writes.iter().rev().filter(|it| it.family.kind != Kind::Internal)
+    {
         if writes.len() == 1 || seen.insert((std::ptr::from_ref(family), row.key)) {
             let Growth { bytes, first_expiry } =
                 growth(row, sizes::row_bytes(call, tenant, &open, (family, row.key))?);

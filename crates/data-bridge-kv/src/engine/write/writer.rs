@@ -159,7 +159,7 @@ impl<'a> Writer<'a> {
     /// In a store without files, a lone row skips the log's mutex if it can take over the sequence
     /// of the dirty version that it replaces. It can if no snapshot or checkpoint reads that
     /// version. The key is then already known to open transactions, in the index of dirty keys, in
-    /// no gap, and paid for. A feed and the tenant's usage would miss such a write.
+    /// no gap, and paid for. A feed, the outbox and the tenant's usage would miss such a write.
     #[inline]
     fn reusable_seq(&self, rows: &[Staged<'_>]) -> Option<Seq> {
         let ([row], None) = (rows, &self.env.directory) else { return None };
@@ -171,6 +171,7 @@ impl<'a> Writer<'a> {
             && self.open.failure.get().is_none()
             && !self.tenant.long_write.is_held()
             && !self.tenant.has_feed()
+            && !self.env.remote.is_watchful()
             && !self.tenant.usage.is_on();
         is_reusable.then_some(seq)
     }

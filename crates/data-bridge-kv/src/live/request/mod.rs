@@ -56,6 +56,7 @@ pub(super) fn run_named(name: &[u8], json: &[u8], host: Host<'_>) -> crate::Resu
         Watch,
         Dump,
         LoadDump,
+        LoadHistory,
         SetQuota,
         CheckLayout,
         Flush,

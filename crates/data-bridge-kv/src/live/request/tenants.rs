@@ -3,6 +3,7 @@
 use super::host::{Bytes, Host, Request, Rows, Target};
 use crate::api::watch::Selection;
 use crate::engine::Call;
+use crate::replica::History;
 use crate::{Change, ChangeKind, Error, ErrorKind, Position, Result, Store, Tenant};
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -117,6 +118,24 @@ impl Request for LoadDump {
 
     fn run(self, host: Host<'_>) -> Result<()> {
         host.store.load(&self.tenant, host.input).map(drop)
+    }
+}
+
+/// Makes a tenant from the dump and the changes that follow the request.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LoadHistory {
+    pub tenant: String,
+    pub history: History,
+}
+
+impl Request for LoadHistory {
+    const NAME: &str = "load_history";
+    const TAKES_INPUT: bool = true;
+    type Answer = ();
+
+    fn run(self, host: Host<'_>) -> Result<()> {
+        self.history.load(host.store, &self.tenant, host.input).map(drop)
     }
 }
 

@@ -5,7 +5,7 @@ use crate::engine::Call;
 use crate::engine::disk::claim::check_layout;
 use crate::monitor::evidence::Evidence;
 use crate::monitor::window::{Traffic, Whole, Window};
-use crate::{Error, Layout, Result};
+use crate::{Error, Layout, RemoteStats, Result};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::time::Duration;
@@ -140,6 +140,7 @@ pub struct Observed {
     pub all: Traffic,
     /// The busiest first.
     pub tenants: Vec<Traffic>,
+    pub remote: Option<RemoteStats>,
 }
 
 /// Observes the program for a time, and makes no load.
@@ -156,6 +157,11 @@ impl Request for Observe {
     fn run(self, host: Host<'_>) -> Result<Observed> {
         let seen = Window::watch(host.store, self.window, host.is_abandoned)?;
         let (all, tenants) = seen.traffic();
-        Ok(Observed { evidence: seen.evidence(Whole::Calls), all, tenants })
+        Ok(Observed {
+            evidence: seen.evidence(Whole::Calls),
+            all,
+            tenants,
+            remote: host.store.remote_stats(),
+        })
     }
 }

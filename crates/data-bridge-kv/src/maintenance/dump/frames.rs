@@ -13,6 +13,10 @@ const VERSION: u32 = 1;
 pub(crate) const FAMILY: u8 = b'F';
 /// Rows of the last family.
 pub(crate) const ROWS: u8 = b'R';
+/// The number that the tenant's new lease tokens and versions must be above.
+pub(crate) const FLOOR: u8 = b'N';
+/// A tenant's changes, which are shipped in the same frames but are no part of a dump.
+pub(crate) const CHANGES: u8 = b'C';
 pub(crate) const END: u8 = b'E';
 
 /// A frame of rows ends with the row that takes it past this.
@@ -62,9 +66,13 @@ impl<W: Write> FrameWriter<W> {
         parts.into_iter().try_for_each(|part| self.out.write_all(part)).map_err(failure("write"))
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn output(&self) -> &W {
+        &self.out
+    }
+
+    pub fn finish(mut self) -> Result<W> {
         self.write(END, &[])?;
-        self.out.flush().map_err(failure("write"))
+        self.out.flush().map_err(failure("write")).map(|()| self.out)
     }
 }
 
@@ -112,7 +120,12 @@ impl<R: Read> FrameReader<R> {
             .ok_or_else(|| damaged("is cut short"))
     }
 
-    /// The next frame's tag and body. `None` at the end, which must be that of the input too.
+    /// Fails if anything follows the last frame.
+    pub fn finish(mut self) -> Result<()> {
+        if self.up_to(1)?.is_empty() { Ok(()) } else { Err(damaged("goes on after its end")) }
+    }
+
+    /// The next frame's tag and body. `None` at the last frame.
     pub fn next(&mut self) -> Result<Option<(u8, Vec<u8>)>> {
         let (offset, head) = (self.offset, self.exactly(9)?);
         let bad = || damaged(&format!("is damaged in its frame at byte {offset}"));
@@ -127,11 +140,7 @@ impl<R: Read> FrameReader<R> {
             return Err(bad());
         }
         if head[0] == END {
-            return if self.up_to(1)?.is_empty() {
-                Ok(None)
-            } else {
-                Err(damaged("goes on after its end"))
-            };
+            return Ok(None);
         }
         let body = match stored_bytes < body_bytes {
             true => lz4_flex::block::decompress(&stored, body_bytes).map_err(|_| bad())?,

@@ -7,14 +7,17 @@ pub(crate) mod fields;
 pub(crate) mod frames;
 
 use super::backup::view_and_families;
+use crate::engine::catalog::floor;
 use crate::engine::write::write;
 use crate::engine::{Call, Cursor, Write};
 use crate::model::catalog::internal;
-use crate::model::{Bounds, Direction, Result, limits};
+use crate::model::{Bounds, Direction, Result, Seq, limits};
 use crate::{Family, Store, Tenant};
 use fields::{family_in, put_row, take_row};
-use frames::{FAMILY, FrameReader, FrameWriter, ROWS, USUAL_BYTES, damaged};
+use frames::{FAMILY, FLOOR, FrameReader, FrameWriter, ROWS, USUAL_BYTES, damaged};
+use kv_wal::envelope::Fields;
 use std::io;
+use std::sync::atomic::Ordering::SeqCst;
 
 impl Tenant {
     /// Writes the whole tenant to `out` as of one moment, while it is in use: its families, its
@@ -36,11 +39,23 @@ impl Tenant {
     }
 
     pub(crate) fn dump_in(&self, call: Call<'_>, out: impl io::Write) -> Result<()> {
+        self.dump_with_moment(call, out).map(drop)
+    }
+
+    /// Returns the last record that is in the dump, and the time of that by the store's clock.
+    pub(crate) fn dump_with_moment(
+        &self,
+        call: Call<'_>,
+        out: impl io::Write,
+    ) -> Result<(Seq, u64)> {
         let (view, families) = view_and_families(&self.state)?;
         // No lease or version may be in the dump that power loss could have this store give again.
         self.state.sync(Call::BLOCKING)?;
         let (mut frames, mut rows, skew_us) =
             (FrameWriter::new(out)?, Vec::new(), self.state.env.clock.skew_us());
+        if let floor @ 1.. = self.state.env.remote.floor.load(SeqCst) {
+            frames.write(FLOOR, &floor.to_le_bytes())?;
+        }
         for family in
             families.into_iter().filter(|family| family.kind.is_tenants_data(&family.name))
         {
@@ -59,7 +74,7 @@ impl Tenant {
                 }
             }
         }
-        frames.finish()
+        frames.finish().map(|_| (view.seq, view.now_us))
     }
 }
 
@@ -84,27 +99,47 @@ impl Store {
         limits::check_name("tenant", name)?;
         let mut frames = FrameReader::new(input)?;
         let loaded = self.engine.tenants.load_tenant(call, name, |state| {
-            let (tenant, mut family) = (self.handle(state.clone()), None);
-            tenant.save_clock_if(call, || true)?;
-            while let Some((tag, body)) = frames.next()? {
-                match (tag, &family) {
-                    (FAMILY, _) => {
-                        let (kind, name) = family_in(&body).ok_or_else(malformed)?;
-                        family = Some(tenant.open_family(call, name, kind)?);
-                    }
-                    (ROWS, Some(family)) => write_rows(call, family, &body)?,
-                    _ => return Err(malformed()),
-                }
-            }
-            // The quota holds from here on, as the tenant may be over it already.
-            state.internal_family(internal::QUOTA).inspect(|_| state.usage.note_new_quota());
-            Ok(())
+            let tenant = self.handle(state.clone());
+            tenant.fill(call, &mut frames)?;
+            frames.finish().map(|()| tenant.heed_quota())
         });
         loaded.map(|state| self.handle(state))
     }
 }
 
-fn malformed() -> crate::Error {
+impl Tenant {
+    /// Writes the rows of a dump into a tenant that is being loaded.
+    pub(crate) fn fill(
+        &self,
+        call: Call<'_>,
+        frames: &mut FrameReader<impl io::Read>,
+    ) -> Result<()> {
+        let mut family = None;
+        self.save_clock_if(call, || true)?;
+        while let Some((tag, body)) = frames.next()? {
+            match (tag, &family) {
+                (FLOOR, None) => {
+                    let floor = Fields(&body).u64().filter(|floor| *floor < 1 << 62);
+                    floor::raise(&self.store.engine.tenants.root, floor.ok_or_else(malformed)?)?;
+                }
+                (FAMILY, _) => {
+                    let (kind, name) = family_in(&body).ok_or_else(malformed)?;
+                    family = Some(self.open_family(call, name, kind)?);
+                }
+                (ROWS, Some(family)) => write_rows(call, family, &body)?,
+                _ => return Err(malformed()),
+            }
+        }
+        Ok(())
+    }
+
+    /// A quota that came as a row holds from here on, as the tenant may be over it already.
+    pub(crate) fn heed_quota(&self) {
+        self.state.internal_family(internal::QUOTA).inspect(|_| self.state.usage.note_new_quota());
+    }
+}
+
+pub(crate) fn malformed() -> crate::Error {
     damaged("is malformed")
 }
 

@@ -66,7 +66,9 @@ impl Catalog {
             catalog.lost.push(Damage::new(reason).of(tenant, ""));
         }
         catalog.is_partial = remains.lost_writes() || !catalog.lost.is_empty();
-        tables.retain(|id| *id != TableId::CATALOG && !catalog.families.contains_key(id));
+        tables.retain(|id| {
+            ![TableId::CATALOG, TableId::OUTBOX].contains(id) && !catalog.families.contains_key(id)
+        });
         // A tenant that is marked as dropped was being loaded.
         let is_wanted = |id: &u64, it: &Owner| {
             !catalog.dropping.contains(id) && !it.kind.is_bound_to_log(&it.family)

@@ -7,7 +7,8 @@ use super::catalog::{self, Catalog};
 use super::rebuild::{Repair, Tallies};
 use super::remains::{Remains, names_in};
 use super::swap::Swap;
-use crate::engine::disk::directory::{Contents, REPAIR, STORE, UNFINISHED};
+use crate::engine::disk::directory::{Contents, REMOTE, REPAIR, STORE, UNFINISHED};
+use crate::engine::disk::link::Link;
 use crate::engine::disk::volume_files::base_number;
 use crate::engine::env::clock::Clock;
 use crate::engine::memory::shares::Shares;
@@ -39,6 +40,13 @@ pub(crate) fn repair(
     }
     let known = report.damage.len();
     let layout = layout_of(directory, &mut report)?;
+    let is_linked = match Link::read(directory) {
+        Err(error) if error.kind() == ErrorKind::Corrupt => {
+            report.damage.push(Damage::new(error.reason()).in_file(&directory.path.join(REMOTE)));
+            true
+        }
+        link => link?.is_some(),
+    };
     swap.discard()?;
     let shares = Shares::new(settings.budget_bytes, settings.durability);
     let mut repair = Repair {
@@ -59,6 +67,13 @@ pub(crate) fn repair(
     });
     let mut report = repair.report;
     if staged.inspect_err(|_| drop(swap.discard()))? {
+        if is_linked {
+            // Rebuilt volumes number their records anew, and may lack some that were shipped.
+            let reason =
+                "its link to object storage is gone; restore from there, or ship to a new URL";
+            report.lost.push(Damage::new(reason));
+            Link::remove(directory)?;
+        }
         swap.commit(&report)?;
         report.originals = Some(swap.finish()?);
     }

@@ -118,7 +118,8 @@ fn write_frozen(
         drop(reclaim);
         let mut changes = frozen.changes(open, &dropped, removed)?;
         open_for_writing(open, base)?;
-        let of_feeds = frozen.changes_of_feeds(open, &dropped);
+        let mut of_feeds = frozen.changes_of_feeds(open, &dropped);
+        of_feeds.extend(frozen.change_of_outbox(open));
         let _held = feed_rows::separate(base, &mut changes, of_feeds)?;
         sync_log()?;
         commit(

@@ -4,7 +4,7 @@ use crate::base::Change;
 use crate::engine::Delta;
 use crate::engine::memory::range_deletions::RangeDeletions;
 use crate::engine::volume::open::OpenVolume;
-use crate::engine::volume::{feed_rows, health};
+use crate::engine::volume::{feed_rows, health, outbox_rows};
 use crate::model::{
     Bounds, CacheId, Direction, Entry, Error, ErrorKind, Expiry, Result, Seq, TableId,
 };
@@ -94,6 +94,14 @@ impl Frozen {
             .collect()
     }
 
+    /// What the base must be given for the shipper. A disk that is nearly full keeps nothing for that either.
+    pub fn change_of_outbox(&self, open: &OpenVolume) -> Option<Change> {
+        let (header, outbox) =
+            (open.header.load_full(), (&*open.identity.name, &open.identity.outbox));
+        let is_low_on_space = open.env.remote.keeps_changes() && health::is_low_on_space(open);
+        outbox_rows::change(&open.env, &header, outbox, self.cut, is_low_on_space)
+    }
+
     fn entry(
         &self,
         shards: &Shards,
@@ -167,6 +175,7 @@ impl Frozen {
         drop(log);
         let feeds = std::mem::take(&mut *self.delta.feeds.lock());
         feeds.iter().for_each(|feed| feed.forget_up_to(cut));
+        open.identity.outbox.forget_up_to(cut);
         open.env.memory.retain(self.delta);
     }
 }
