@@ -41,6 +41,11 @@ impl History {
         self.unsynced.append(&mut self.doubtful);
     }
 
+    /// Reads show `next`, although its write has failed before it reached the log's file.
+    pub fn show_unlogged(&mut self, next: State) {
+        self.doubtful.push(std::mem::replace(&mut self.current, next));
+    }
+
     pub fn mark_synced(&mut self) {
         self.unsynced.clear();
         self.dormant = false;

@@ -283,6 +283,12 @@ impl World {
         match found.map(|found| history.identify(TENANTS[index], &found, Crash::Kill, now_s)) {
             None => history.unreadable = true,
             Some(found) if look_alike(&found, &history.current, now_s) => {}
+            // The first such write to a volume can be read at once, and is only then written out.
+            Some(found)
+                if durability == Durability::Buffered && process.durability != durability =>
+            {
+                history.show_unlogged(found);
+            }
             Some(found) => {
                 history.acknowledge(found);
                 if durability == Durability::Sync {
