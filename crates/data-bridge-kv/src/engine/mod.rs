@@ -102,7 +102,7 @@ impl Engine {
             env.fit_to_disk();
         }
         if let Some(link) = env.directory.as_ref().map(Link::read).transpose()?.flatten() {
-            env.remote.open(link, env.settings.mode.is_replica);
+            env.remote.open(link, env.settings.mode.is_replica, env.clock.now_us());
         }
         self.tenants.open_root()?;
         floor::load(&self.tenants.root)?;

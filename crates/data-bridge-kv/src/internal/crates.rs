@@ -2,17 +2,32 @@
 
 pub use crate::api::FamilyCall;
 #[cfg(feature = "tokio")]
-pub use crate::api::asynchronous::pipeline::Pipeline;
+pub use crate::api::asynchronous::{
+    pipeline::{Pipeline, spawn},
+    unclaimed::{Unclaimed, in_turn, turns},
+};
 #[cfg(feature = "documents")]
 pub use crate::document::{ids::ids_from, import};
 pub use crate::engine::call::Call;
 #[cfg(feature = "live")]
 pub use crate::live::{request, session::Session};
+use crate::model::Kind;
+use crate::model::catalog::internal;
 pub use crate::monitor::{advice, census, diagnosis, evidence, rules, text, window};
 pub use crate::replica::{
     Census, ChangeWriter, Fetched, History, Link, Record, Replica, Role, Source,
 };
-use crate::{Family, Tenant};
+use crate::{Family, RemoteStats, Result, Store, Tenant};
+
+/// The part of the store's stats that tells of its copy. It reads nothing from the disk.
+pub fn remote_stats(store: &Store) -> Option<RemoteStats> {
+    store.remote_stats()
+}
+
+/// Whether the store takes its changes from a copy.
+pub fn is_follower(store: &Store) -> bool {
+    store.engine.env.remote.link().is_some_and(|link| link.role == Role::Following)
+}
 
 /// The shard that holds `key`, until the family is cleared or the store is closed.
 pub fn shard_of(family: &Family, key: &[u8]) -> u8 {
@@ -23,4 +38,16 @@ pub fn shard_of(family: &Family, key: &[u8]) -> u8 {
 #[inline]
 pub fn new_collections(tenant: &Tenant) -> u64 {
     tenant.state.new_collections.load(std::sync::atomic::Ordering::Acquire)
+}
+
+/// A count that changes whenever a follower has made or dropped a family of the tenant, or the tenant.
+pub fn applied_listings(tenant: &Tenant) -> u64 {
+    let count = tenant.state.applied_listings.load(std::sync::atomic::Ordering::Acquire);
+    tenant.state.check_alive().map_or(u64::MAX, |()| count)
+}
+
+/// For reading a follower: the family `name`, or else one that is always empty. It must not be written to.
+pub fn family_or_empty(tenant: &Tenant, name: &str) -> Result<Family> {
+    let empty = || tenant.open_family(Call::BLOCKING, internal::EMPTY, Kind::Internal);
+    tenant.existing_family(name)?.map_or_else(empty, Ok)
 }

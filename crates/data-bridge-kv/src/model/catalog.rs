@@ -28,6 +28,8 @@ pub(crate) mod internal {
     pub const FLOOR: &str = "floor";
     /// It is empty, and says that its tenant's first rows did not go through the outbox.
     pub const LOADED: &str = "loaded";
+    /// It is empty, and stands in for any family that a follower does not have yet.
+    pub const EMPTY: &str = "empty";
     /// How far a follower has brought its tenant.
     pub const POSITION: &str = "position";
 }
@@ -45,7 +47,7 @@ impl Kind {
 
     /// Whether such a family would mean nothing in a copy of its volume, whose records have other numbers.
     pub fn is_bound_to_log(self, name: &str) -> bool {
-        let names = [internal::FEED_SIZES, internal::LOADED, internal::POSITION];
+        let names = [internal::FEED_SIZES, internal::LOADED, internal::EMPTY, internal::POSITION];
         self.history(name).is_some() || (self == Kind::Internal && names.contains(&name))
     }
 

@@ -16,6 +16,7 @@ use crate::{Store, Tenant};
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 
 /// A write ends with the commit that takes it past either of these.
 const BATCH_BYTES: usize = 256 << 10;
@@ -150,7 +151,9 @@ impl<'a> Applier<'a> {
         let remove = |it: Arc<FamilyState>| {
             families::remove(self.call, &self.tenant.state, &it.name, it.kind)
         };
-        self.existing().map(remove).transpose().map(drop)
+        self.existing().map(remove).transpose()?;
+        self.tenant.state.applied_listings.fetch_add(1, Release);
+        Ok(())
     }
 
     fn family(&mut self) -> Result<Arc<FamilyState>> {
@@ -161,8 +164,9 @@ impl<'a> Applier<'a> {
         if self.existing().is_some_and(|family| family.kind != self.chosen.0) {
             self.drop_existing()?;
         }
-        let family =
-            families::find_or_create(self.call, &self.tenant.state, &self.chosen.1, self.chosen.0)?;
+        let (tenant, is_new) = (&self.tenant.state, self.existing().is_none());
+        let family = families::find_or_create(self.call, tenant, &self.chosen.1, self.chosen.0)?;
+        tenant.applied_listings.fetch_add(is_new.into(), Release);
         Ok(self.chosen.2.insert(family).clone())
     }
 

@@ -12,7 +12,9 @@ use tokio::sync::OwnedMutexGuard;
 type Undo<T> = Box<dyn FnOnce(T) + Send>;
 
 /// A result on its way to a task. If it is dropped instead, it is undone on the blocking pool.
-pub(crate) struct Unclaimed<T: Send + 'static> {
+#[derive(derive_more::Debug)]
+#[debug("Unclaimed")]
+pub struct Unclaimed<T: Send + 'static> {
     held: Option<(T, Undo<T>)>,
     runtime: Handle,
 }
@@ -23,6 +25,7 @@ impl<T: Send + 'static> Unclaimed<T> {
         Unclaimed { held: Some((value, Box::new(undo))), runtime: Handle::current() }
     }
 
+    /// The task takes it.
     pub fn claim(mut self) -> T {
         self.held.take().expect("only this and dropping take it").0
     }
@@ -38,9 +41,10 @@ impl<T: Send + 'static> Drop for Unclaimed<T> {
 
 /// The right to open, close or repair a directory from a task. A call whose future was dropped
 /// keeps it until the store's lock is free again, so that the next call waits and is not `Locked`.
-pub(crate) type Turn = OwnedMutexGuard<()>;
+pub type Turn = OwnedMutexGuard<()>;
 
-pub(crate) fn turns(dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
+/// Whoever holds this has the turn at `dir`.
+pub fn turns(dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
     static TURNS: Mutex<BTreeMap<PathBuf, Weak<tokio::sync::Mutex<()>>>> =
         Mutex::new(BTreeMap::new());
     let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
@@ -52,7 +56,7 @@ pub(crate) fn turns(dir: &Path) -> Arc<tokio::sync::Mutex<()>> {
 }
 
 /// Runs `work` on the blocking pool, once it has the turn at `dir`.
-pub(crate) async fn in_turn<T: Send + 'static>(
+pub async fn in_turn<T: Send + 'static>(
     dir: PathBuf,
     work: impl FnOnce(&Path, Turn) -> Result<T> + Send + 'static,
 ) -> Result<T> {

@@ -28,8 +28,7 @@ fn check_vacant(target: &Directory) -> Result<()> {
             !target.is_among_volumes(&target.path.join(name)) && !is_link(name.as_ref())
         });
     }
-    let is_marker = |name: &Path| name == UNFINISHED || *name == *format!("{UNFINISHED}.new");
-    let vacant = names.iter().all(|name| directory::is_ignored(name) || is_marker(name.as_ref()));
+    let vacant = names.iter().all(|name| directory::is_ignored(name) || name == UNFINISHED);
     if vacant { Ok(()) } else { Err(occupied(target)) }
 }
 

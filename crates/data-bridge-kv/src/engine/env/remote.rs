@@ -39,13 +39,16 @@ pub struct Remote {
     /// What each volume's outbox keeps on the disk, by the volume's name, unless that is nothing.
     stored_bytes: Mutex<BTreeMap<String, u64>>,
     pub reporter: Mutex<Option<Reporter>>,
+    /// When a store with a link was opened, by its clock.
+    pub opened_us: AtomicU64,
     /// Every new lease token and version is above this.
     pub floor: AtomicU64,
 }
 
 impl Remote {
     /// Obeys the link that the store was opened with.
-    pub fn open(&self, link: Link, is_replica: bool) {
+    pub fn open(&self, link: Link, is_replica: bool, now_us: u64) {
+        self.opened_us.store(now_us, SeqCst);
         // Whoever opens a restored store as a replica writes nothing of its own until it has changed the link.
         let takes_writes =
             link.role == Role::Shipping || (link.role == Role::Restored && !is_replica);

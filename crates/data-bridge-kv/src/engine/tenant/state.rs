@@ -51,6 +51,8 @@ pub struct TenantState {
     pub dropped_us: AtomicU64,
     /// Whether it is being filled, and has no name yet.
     pub is_loading: AtomicBool,
+    /// How many of its families a follower has made or dropped.
+    pub applied_listings: AtomicU64,
     /// Its last record in the outbox since the store was opened.
     pub last_outgoing: AtomicU64,
     /// For each moment that open snapshots are at: how many, and when the first was made.
@@ -92,6 +94,7 @@ impl TenantState {
             made_us: pool.env.clock.now_us().into(),
             dropped_us: AtomicU64::new(0),
             is_loading: AtomicBool::new(false),
+            applied_listings: AtomicU64::new(0),
             last_outgoing: AtomicU64::new(0),
             snapshots: Mutex::default(),
             written_mark: Mutex::default(),

@@ -114,12 +114,22 @@ pub fn is_low_on_space(open: &OpenVolume) -> bool {
 
 /// The volume's state and, unless it is writable, the reason.
 pub fn state(open: &OpenVolume) -> (VolumeState, Option<Error>) {
+    own_trouble(open).unwrap_or_else(|| state_of_store(&open.env))
+}
+
+/// Why the volume takes no write at all. A link that refuses only the users' writes is no such reason.
+pub fn obstacle(open: &OpenVolume) -> Option<Error> {
+    let of_store = || open.env.read_only.clone().or_else(|| open.env.reserve.shortage());
+    own_trouble(open).map_or_else(of_store, |(_, error)| error)
+}
+
+fn own_trouble(open: &OpenVolume) -> Option<(VolumeState, Option<Error>)> {
     let failure = open.failure.get().cloned().or_else(|| error_of_failed_log(open));
     match (failure, open.setback().map(|setback| setback.error)) {
-        (Some(error), _) => (VolumeState::Failed, Some(error)),
-        (None, Some(error)) if error.is_disk_full() => (VolumeState::DiskFull, Some(error)),
-        (None, Some(error)) => (VolumeState::Retrying, Some(error)),
-        (None, None) => state_of_store(&open.env),
+        (Some(error), _) => Some((VolumeState::Failed, Some(error))),
+        (None, Some(error)) if error.is_disk_full() => Some((VolumeState::DiskFull, Some(error))),
+        (None, Some(error)) => Some((VolumeState::Retrying, Some(error))),
+        (None, None) => None,
     }
 }
 

@@ -11,6 +11,7 @@ use crate::model::op::Op;
 use crate::model::{Bounds, Kind, Result, Row, Seq, TableId};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// It follows the catalog from record to record.
 #[derive(Debug, Default)]
@@ -27,8 +28,8 @@ pub struct ReplayedFeeds {
     outbox: Option<Outbox>,
     /// The records up to this one need not be kept.
     shipped: Seq,
-    /// The log has no times, so a replayed record counts as written now.
-    now_us: u64,
+    /// The log has no times, so a replayed record counts as written when the store was opened.
+    time_us: u64,
 }
 
 impl ReplayedFeeds {
@@ -40,10 +41,9 @@ impl ReplayedFeeds {
     ) -> Result<ReplayedFeeds> {
         let outbox = (env.remote.keeps_changes() && env.read_only.is_none()).then(Outbox::default);
         let shipped = if volume.is_empty() { env.remote.shipped_seq() } else { Seq(0) };
-        let (volume, now_us) =
-            (volume.to_owned(), outbox.as_ref().map_or(0, |_| env.clock.now_us()));
+        let (volume, time_us) = (volume.to_owned(), env.remote.opened_us.load(Relaxed));
         let (mut feeds, mut rows) = (
-            ReplayedFeeds { known, volume, outbox, shipped, now_us, ..ReplayedFeeds::default() },
+            ReplayedFeeds { known, volume, outbox, shipped, time_us, ..ReplayedFeeds::default() },
             header.rows(TableId::CATALOG, &Bounds::ALL)?,
         );
         while rows.step()? {
@@ -92,7 +92,7 @@ impl ReplayedFeeds {
             match outbox.filter(|_| kept.is_tenants_data()) {
                 Some((outbox, _)) if seq <= self.shipped => outbox.pass_over(seq),
                 Some((outbox, tenant)) => {
-                    bytes += outbox.add(&Outgoing { tenant, time_us: self.now_us, kept }, cut).0
+                    bytes += outbox.add(&Outgoing { tenant, time_us: self.time_us, kept }, cut).0
                 }
                 None => {}
             }

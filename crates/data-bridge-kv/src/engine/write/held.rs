@@ -241,5 +241,5 @@ pub fn make_writable(call: Call<'_>, tenant: &TenantState, open: &OpenVolume) ->
         call.check_may_block()?;
         tenant.pool.resume_with_others(open);
     }
-    health::state(open).1.map_or(Ok(()), Err)
+    health::obstacle(open).map_or(Ok(()), Err)
 }

@@ -1,0 +1,87 @@
+//! A copy with an object that is missing, cut, altered or misplaced.
+
+use crate::support::{LONG, Site, all_contents, fails, files, noise, set};
+use data_bridge_kv::{ErrorKind, Options, Store};
+use kv_ship::{Remote, Restore};
+use std::fs;
+use std::path::Path;
+
+fn ship_some(site: &Site) -> Store {
+    set(&Store::open(site.dir("a")).unwrap(), "old", "k", noise(2000, 0));
+    let shipper = site.remote.ship(Options::new(), site.dir("a")).unwrap();
+    for nth in 0..3 {
+        set(shipper.store(), ["old", "new"][nth % 2], &nth.to_string(), noise(500, nth as u64));
+        shipper.wait(LONG).unwrap();
+    }
+    shipper.close(LONG).unwrap();
+    Store::open(site.dir("a")).unwrap()
+}
+
+#[test]
+fn any_fault_in_any_object_is_named_by_verify_and_never_shortens_a_restore() {
+    let (site, other) = (Site::new(), Site::new());
+    let store = ship_some(&site);
+    ship_some(&other);
+    let objects = files(&site.dir("copy"));
+    let newest = objects.iter().rfind(|path| path.to_string_lossy().contains("/log/"));
+    let mut failures = 0;
+    for path in &objects {
+        let (whole, name) = (fs::read(path).unwrap(), path.strip_prefix(site.dir("copy")).unwrap());
+        let flipped = |at: usize| {
+            let mut bytes = whole.clone();
+            bytes[at] ^= 4;
+            Some(bytes)
+        };
+        let mut faults = vec![flipped(0), flipped(whole.len() / 2), flipped(whole.len() - 1)];
+        faults.extend([0, whole.len() / 2, whole.len() - 1].map(|at| Some(whole[..at].to_vec())));
+        // The loss of the newest object looks like lag.
+        faults.extend((Some(path) != newest).then_some(None));
+        let foreign = fs::read(other.dir("copy").join(name)).ok().filter(|bytes| *bytes != whole);
+        faults.extend(foreign.map(Some));
+        for fault in faults {
+            fault.map_or_else(|| fs::remove_file(path), |bytes| fs::write(path, bytes)).unwrap();
+            let damage = site.remote.verify().unwrap().damage.join("\n");
+            assert!(
+                damage.contains("follow") || damage.contains(name.to_str().unwrap()),
+                "{damage}"
+            );
+            // A restore reads only what it needs.
+            let restored = site.remote.restore(&Restore::new(), Options::new(), site.dir("b"));
+            let opened = Options::new().create(false).open(site.dir("b"));
+            if restored.is_ok() {
+                assert!(all_contents(&opened.unwrap()) == all_contents(&store));
+                fs::remove_dir_all(site.dir("b")).unwrap();
+            } else {
+                fails(restored, ErrorKind::Corrupt, "/copy/");
+                opened.unwrap_err();
+                failures += 1;
+            }
+        }
+        fs::write(path, whole).unwrap();
+    }
+    assert!(failures > 6 * objects.len());
+    assert_eq!(site.remote.verify().unwrap().objects, objects.len() as u64);
+    site.remote.restore(&Restore::new(), Options::new(), site.dir("b")).unwrap();
+    assert!(all_contents(&Store::open(site.dir("b")).unwrap()) == all_contents(&store));
+}
+
+#[test]
+fn snapshots_without_any_pack_are_no_empty_copy() {
+    let site = Site::new();
+    ship_some(&site);
+    fs::remove_dir_all(site.dir("copy/log")).unwrap();
+    fails(site.remote.ship(Options::new(), site.dir("b")), ErrorKind::Corrupt, "log is missing");
+    assert_eq!(site.remote.verify().unwrap().damage.len(), 1);
+}
+
+#[test]
+fn a_copy_of_the_first_format_restores() {
+    let copy = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
+    let remote = Remote::new(url::Url::from_file_path(copy).unwrap().as_str()).unwrap();
+    assert_eq!(remote.verify().unwrap().damage, [""; 0]);
+    let store = Store::in_memory().unwrap();
+    remote.restore_into(&Restore::new(), &store).unwrap();
+    let expected = Store::in_memory().unwrap();
+    (0..crate::stepped::FIXTURE_STEPS).for_each(|nth| crate::stepped::fixture_step(&expected, nth));
+    assert!(all_contents(&store) == all_contents(&expected));
+}
