@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{documents, rows, tenants, upkeep, watch};
+use crate::commands::{documents, remote, rows, tenants, upkeep, watch};
 use crate::import;
 
 const EXAMPLES: &str = r#"Examples:
@@ -64,14 +64,16 @@ pub enum Command {
     Metrics(upkeep::Whole),
     /// Watch a store that a program has open: its tenants, waits and hot keys
     Top(upkeep::Whole),
-    /// Check every file of a store, and every index against its documents
-    Verify(upkeep::Whole),
+    /// Check every file and index of a store, or every object of its copy at a URL
+    Verify(upkeep::Verify),
     /// Salvage a damaged store, and list what was lost
     Repair(upkeep::Whole),
     /// Give free space back to the file system
     Compact(upkeep::Whole),
     /// Copy a store into a new directory, in another layout if asked
     Backup(upkeep::Backup),
+    /// Make a store, or add one tenant to it, from a copy in object storage
+    Restore(remote::Restore),
     /// Share the store with other processes, over the Redis protocol
     #[cfg(unix)]
     Serve(crate::commands::serve::Serve),
@@ -82,7 +84,7 @@ pub enum Command {
     },
 }
 
-fn parse_size(text: &str) -> Result<usize, String> {
+pub fn parse_size(text: &str) -> Result<usize, String> {
     let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
     bytes.ok_or_else(|| "write a size such as 64MiB".to_owned())
 }

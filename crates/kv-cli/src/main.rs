@@ -25,7 +25,7 @@ use access::Access;
 use cli::{Cli, Command};
 #[cfg(unix)]
 use commands::serve;
-use commands::{documents, rows, tenants, upkeep, watch};
+use commands::{documents, remote, rows, tenants, upkeep, watch};
 use messages::note;
 use output::{Negative, Output};
 
@@ -73,6 +73,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Repair(args) => upkeep::repair(writing, args),
         Command::Compact(args) => upkeep::compact(writing, args),
         Command::Backup(args) => upkeep::backup(reading, args),
+        Command::Restore(args) => remote::restore(writing, args),
         Command::Metrics(args) => upkeep::metrics(reading, args),
         Command::Top(args) => top::run(&args.dir),
         #[cfg(unix)]

@@ -1,5 +1,6 @@
 //! Messages and progress, on standard error.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -32,6 +33,11 @@ pub fn listing(names: Vec<String>) -> String {
         1..=SHOWN => shown.join(", "),
         count => format!("{} and {} more", shown.join(", "), count - SHOWN),
     }
+}
+
+/// A line for each of `items`.
+pub fn labelled(label: &str, items: &[impl Display]) -> Vec<String> {
+    items.iter().map(|item| harmless(&format!("{label}: {item}"))).collect()
 }
 
 /// A bar over `total_bytes`. Like a spinner, it shows only on a terminal and clears when dropped.

@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
 
 use crate::passwords::Passwords;
 
@@ -14,7 +16,15 @@ pub struct Config {
     pub(crate) passwords: Option<Passwords>,
     pub(crate) backup_dir: Option<PathBuf>,
     pub(crate) max_connections: usize,
+    pub(crate) shipping: Option<Shipping>,
 }
+
+type Shipped = Pin<Box<dyn Future<Output = data_bridge_kv::Result<()>> + Send>>;
+
+/// Waits until a tenant's writes are in object storage.
+#[derive(Clone, derive_more::Debug)]
+#[debug("Shipping")]
+pub(crate) struct Shipping(pub Arc<dyn Fn(String) -> Shipped + Send + Sync>);
 
 impl Default for Config {
     fn default() -> Config {
@@ -32,6 +42,7 @@ impl Config {
             passwords: None,
             backup_dir: None,
             max_connections: 10_000,
+            shipping: None,
         }
     }
 
@@ -62,6 +73,17 @@ impl Config {
     #[must_use]
     pub fn max_connections(self, count: usize) -> Config {
         Config { max_connections: count, ..self }
+    }
+
+    /// Has `WAIT` call `shipped` with its tenant's name, to wait until that tenant's writes are in
+    /// object storage. Without it, `WAIT` answers 0.
+    #[must_use]
+    pub fn wait_with<F>(self, shipped: impl Fn(String) -> F + Send + Sync + 'static) -> Config
+    where
+        F: Future<Output = data_bridge_kv::Result<()>> + Send + 'static,
+    {
+        let shipping = Shipping(Arc::new(move |tenant| Box::pin(shipped(tenant))));
+        Config { shipping: Some(shipping), ..self }
     }
 
     /// Refuses the settings that [`bind`](Config::bind) would, without needing a store.

@@ -5,17 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
-use data_bridge_kv::{Result, Store};
+use data_bridge_kv::internal::{applied_listings, is_follower};
+use data_bridge_kv::{Result, Store, Tenant};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::Config;
 use crate::limits::OPENING_TENANTS;
-use crate::tenant::{ServedTenant, Share};
+use crate::tenant::{Origin, ServedTenant, Share};
 
 pub struct Shared {
     pub store: Store,
     pub config: Config,
+    /// Whether the store takes its changes from object storage, and none from clients.
+    pub is_follower: bool,
+    /// For a follower: an empty tenant, which stands in for those that the writer has not made.
+    nobody: Mutex<Option<Tenant>>,
     pub started: Instant,
     pub connections: AtomicUsize,
     /// The one share of all the connections that have no tenant yet.
@@ -29,6 +34,8 @@ pub struct Shared {
 impl Shared {
     pub fn new(store: Store, config: Config) -> Shared {
         Shared {
+            is_follower: is_follower(&store),
+            nobody: Mutex::default(),
             store,
             config,
             started: Instant::now(),
@@ -46,13 +53,31 @@ impl Shared {
     }
 
     pub fn known_tenant(&self, name: &str) -> Option<Arc<ServedTenant>> {
-        self.tenants.lock().get(name).cloned()
+        let mut tenants = self.tenants.lock();
+        if self.is_follower && tenants.get(name)?.is_outdated(&self.store) {
+            tenants.remove(name);
+        }
+        tenants.get(name).cloned()
     }
 
     /// Opens or creates the tenant, which may wait for the disk.
     pub fn open_tenant(&self, name: String) -> Result<Arc<ServedTenant>> {
-        let served = Arc::new(ServedTenant::new(self.store.tenant(&name)?));
-        Ok(self.tenants.lock().entry(name).or_insert(served).clone())
+        let served =
+            match self.is_follower.then(|| self.store.existing_tenant(&name)).transpose()? {
+                None => ServedTenant::new(self.store.tenant(&name)?, Origin::Own),
+                Some(Some(tenant)) => {
+                    let origin = Origin::Followed(applied_listings(&tenant));
+                    ServedTenant::new(tenant, origin)
+                }
+                Some(None) => ServedTenant::new(self.nobody()?, Origin::Awaited(name.clone())),
+            };
+        Ok(self.tenants.lock().entry(name).or_insert(Arc::new(served)).clone())
+    }
+
+    fn nobody(&self) -> Result<Tenant> {
+        let mut nobody = self.nobody.lock();
+        let tenant = nobody.take().map_or_else(|| Store::in_memory()?.tenant("absent"), Ok)?;
+        Ok(nobody.insert(tenant).clone())
     }
 
     /// Lets go of handles into something that the embedding program has dropped.

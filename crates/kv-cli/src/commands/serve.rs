@@ -11,7 +11,10 @@ use kv_server::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
+use super::replication::Replication;
 use crate::access::Access;
 use crate::messages::note;
 use crate::metrics_page;
@@ -56,6 +59,8 @@ pub struct Serve {
     /// Gather no contention profile for INFO
     #[arg(long)]
     no_profile: bool,
+    #[command(flatten)]
+    replication: Replication,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -70,8 +75,11 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
     let socket = args.socket.clone().or(args.listen.is_none().then(|| args.dir.join(SOCKET_NAME)));
     let config = args.config(socket.as_deref())?;
     let runtime = runtime(args.threads).context("cannot start the server's threads")?;
-    // Signals are caught from here on, so even one that arrives during recovery closes the store cleanly.
-    let stop = runtime.block_on(async { stop_signal() }).context("cannot handle signals")?;
+    let catch_signals =
+        || runtime.block_on(async { stop_signal() }).context("cannot handle signals");
+    // A signal during recovery closes the store cleanly. A restore may take hours, so one ends that at once.
+    let early_stop = (!args.replication.is_asked_for()).then(catch_signals).transpose()?;
+    start_logging();
     let durability = match args.durability {
         DurabilityName::Sync => Durability::Sync,
         DurabilityName::Buffered => Durability::Buffered,
@@ -80,7 +88,10 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
         |address| TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"));
     let metrics = args.metrics.map(bind).transpose()?;
     let options = args.creation.apply(access).creating().options;
-    let store = options.durability(durability).open(&args.dir)?;
+    let served = args.replication.open(options.durability(durability), &args.dir)?;
+    let (store, config) = (served.store(), served.configure(config));
+    let stop = early_stop.map_or_else(catch_signals, Ok)?;
+    served.announce();
     if let Err(cause) = store.listen() {
         // Other commands can open a read-only store themselves.
         if cause.kind() != ErrorKind::ReadOnly {
@@ -94,11 +105,19 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
     if !args.no_profile {
         store.start_profile();
     }
-    tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).init();
-    let served = runtime.block_on(serve(config, &store, (socket.as_deref(), metrics), stop));
+    let outcome = runtime.block_on(serve(config, store, (socket.as_deref(), metrics), stop));
     // Closing ends any command that is still running on a thread, which the runtime waits for.
-    store.close()?;
-    served
+    served.close()?;
+    outcome
+}
+
+/// The client of object storage would log each of its retries, with what the server has answered.
+fn start_logging() {
+    let targets = Targets::new()
+        .with_default(LevelFilter::INFO)
+        .with_target("object_store", LevelFilter::OFF);
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    log.finish().with(targets).init();
 }
 
 async fn serve(

@@ -1,6 +1,5 @@
 //! The commands about a whole store.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -8,8 +7,9 @@ use clap::Args;
 use data_bridge_kv::internal::request;
 use data_bridge_kv::{ErrorKind, Layout};
 
+use super::remote;
 use crate::access::Access;
-use crate::messages::{counted, harmless, note, spinner};
+use crate::messages::{counted, harmless, labelled, note, spinner};
 use crate::output::{Negative, Output};
 use crate::place::LayoutName;
 
@@ -18,6 +18,13 @@ pub struct Whole {
     /// The store's directory
     #[arg(value_hint = clap::ValueHint::DirPath)]
     pub dir: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct Verify {
+    /// The store's directory, or s3://BUCKET/PREFIX or file:///PATH
+    #[arg(value_name = "DIR|URL", value_hint = clap::ValueHint::DirPath)]
+    dir: PathBuf,
 }
 
 #[derive(Debug, Args)]
@@ -48,7 +55,10 @@ pub fn metrics(access: Access, Whole { dir }: Whole) -> Result<()> {
     })
 }
 
-pub fn verify(access: Access, Whole { dir }: Whole) -> Result<()> {
+pub fn verify(access: Access, Verify { dir }: Verify) -> Result<()> {
+    if let Some(url) = dir.to_str().filter(|text| text.contains("://") && !dir.exists()) {
+        return remote::verify(url);
+    }
     let spinner = spinner("verifying");
     let (rows, damage) = match access.open(&dir).and_then(|store| store.ask(request::Verify)) {
         Ok((rows, damage)) => (rows, labelled("damaged", &damage)),
@@ -80,10 +90,6 @@ pub fn repair(access: Access, Whole { dir }: Whole) -> Result<()> {
     let printed = Output::print(lines.join("\n"));
     ensure!(report.lost.is_empty(), Negative("the store is sound again, but data was lost".into()));
     printed
-}
-
-fn labelled(label: &str, items: &[impl Display]) -> Vec<String> {
-    items.iter().map(|item| harmless(&format!("{label}: {item}"))).collect()
 }
 
 pub fn compact(access: Access, Whole { dir }: Whole) -> Result<()> {

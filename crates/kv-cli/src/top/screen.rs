@@ -5,6 +5,7 @@ use data_bridge_kv::internal::request::Observed;
 use data_bridge_kv::internal::rules::symptoms;
 use data_bridge_kv::internal::text::{counted, grouped, latency, percent, printable, size};
 use data_bridge_kv::internal::window::Traffic;
+use data_bridge_kv::{RemoteState, RemoteStats};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -33,7 +34,8 @@ pub struct Screen {
 impl Widget for &Screen {
     fn render(self, area: Rect, buffer: &mut Buffer) {
         let [summary, tenants, panels] =
-            Layout::vertical([Length(3), Fill(1), Length(PANEL_ROWS)]).areas(area);
+            Layout::vertical([Length(3 + self.remote_rows()), Fill(1), Length(PANEL_ROWS)])
+                .areas(area);
         let [waits, hot_keys] = Layout::horizontal([Length(38), Fill(1)]).areas(panels);
         self.summary().render(summary, buffer);
         self.tenants(area).render(tenants, buffer);
@@ -45,12 +47,20 @@ impl Widget for &Screen {
 impl Screen {
     /// How far the tenants can be scrolled on a screen of so many rows.
     pub fn most_scrolled(&self, rows: u16) -> usize {
-        self.seen.tenants.len().saturating_sub(rows.saturating_sub(OTHER_ROWS).max(1).into())
+        self.seen
+            .tenants
+            .len()
+            .saturating_sub(rows.saturating_sub(OTHER_ROWS + self.remote_rows()).max(1).into())
     }
 
     /// The whole screen, with a line for every tenant.
     pub fn to_text(&self) -> String {
-        let area = Rect::new(0, 0, TEXT_COLUMNS, self.seen.tenants.len() as u16 + OTHER_ROWS);
+        let area = Rect::new(
+            0,
+            0,
+            TEXT_COLUMNS,
+            self.seen.tenants.len() as u16 + OTHER_ROWS + self.remote_rows(),
+        );
         let mut buffer = Buffer::empty(area);
         self.render(area, &mut buffer);
         let line = |cells: &[ratatui::buffer::Cell]| {
@@ -85,11 +95,13 @@ impl Screen {
             none if none.is_empty() => "no findings".green(),
             some => format!("findings: {some}").yellow(),
         };
-        Text::from(vec![
-            Line::from(vec![self.title.as_str().bold(), setup.into()]),
-            sizes.into(),
-            findings.into(),
-        ])
+        let title = Line::from(vec![self.title.as_str().bold(), setup.into()]);
+        let lines = [title, sizes.into(), findings.into()].into_iter();
+        lines.chain(self.seen.remote.iter().flat_map(remote_lines)).collect()
+    }
+
+    fn remote_rows(&self) -> u16 {
+        self.seen.remote.as_ref().map_or(0, |remote| remote_lines(remote).count() as u16)
     }
 
     fn tenants(&self, screen: Rect) -> Table<'_> {
@@ -142,6 +154,16 @@ impl Screen {
         });
         table(" Hot keys, of all key uses ", rows, [Length(5), Fill(1), Fill(1)])
     }
+}
+
+/// A failure has a line of its own, as it is long.
+fn remote_lines(remote: &RemoteStats) -> impl Iterator<Item = Line<'_>> {
+    let RemoteStats { url, state, lag_ms, failure, failures, .. } = remote;
+    let (lag_s, failures) = (*lag_ms as f64 / 1000.0, counted(*failures as usize, "failure"));
+    let summary = format!("{state}, lag {lag_s:.1} s, {failures}: {}", printable(url.as_bytes()));
+    let is_well = failure.is_none() && *state != RemoteState::Stopped;
+    let failure = failure.as_ref().map(|why| printable(why.as_bytes()).red().into());
+    [if is_well { summary.green() } else { summary.red() }.into()].into_iter().chain(failure)
 }
 
 fn table<'a>(

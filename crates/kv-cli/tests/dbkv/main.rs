@@ -12,6 +12,8 @@ mod open_store;
 mod permissions;
 mod real_files;
 #[cfg(unix)]
+mod replication;
+#[cfg(unix)]
 mod serve;
 mod tenants;
 mod upkeep;

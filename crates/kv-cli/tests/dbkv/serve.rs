@@ -15,6 +15,14 @@ use crate::Shell;
 /// Kills the server when dropped.
 pub struct Serving(Child);
 
+impl Serving {
+    /// Stops it as an operator does, and gives its exit status.
+    pub fn stop(mut self) -> Option<i32> {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.0.wait().unwrap().code()
+    }
+}
+
 impl Drop for Serving {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
@@ -23,7 +31,11 @@ impl Drop for Serving {
 
 /// Returns once it is listening, with the lines that say where.
 pub fn serve(shell: &Shell, flags: &str) -> (Serving, String) {
-    let mut server = Serving(shell.command(&format!("serve db {flags}")).spawn().unwrap());
+    serve_dir(shell, "db", flags)
+}
+
+pub fn serve_dir(shell: &Shell, dir: &str, flags: &str) -> (Serving, String) {
+    let mut server = Serving(shell.command(&format!("serve {dir} {flags}")).spawn().unwrap());
     let lines = BufReader::new(server.0.stderr.take().unwrap()).lines().map(Result::unwrap);
     let mut said = Vec::new();
     for line in lines {
@@ -36,7 +48,11 @@ pub fn serve(shell: &Shell, flags: &str) -> (Serving, String) {
 }
 
 pub fn connect(shell: &Shell) -> BufReader<UnixStream> {
-    let stream = UnixStream::connect(shell.0.path().join("db/dbkv.sock")).unwrap();
+    connect_dir(shell, "db")
+}
+
+pub fn connect_dir(shell: &Shell, dir: &str) -> BufReader<UnixStream> {
+    let stream = UnixStream::connect(shell.0.path().join(dir).join("dbkv.sock")).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     BufReader::new(stream)
 }

@@ -24,6 +24,12 @@ pub const WRONG_TYPE: Failure = Failure::Refused(Cow::Borrowed(
     "WRONGTYPE Operation against a key holding the wrong kind of value",
 ));
 
+pub const FOLLOWER: Failure =
+    Failure::Refused(Cow::Borrowed("READONLY You can't write against a read only replica."));
+pub const FENCED: Failure = Failure::Refused(Cow::Borrowed(
+    "READONLY The store is fenced, as another writer has taken over.",
+));
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         Failure::Store(error)

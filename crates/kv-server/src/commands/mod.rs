@@ -14,8 +14,8 @@ mod table;
 
 pub use about::REDIS_VERSION;
 pub use failure::{
-    Failure, Outcome, SYNTAX, check_reply_size, database_number, quoted, refuse,
-    unknown_subcommand, wrong_arity,
+    FENCED, FOLLOWER, Failure, Outcome, SYNTAX, check_reply_size, database_number, integer, quoted,
+    refuse, unknown_subcommand, wrong_arity,
 };
 pub use keyspace::{Keyspace, Scope, Touched};
 pub use table::{Command, Data, Run, Verb, find};

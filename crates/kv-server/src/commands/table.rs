@@ -32,6 +32,7 @@ pub enum Verb {
     Quit,
     Select,
     Unwatch,
+    Wait,
     Watch,
 }
 
@@ -45,6 +46,8 @@ pub struct Data {
     pub needs_transaction: fn(Args, bool) -> bool,
     /// May take long, so it never runs on the runtime's threads.
     pub is_long: bool,
+    /// May write, so a follower refuses it.
+    pub writes: bool,
     pub creates_documents: bool,
     pub allowed_in_multi: bool,
 }
@@ -55,6 +58,7 @@ const fn atomic(handler: Handler) -> Data {
         handler,
         needs_transaction: |_, _| true,
         is_long: false,
+        writes: false,
         creates_documents: false,
         allowed_in_multi: true,
     }
@@ -77,6 +81,10 @@ const fn data(name: &'static str, arity: i32, data: Data) -> Command {
     Command { name, arity, run: Run::Data(data) }
 }
 
+const fn write(name: &'static str, arity: i32, how: Data) -> Command {
+    data(name, arity, Data { writes: true, ..how })
+}
+
 const fn session(name: &'static str, arity: i32, verb: Verb) -> Command {
     Command { name, arity, run: Run::Session(verb) }
 }
@@ -89,24 +97,24 @@ const fn local(name: &'static str, arity: i32, handler: LocalHandler) -> Command
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
     data("get", 2, direct::<2>(strings::get)),
-    data("set", -3, Data { needs_transaction: strings::set_needs_transaction, ..atomic(strings::set) }),
-    data("del", -2, direct::<2>(keys::delete)),
-    data("incr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], 1, out))),
-    data("decr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], -1, out))),
-    data("incrby", 3, direct::<3>(strings::incrby)),
-    data("decrby", 3, direct::<3>(strings::decrby)),
-    data("setex", 4, direct::<4>(strings::setex)),
-    data("psetex", 4, direct::<4>(strings::setex)),
-    data("setnx", 3, atomic(strings::setnx)),
-    data("getdel", 2, atomic(strings::getdel)),
+    write("set", -3, Data { needs_transaction: strings::set_needs_transaction, ..atomic(strings::set) }),
+    write("del", -2, direct::<2>(keys::delete)),
+    write("incr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], 1, out))),
+    write("decr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], -1, out))),
+    write("incrby", 3, direct::<3>(strings::incrby)),
+    write("decrby", 3, direct::<3>(strings::decrby)),
+    write("setex", 4, direct::<4>(strings::setex)),
+    write("psetex", 4, direct::<4>(strings::setex)),
+    write("setnx", 3, atomic(strings::setnx)),
+    write("getdel", 2, atomic(strings::getdel)),
     data("mget", -2, atomic(strings::mget)),
-    data("mset", -3, atomic(strings::mset)),
-    data("unlink", -2, direct::<2>(keys::delete)),
+    write("mset", -3, atomic(strings::mset)),
+    write("unlink", -2, direct::<2>(keys::delete)),
     data("exists", -2, direct::<2>(keys::exists)),
     data("type", 2, direct::<2>(keys::type_of)),
-    data("expire", -3, atomic(expiry::expire)),
-    data("pexpire", -3, atomic(expiry::expire)),
-    data("persist", 2, atomic(expiry::persist)),
+    write("expire", -3, atomic(expiry::expire)),
+    write("pexpire", -3, atomic(expiry::expire)),
+    write("persist", 2, atomic(expiry::persist)),
     data("ttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1000, out))),
     data("pttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1, out))),
     local("ping", -1, about::ping),
@@ -116,17 +124,18 @@ static COMMANDS: &[Command] = &[
     session("watch", -2, Verb::Watch),
     session("unwatch", 1, Verb::Unwatch),
     data("json.get", -2, atomic(json::get)),
-    data("json.set", -4, Data { creates_documents: true, ..atomic(json::set) }),
-    data("json.del", -2, atomic(json::delete)),
-    data("json.merge", 4, Data { creates_documents: true, is_long: true, ..atomic(json::merge) }),
-    data("dbkv.patch", 3, Data { is_long: true, ..atomic(json::patch) }),
+    write("json.set", -4, Data { creates_documents: true, ..atomic(json::set) }),
+    write("json.del", -2, atomic(json::delete)),
+    write("json.merge", 4, Data { creates_documents: true, is_long: true, ..atomic(json::merge) }),
+    write("dbkv.patch", 3, Data { is_long: true, ..atomic(json::patch) }),
     data("dbkv.find", -2, Data { allowed_in_multi: false, ..long(json::find) }),
-    data("dbkv.index", -2, Data { creates_documents: true, allowed_in_multi: false, ..long(json::index) }),
+    write("dbkv.index", -2, Data { creates_documents: true, allowed_in_multi: false, ..long(json::index) }),
     data("dbkv.backup", -1, Data { allowed_in_multi: false, ..long(backup::backup) }),
     data("scan", -2, long(keys::scan)),
     data("dbsize", 1, long(keys::dbsize)),
-    data("flushdb", -1, long(keys::flushdb)),
+    write("flushdb", -1, long(keys::flushdb)),
     data("info", -1, long(info::info)),
+    session("wait", 3, Verb::Wait),
     session("select", 2, Verb::Select),
     session("auth", -2, Verb::Auth),
     session("hello", -1, Verb::Hello),

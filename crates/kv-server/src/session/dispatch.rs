@@ -2,12 +2,15 @@
 
 use std::mem;
 
-use data_bridge_kv::ErrorKind;
+use data_bridge_kv::internal::remote_stats;
+use data_bridge_kv::{ErrorKind, RemoteState};
 
 use super::Session;
 use super::multi::Queue;
 use super::watch::Watched;
-use crate::commands::{self, Command, Failure, Outcome, Run, Verb, database_number, refuse};
+use crate::commands::{
+    self, Command, FENCED, FOLLOWER, Failure, Outcome, Run, Verb, database_number, refuse,
+};
 use crate::resp::{Args, Replies};
 
 impl Session {
@@ -17,6 +20,10 @@ impl Session {
     pub fn execute_now(&mut self, args: Args, out: &mut Replies) -> bool {
         let (Some(login), None) = (&mut self.login, &self.queue) else { return false };
         let Ok(Command { run: Run::Data(data), .. }) = commands::find(args) else { return false };
+        if self.server.is_follower && (data.writes || login.served.is_outdated(&self.server.store))
+        {
+            return false;
+        }
         let Some(result) = login.run_now(data, self.database, args, out) else { return false };
         if let Err(error) = result {
             self.report(error.into(), out);
@@ -36,8 +43,12 @@ impl Session {
     }
 
     fn report(&mut self, failure: Failure, out: &mut Replies) {
-        let was_dropped =
-            matches!(&failure, Failure::Store(error) if error.kind() == ErrorKind::Dropped);
+        let is_of = |kind| matches!(&failure, Failure::Store(error) if error.kind() == kind);
+        // A follower's next command gets fresh handles by itself.
+        let was_dropped = is_of(ErrorKind::Dropped) && !self.server.is_follower;
+        let is_fenced = is_of(ErrorKind::ReadOnly)
+            && remote_stats(&self.server.store).is_some_and(|it| it.state == RemoteState::Fenced);
+        let failure = if is_fenced { FENCED } else { failure };
         out.error(&failure.into_text(self.server.isolates_tenants()));
         if was_dropped && let Some(login) = &self.login {
             // The client's next connection gets fresh handles.
@@ -53,12 +64,15 @@ impl Session {
         let (is_open_to_all, fits_in_multi) = match command.run {
             Run::Session(Verb::Quit) => (true, true),
             Run::Session(Verb::Auth | Verb::Hello) => (true, false),
-            Run::Session(Verb::Client) => (false, false),
+            Run::Session(Verb::Client | Verb::Wait) => (false, false),
             Run::Data(data) => (false, data.allowed_in_multi),
             Run::Session(_) | Run::Local(_) => (false, true),
         };
         if self.needs_auth() && !is_open_to_all {
             return refuse("NOAUTH Authentication required.");
+        }
+        if self.server.is_follower && matches!(command.run, Run::Data(data) if data.writes) {
+            return Err(FOLLOWER);
         }
         if self.queue.is_some() && !fits_in_multi {
             let name = command.name;
@@ -98,6 +112,7 @@ impl Session {
             Verb::Hello => return self.hello(args, out).await,
             Verb::Client => return self.client(args, out),
             Verb::Exec => return self.exec(out).await,
+            Verb::Wait => return Box::pin(self.wait(args, out)).await,
             Verb::Auth => self.auth(args, out).await?,
             Verb::Watch => self.watch(args).await?,
             Verb::Select => self.database = database_number(args)?,

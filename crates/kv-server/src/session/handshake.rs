@@ -86,9 +86,8 @@ impl Session {
         out.integer(if resp3 { 3 } else { 2 });
         out.bulk("id");
         out.integer(self.id);
-        ["mode", "standalone", "role", "master", "modules"]
-            .into_iter()
-            .for_each(|word| out.bulk(word));
+        let role = if self.server.is_follower { "replica" } else { "master" };
+        ["mode", "standalone", "role", role, "modules"].into_iter().for_each(|word| out.bulk(word));
         out.array(0);
         Ok(())
     }

@@ -7,6 +7,7 @@ mod handshake;
 mod login;
 mod multi;
 mod state;
+mod wait;
 mod watch;
 
 pub use state::Session;

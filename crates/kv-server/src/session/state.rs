@@ -81,6 +81,8 @@ impl Session {
     }
 
     pub(super) async fn login(&mut self) -> Outcome<&mut Login> {
+        let server = &self.server;
+        self.login.take_if(|login| server.is_follower && login.served.is_outdated(&server.store));
         match (&mut self.login, &self.tenant_name) {
             (Some(login), _) => Ok(login),
             (empty, Some(name)) => {

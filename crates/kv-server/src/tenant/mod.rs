@@ -7,8 +7,8 @@ mod watches;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use data_bridge_kv::internal::new_collections;
-use data_bridge_kv::{Collection, Family, Result, Tenant};
+use data_bridge_kv::internal::{applied_listings, family_or_empty, new_collections};
+use data_bridge_kv::{Collection, Family, Result, Store, Tenant};
 use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard};
 
 pub use cursors::{Cursors, Position};
@@ -17,9 +17,21 @@ pub use watches::{Flag, Watches};
 
 use crate::limits::DATABASES;
 
+/// Who makes and drops a tenant and its families.
+#[derive(Debug)]
+pub enum Origin {
+    /// The server.
+    Own,
+    /// The writer that the store follows, which had done so this often when the tenant was opened.
+    Followed(u64),
+    /// That writer, which has not made the tenant of this name yet. An empty one stands in.
+    Awaited(String),
+}
+
 #[derive(Debug)]
 pub struct ServedTenant {
     pub tenant: Tenant,
+    origin: Origin,
     pub share: Arc<Share>,
     pub watches: Watches,
     pub cursors: Mutex<Cursors>,
@@ -39,15 +51,25 @@ pub struct Database {
 }
 
 impl ServedTenant {
-    pub fn new(tenant: Tenant) -> ServedTenant {
+    pub fn new(tenant: Tenant, origin: Origin) -> ServedTenant {
         ServedTenant {
             tenant,
+            origin,
             share: Arc::default(),
             watches: Watches::default(),
             cursors: Mutex::default(),
             databases: Default::default(),
             collections_lock: RecursiveRwLock::default(),
             noticed_collections: AtomicU64::new(0),
+        }
+    }
+
+    /// Whether a follower must open the tenant again, to see what the writer has made or dropped.
+    pub fn is_outdated(&self, store: &Store) -> bool {
+        match &self.origin {
+            Origin::Own => false,
+            Origin::Followed(count) => *count != applied_listings(&self.tenant),
+            Origin::Awaited(name) => matches!(store.existing_tenant(name), Ok(Some(_))),
         }
     }
 
@@ -84,7 +106,10 @@ impl ServedTenant {
         let database = match self.databases[number].get() {
             Some(database) => database,
             None => {
-                let strings = self.tenant.family(&number.to_string())?;
+                let strings = match self.origin {
+                    Origin::Followed(_) => family_or_empty(&self.tenant, &number.to_string())?,
+                    _ => self.tenant.family(&number.to_string())?,
+                };
                 let existing = self.tenant.existing_collection(&collection())?;
                 let documents = existing.map(OnceLock::from).unwrap_or_default();
                 self.databases[number].get_or_init(|| Database { strings, documents })

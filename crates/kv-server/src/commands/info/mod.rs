@@ -4,6 +4,7 @@ mod fields;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use data_bridge_kv::internal::remote_stats;
 use data_bridge_kv::{Durability, Layout};
 use serde_json::json;
 
@@ -29,7 +30,7 @@ const SECTIONS: [(&str, Section); 6] = [
     ("Server", server),
     ("Clients", clients),
     ("Persistence", persistence),
-    ("Replication", |_| Ok(vec!["role:master".into()])),
+    ("Replication", replication),
     ("Stats", stats),
     ("Profile", profile),
 ];
@@ -64,6 +65,16 @@ fn persistence(scope: &Scope) -> Outcome<Vec<String>> {
         format!("durability:{durability}"),
         format!("layout:{layout}"),
     ])
+}
+
+fn replication(scope: &Scope) -> Outcome<Vec<String>> {
+    let role = if scope.server.is_follower { "slave" } else { "master" };
+    let mut lines = vec![format!("role:{role}")];
+    if let Some(remote) = remote_stats(&scope.server.store) {
+        lines.push(format!("remote_state:{}", remote.state));
+        lines.push(format!("remote_lag_ms:{}", remote.lag_ms));
+    }
+    Ok(lines)
 }
 
 fn stats(scope: &Scope) -> Outcome<Vec<String>> {
