@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 use data_bridge_kv::internal::{applied_listings, is_follower};
-use data_bridge_kv::{Result, Store, Tenant};
+use data_bridge_kv::{ErrorKind, Result, Store, Tenant};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -62,15 +62,16 @@ impl Shared {
 
     /// Opens or creates the tenant, which may wait for the disk.
     pub fn open_tenant(&self, name: String) -> Result<Arc<ServedTenant>> {
-        let served =
-            match self.is_follower.then(|| self.store.existing_tenant(&name)).transpose()? {
-                None => ServedTenant::new(self.store.tenant(&name)?, Origin::Own),
-                Some(Some(tenant)) => {
-                    let origin = Origin::Followed(applied_listings(&tenant));
-                    ServedTenant::new(tenant, origin)
-                }
-                Some(None) => ServedTenant::new(self.nobody()?, Origin::Awaited(name.clone())),
-            };
+        let served = match self.store.tenant(&name) {
+            Ok(tenant) if self.is_follower => {
+                let origin = Origin::Followed(applied_listings(&tenant).unwrap_or(0));
+                ServedTenant::new(tenant, origin)
+            }
+            Err(error) if self.is_follower && error.kind() == ErrorKind::ReadOnly => {
+                ServedTenant::new(self.nobody()?, Origin::Awaited(name.clone()))
+            }
+            tenant => ServedTenant::new(tenant?, Origin::Own),
+        };
         Ok(self.tenants.lock().entry(name).or_insert(Arc::new(served)).clone())
     }
 

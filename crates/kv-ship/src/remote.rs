@@ -13,6 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+const FIRST_COPY_POLLS: usize = 120;
+
 /// A store's copy in object storage. Making one sends no request.
 #[derive(Clone, Debug)]
 pub struct Remote {
@@ -20,6 +22,17 @@ pub struct Remote {
     settings: Settings,
     /// Set for one call of a task, which may be dropped.
     pub(crate) abort: Option<Abort>,
+}
+
+/// A follower that is started right after its writer would otherwise lack tenants.
+fn await_first_copy(log: &Log, interval: Duration) -> Result<()> {
+    for _ in 0..FIRST_COPY_POLLS {
+        if log.existing_head()?.header.since_us.is_some() {
+            return Ok(());
+        }
+        std::thread::sleep(interval.min(Duration::from_secs(1)) / 2);
+    }
+    Err(log.not_whole())
 }
 
 impl Remote {
@@ -61,7 +74,7 @@ impl Remote {
         self
     }
 
-    /// Lets [`Remote::ship`] fence a writer that has not closed, or move a store to an empty URL.
+    /// Lets [`Remote::ship`] fence a writer that has not closed.
     #[must_use]
     pub fn take_over(mut self, takes_over: bool) -> Remote {
         self.settings.takes_over = takes_over;
@@ -136,6 +149,7 @@ impl Remote {
     fn follow_into(&self, dir: Option<&Path>, options: Options) -> Result<Follower> {
         self.check_apart(dir)?;
         let (bucket, log) = self.connect(false)?;
+        await_first_copy(&log, self.settings.interval)?;
         let mut follow = Follow::start((log, &self.settings), (dir, options))?;
         follow.settings.progress = None;
         Follower::run(follow, bucket)

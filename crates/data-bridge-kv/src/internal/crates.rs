@@ -40,10 +40,10 @@ pub fn new_collections(tenant: &Tenant) -> u64 {
     tenant.state.new_collections.load(std::sync::atomic::Ordering::Acquire)
 }
 
-/// A count that changes whenever a follower has made or dropped a family of the tenant, or the tenant.
-pub fn applied_listings(tenant: &Tenant) -> u64 {
+/// How often a follower has made or dropped a family of the tenant. `None` once it has dropped the tenant.
+pub fn applied_listings(tenant: &Tenant) -> Option<u64> {
     let count = tenant.state.applied_listings.load(std::sync::atomic::Ordering::Acquire);
-    tenant.state.check_alive().map_or(u64::MAX, |()| count)
+    tenant.state.check_alive().ok().map(|()| count)
 }
 
 /// For reading a follower: the family `name`, or else one that is always empty. It must not be written to.

@@ -108,7 +108,8 @@ pub fn verify(url: &str) -> Result<()> {
     if !report.damage.is_empty() {
         // A reader that stops early must not turn damage into success.
         let _ = Output::print(labelled("damaged", &report.damage).join("\n"));
-        let advice = "put those objects back, or have the writer take over a new, empty URL";
+        let advice =
+            "put those objects back, or delete the writer's file REMOTE and ship to an empty URL";
         return Err(Negative(format!("the copy is damaged; {advice}")).into());
     }
     let reach = match report.since.zip(report.newest) {

@@ -2,9 +2,10 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZero;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use data_bridge_kv::{Durability, ErrorKind, Store};
 use kv_server::Config;
@@ -87,6 +88,13 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
     let bind =
         |address| TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"));
     let metrics = args.metrics.map(bind).transpose()?;
+    if args.replication.is_asked_for() {
+        // A server that cannot listen must not fence one that can.
+        args.listen.map(bind).transpose()?;
+        if let Some(path) = socket.as_ref().filter(|path| UnixStream::connect(path).is_ok()) {
+            bail!("cannot listen on {}: another server is listening there", path.display());
+        }
+    }
     let options = args.creation.apply(access).creating().options;
     let served = args.replication.open(options.durability(durability), &args.dir)?;
     let (store, config) = (served.store(), served.configure(config));

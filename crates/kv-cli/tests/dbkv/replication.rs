@@ -29,7 +29,7 @@ fn a_follower_serves_reads_and_then_takes_over_from_a_writer_that_is_still_runni
     let (mut writer, mut reader) = (connect_dir(&shell, "a"), connect_dir(&shell, "b"));
     // The one connection sees its tenant, and then a further database, come into being.
     for database in ["SELECT 0", "SELECT 3"] {
-        [&mut writer, &mut reader].map(|client| ask(client, database, 1));
+        assert_eq!(ask(&mut writer, database, 1), ask(&mut reader, database, 1));
         assert_eq!(ask(&mut reader, "GET k", 1).unwrap(), "$-1");
         assert_eq!(ask(&mut writer, "SET k v\r\nWAIT 1 0", 2).unwrap(), ":1");
         eventually(|| ask(&mut reader, "EXISTS k", 1).unwrap() == ":1");

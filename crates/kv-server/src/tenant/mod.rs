@@ -68,7 +68,9 @@ impl ServedTenant {
     pub fn is_outdated(&self, store: &Store) -> bool {
         match &self.origin {
             Origin::Own => false,
-            Origin::Followed(count) => *count != applied_listings(&self.tenant),
+            Origin::Followed(count) => {
+                applied_listings(&self.tenant).is_none_or(|now| now != *count)
+            }
             Origin::Awaited(name) => matches!(store.existing_tenant(name), Ok(Some(_))),
         }
     }

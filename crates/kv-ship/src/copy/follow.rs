@@ -4,13 +4,14 @@
 //! those with the newest catalog.
 
 use super::tenants::{bring_up, new_store};
-use crate::format::{Note, Pack, Seen};
+use crate::format::{Note, Pack, Seen, floor_of_follower};
 use crate::read::{Catalog, Log};
 use crate::settings::Settings;
 use data_bridge_kv::internal::{Link, Replica, Role};
 use data_bridge_kv::{Error, ErrorKind, Options, Result};
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 /// A store that takes its changes from a copy.
 #[derive(derive_more::Debug)]
@@ -138,10 +139,18 @@ impl Follow {
     }
 
     fn go_to(&mut self, pack: Pack, catalog: Catalog, names: &BTreeSet<String>) -> Result<()> {
+        self.replica.raise_floor(floor_of_follower(pack.header.high_water))?;
         bring_up(&self.replica, (&self.log, &self.settings), &catalog, names)?;
         (self.note.seen, self.trusts_note) = (Some(Seen::of(&pack)), true);
         self.at = Some((pack, catalog));
         Ok(())
+    }
+
+    /// For how long the tenant that has waited longest for a snapshot has done so.
+    pub(crate) fn longest_break(&self) -> Duration {
+        let since_us =
+            self.at.iter().flat_map(|(_, catalog)| catalog.broken()).map(|it| it.1).min();
+        Duration::from_micros(since_us.map_or(0, |it| self.replica.now_us().saturating_sub(it)))
     }
 
     /// Notes how far all tenants have got, so that the next start opens only those that have changed.

@@ -80,7 +80,7 @@ impl Found {
         let (head, url) = (log.existing_head()?, &log.url);
         let not_found = |message| Err(Error::new(ErrorKind::NotFound, message));
         match head.header.since_us {
-            None => return not_found(format!("{url} does not hold the whole store yet")),
+            None => return Err(log.not_whole()),
             Some(since_us) if what.until_us() < since_us => {
                 let (asked, since) = (written(what.until_us()), written(since_us));
                 return not_found(format!("{url} reaches back to {since}, and not to {asked}"));

@@ -14,17 +14,25 @@ pub fn floor_above(high_water: u64, now_us: u64) -> u64 {
     high_water.max(now_us).saturating_add(JUMP)
 }
 
+/// As [`floor_above`], but it seldom changes. With it, a follower's directory can become a store of its own.
+pub fn floor_of_follower(high_water: u64) -> u64 {
+    (high_water / JUMP + 2).saturating_mul(JUMP)
+}
+
+/// The way out for a store whose copy is lost.
+pub const START_AFRESH: &str =
+    "delete the store's file REMOTE to start a new history at an empty URL";
+
 /// A pack that is known to have existed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen {
     pub number: u64,
     pub sum: u64,
-    pub high_water: u64,
 }
 
 impl Seen {
     pub fn of(pack: &Pack) -> Seen {
-        Seen { number: pack.header.number, sum: pack.sum, high_water: pack.header.high_water }
+        Seen { number: pack.header.number, sum: pack.sum }
     }
 }
 
@@ -74,7 +82,7 @@ impl Note {
             Some(Seen { number, .. }) => {
                 let message = format!(
                     "{url} has lost its newest objects: it ends with number {}, and the store has seen {number}; \
-                     put them back, or have this store take over a new, empty URL",
+                     put them back, or {START_AFRESH}",
                     head.number
                 );
                 Err(Error::new(ErrorKind::Corrupt, message))

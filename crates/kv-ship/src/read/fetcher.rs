@@ -8,8 +8,8 @@ use data_bridge_kv::{Error, ErrorKind, Result};
 use std::collections::VecDeque;
 use std::io;
 
-/// Small extents are limited by their number, as the gaps between them are fetched too.
-const WINDOW_EXTENTS: usize = 1024;
+/// About what it takes to keep track of an extent.
+const EXTENT_BYTES: u64 = 256;
 
 pub struct Fetcher<'a> {
     log: &'a Log,
@@ -37,10 +37,9 @@ impl<'a> Fetcher<'a> {
     fn ask(&mut self) {
         let (mut window, mut bytes) = (Vec::new(), 0);
         while bytes < self.window_bytes
-            && window.len() < WINDOW_EXTENTS
             && let Some(extent) = self.unasked.pop_front()
         {
-            bytes += extent.bytes.min(self.window_bytes);
+            bytes += extent.bytes.min(self.window_bytes) + EXTENT_BYTES;
             window.push(extent);
         }
         self.coming = (!window.is_empty()).then(|| self.log.start_fetching(window));

@@ -11,7 +11,8 @@ pub const MARKER_TEXT: &[u8] =
     b"This is a copy of a data-bridge-kv store. Check it with dbkv verify, and remove nothing by hand.\n";
 /// It holds the header, and the whole index too if few tenants were busy.
 const TAIL_BYTES: u64 = 4 << 10;
-/// Extents that are closer than this are read in one request, up to [`REQUEST_BYTES`].
+/// Extents that are closer than this are read in one request. Neither that, nor all the gaps of
+/// one fetch together, take more than [`REQUEST_BYTES`].
 const GAP_BYTES: u64 = 8 << 10;
 const REQUEST_BYTES: u64 = 4 << 20;
 
@@ -78,6 +79,12 @@ impl Log {
 
     pub fn no_store(&self) -> Error {
         let message = format!("{} holds no store; check the URL, or ship one there", self.url);
+        Error::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn not_whole(&self) -> Error {
+        let url = &self.url;
+        let message = format!("{url} does not hold the whole store yet; let its writer finish");
         Error::new(ErrorKind::NotFound, message)
     }
 
@@ -179,14 +186,16 @@ impl Log {
         let mut order = Vec::from_iter(0..extents.len());
         order.sort_by_key(|nth| extents[*nth]);
         let (mut requests, mut request_of) = (Vec::<(Object, u64, u64)>::new(), order.clone());
+        let mut spare_bytes = REQUEST_BYTES;
         for nth in order {
             let extent = &extents[nth];
             match requests.last_mut() {
                 Some((object, start, end))
                     if *object == extent.object
-                        && extent.offset.saturating_sub(*end) <= GAP_BYTES
+                        && extent.offset.saturating_sub(*end) <= GAP_BYTES.min(spare_bytes)
                         && extent.end() - *start <= REQUEST_BYTES =>
                 {
+                    spare_bytes -= extent.offset.saturating_sub(*end);
                     *end = extent.end().max(*end);
                 }
                 _ => requests.push((extent.object, extent.offset, extent.end())),
@@ -217,6 +226,12 @@ impl Log {
             return Err(Error::new(ErrorKind::Io, fault.to_string()));
         };
         Ok(found.size_bytes == bytes.len() as u64 && bytes.ends_with(&found.bytes))
+    }
+
+    /// Fails if the copy has been deleted, as packs would then go on to be stored in vain.
+    pub fn check_marker(&self) -> Result<()> {
+        let gone = || self.fault(MARKER, "is missing, so the copy seems to have been deleted");
+        self.read(MARKER.to_owned(), Part::Whole)?.map(drop).ok_or_else(gone)
     }
 
     /// Makes the marker, and sees that the server refuses to make it again.

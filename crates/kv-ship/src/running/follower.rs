@@ -81,7 +81,7 @@ fn drive(mut follow: Follow, status: &Status, current_at: &Mutex<Instant>) -> Re
         (pause, polls_in_vain) = match &outcome {
             Ok(true) => (Duration::ZERO, 0),
             Ok(false) => {
-                *current_at.lock() = began;
+                *current_at.lock() = began.checked_sub(follow.longest_break()).unwrap_or(began);
                 (interval / POLLS_IN_AN_INTERVAL, if lists { 0 } else { polls_in_vain + 1 })
             }
             Err(error) if error.kind() == ErrorKind::Closed => break,

@@ -53,7 +53,7 @@ impl Shipping<'_> {
             if left.is_zero() && (is_awaited || self.writer.has_work()) && self.try_pass(asked)? {
                 return Ok(());
             }
-            self.start_job()?;
+            self.start_job();
             if self.failures > 0 || !self.writer.is_catching_up() {
                 let pause = if left.is_zero() { tick } else { left.min(tick) };
                 self.status.wait(pause, |it| ((it.tickets, it.is_closing) != asked).then_some(()));
@@ -68,15 +68,15 @@ impl Shipping<'_> {
         let outcome = self.writer.pass().and_then(|()| {
             let behind = self.writer.behind();
             let closes = is_closing && behind.is_empty();
-            self.status.change(|state| (state.served, state.behind) = (tickets, behind));
+            let is_whole = self.writer.is_whole();
+            self.status
+                .change(|it| (it.served, it.behind, it.is_whole) = (tickets, behind, is_whole));
             if closes { self.writer.close().map(|()| true) } else { Ok(false) }
         });
         match outcome {
-            Err(error) if self.writer.is_fenced() => {
-                tracing::error!(%error, "shipping has stopped");
+            Err(error) if self.writer.is_fenced() || error.kind() == ErrorKind::Closed => {
                 Err(error)
             }
-            Err(error) if error.kind() == ErrorKind::Closed => Err(error),
             Err(error) => {
                 (self.last_try, self.failures) = (Some(Instant::now()), self.failures + 1);
                 self.status.note(Some(error), true);
@@ -94,12 +94,14 @@ impl Shipping<'_> {
         }
     }
 
-    fn start_job(&mut self) -> Result<()> {
+    fn start_job(&mut self) {
         if let Some(job) = self.writer.next_job() {
             let thread = thread::Builder::new().name("dbkv-snapshots".into()).spawn(|| job.run());
-            self.job = Some(thread.map_err(cannot_start_thread)?);
+            match thread {
+                Ok(thread) => self.job = Some(thread),
+                Err(cause) => self.writer.finish_job(Done::failed(cannot_start_thread(cause))),
+            }
         }
-        Ok(())
     }
 
     fn finish_job(&mut self) -> Result<()> {

@@ -18,6 +18,8 @@ pub struct State {
     pub served: u64,
     /// The tenants of which the last pass could not ship everything.
     pub behind: BTreeSet<String>,
+    /// Whether every tenant has been shipped once. Nothing can be restored before that.
+    pub is_whole: bool,
     pub is_closing: bool,
     pub failure: Option<Error>,
     failures: u64,
@@ -46,6 +48,9 @@ impl Status {
         let thread = std::thread::Builder::new().name(format!("dbkv-{role}")).spawn(move || {
             let panicked = |_| Err(Error::new(ErrorKind::Io, format!("{role} has panicked")));
             let end = catch_unwind(AssertUnwindSafe(|| drive(&driven))).unwrap_or_else(panicked);
+            if let Some(error) = end.as_ref().err().filter(|it| it.kind() != ErrorKind::Closed) {
+                tracing::error!(%error, "{role} has stopped");
+            }
             driven.change(|state| state.end = Some(end));
         });
         let thread = thread.map_err(cannot_start_thread)?;
@@ -121,7 +126,9 @@ impl Status {
         });
         move |state| {
             let is_behind = tenant.map_or(!state.behind.is_empty(), |it| state.behind.contains(it));
-            (state.served >= ticket && !is_behind).then_some(Ok(())).or_else(|| state.end.clone())
+            (state.served >= ticket && state.is_whole && !is_behind)
+                .then_some(Ok(()))
+                .or_else(|| state.end.clone())
         }
     }
 

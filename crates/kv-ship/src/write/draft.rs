@@ -44,10 +44,13 @@ impl Draft {
     pub fn add_commit(&mut self, name: &str, commit: &Commit<'_>) -> Result<()> {
         let (time_us, events) = (commit.time_us, self.events(name, commit.time_us));
         let mut added_bytes = 0;
-        // After a restart, a tenant seems to have been made when the store was opened.
-        if let Some(Drafted::Other(event @ Event { what: What::Create { .. }, .. })) =
-            events.last_mut()
-        {
+        // After a restart, a tenant seems to have been made, and its namesake dropped, at the opening.
+        for drafted in events.iter_mut().rev() {
+            let Drafted::Other(event @ Event { what: What::Create { .. } | What::Drop, .. }) =
+                drafted
+            else {
+                break;
+            };
             event.time_us = event.time_us.min(time_us);
         }
         if !matches!(events.last(), Some(Drafted::Changes { .. })) {

@@ -54,6 +54,8 @@ pub struct Gatherer {
     pub failed: BTreeMap<String, Error>,
     /// When the last pass began that has read everything.
     pub passed_us: u64,
+    /// What happened earlier, at a time that is not known, counts as happening then.
+    opened_us: u64,
 }
 
 impl Gatherer {
@@ -82,6 +84,7 @@ impl Gatherer {
             unchecked: BTreeSet::new(),
             failed: BTreeMap::new(),
             passed_us,
+            opened_us: replica.now_us(),
         };
         let tenants = replica.tenants()?;
         let here = BTreeMap::from_iter(tenants.iter().map(|source| (source.name(), source)));
@@ -112,7 +115,8 @@ impl Gatherer {
 
     /// The tenant to dump, and what to show [`Gatherer::register`] afterwards.
     pub fn source(&self, name: &str) -> Option<(Source, u64)> {
-        self.known.get(name).and_then(|known| Some((known.source.clone()?, known.epoch)))
+        let known = self.known.get(name).filter(|_| !self.failed.contains_key(name))?;
+        Some((known.source.clone()?, known.epoch))
     }
 
     /// The volumes that a pack with events of these tenants has shipped, each with how far.
@@ -222,7 +226,6 @@ impl Gatherer {
             // Its last changes have gone with its files.
             Err(_) if volume.dropped_us().is_some() => {
                 self.add_break(name, 0);
-                self.known.get_mut(name).into_iter().for_each(|known| known.source = None);
                 Ok(true)
             }
             outcome => outcome,
@@ -331,7 +334,7 @@ impl Gatherer {
         if let Some(known) = self.ending.remove(name).then(|| self.known.remove(name)).flatten() {
             self.names.remove(&known.local.id);
             let dropped_us = known.source.and_then(|source| source.dropped_us());
-            let time_us = dropped_us.unwrap_or(known.last_us.max(self.passed_us));
+            let time_us = dropped_us.unwrap_or(self.opened_us);
             self.draft.add(name, time_us, What::Drop);
         }
     }

@@ -10,11 +10,13 @@ use crate::read::{Catalog, Log};
 use crate::settings::Settings;
 use crate::time::micros;
 use data_bridge_kv::{Error, Result};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// So many intervals lie between two rounds of snapshots that are not urgent, and after a failure.
 const ROUND_INTERVALS: u64 = 60;
 const RETRY_INTERVALS: u64 = 5;
+/// The first round comes sooner, or a store that never runs for long would get none.
+const FIRST_ROUND_INTERVALS: u64 = 10;
 /// A piece costs its restore a request, which counts as so many bytes.
 const PIECE_WEIGHT_BYTES: u64 = 1 << 10;
 const MOST_PIECES: u64 = 1 << 16;
@@ -45,6 +47,20 @@ enum Finding {
     Snapshots(Outcome),
     Horizon(Horizon, u64),
     Swept(Horizon, BTreeSet<BlobId>),
+}
+
+impl Done {
+    pub(crate) fn failed(error: Error) -> Done {
+        Done(Err(error))
+    }
+}
+
+/// A tenant that cannot be dumped is tried ever more seldom, as each try stores blobs in vain.
+#[derive(Debug)]
+struct Undumped {
+    error: Error,
+    tries: u32,
+    retry_us: u64,
 }
 
 impl Job {
@@ -86,7 +102,10 @@ pub struct Jobs {
     retry_us: u64,
     round_us: u64,
     survey_us: u64,
-    pub failure: Option<Error>,
+    /// The newest pack at the last survey.
+    surveyed: Option<u64>,
+    undumped: BTreeMap<String, Undumped>,
+    failure: Option<Error>,
 }
 
 impl Jobs {
@@ -104,8 +123,10 @@ impl Jobs {
             swept: fence.swept,
             thin: BTreeSet::new(),
             retry_us: 0,
-            round_us: now_us.saturating_add(intervals_us(settings, ROUND_INTERVALS)),
+            round_us: now_us.saturating_add(intervals_us(settings, FIRST_ROUND_INTERVALS)),
             survey_us: 0,
+            surveyed: None,
+            undumped: BTreeMap::new(),
             failure: None,
         }
     }
@@ -130,8 +151,10 @@ impl Jobs {
             return None;
         }
         let is_broken = |entry: &Entry| entry.broken.is_some();
-        let healing = self.has_breaks.then(|| self.batch(tip, tenants, is_broken)).flatten();
-        self.has_breaks = healing.is_some();
+        let healing =
+            self.has_breaks.then(|| self.batch((tip, now_us), tenants, is_broken)).flatten();
+        self.has_breaks = healing.is_some() || !self.undumped.is_empty();
+        self.undumped.retain(|name, _| tenants.0.entries.contains_key(name));
         let work = healing.or_else(|| self.routine(tip, tenants, now_us));
         if matches!(work, Some(Work::Snapshots(_))) {
             self.open_blob = Some(self.next_blob);
@@ -151,7 +174,9 @@ impl Jobs {
         let oldest_us = now_us.saturating_sub(micros(self.settings.retention));
         let step_us = micros(self.settings.retention / RETENTION_STEPS);
         let is_old = |since_us: u64| since_us.saturating_add(step_us) <= oldest_us;
-        if now_us >= self.survey_us && tip.header.since_us.is_some_and(is_old) {
+        let is_new = self.surveyed != Some(tip.header.number);
+        if now_us >= self.survey_us && is_new && tip.header.since_us.is_some_and(is_old) {
+            self.surveyed = Some(tip.header.number);
             self.survey_us = now_us.saturating_add(step_us);
             return Some(Work::Survey(tip.clone(), oldest_us));
         }
@@ -159,7 +184,7 @@ impl Jobs {
             return None;
         }
         self.round_us = now_us.saturating_add(intervals_us(&self.settings, ROUND_INTERVALS));
-        self.batch(tip, tenants, |entry| self.is_due(entry))
+        self.batch((tip, now_us), tenants, |entry| self.is_due(entry))
     }
 
     /// Whether the tenant's changes have outgrown its snapshot, or it keeps old objects alive.
@@ -177,11 +202,12 @@ impl Jobs {
 
     fn batch(
         &self,
-        tip: &Pack,
+        (tip, now_us): (&Pack, u64),
         (catalog, gatherer): (&Catalog, &Gatherer),
         is_due: impl Fn(&Entry) -> bool,
     ) -> Option<Work> {
-        let due = catalog.entries.iter().filter(|(_, entry)| is_due(entry));
+        let may_try = |name| self.undumped.get(name).is_none_or(|it| it.retry_us <= now_us);
+        let due = catalog.entries.iter().filter(|(name, entry)| is_due(entry) && may_try(*name));
         let due = Vec::from_iter(due.filter_map(|(name, entry)| {
             let (source, epoch) = gatherer.source(name)?;
             source.dropped_us().is_none().then_some(Due { source, epoch, from: entry.tip })
@@ -191,10 +217,21 @@ impl Jobs {
         (!batch.due.is_empty()).then_some(Work::Snapshots(batch))
     }
 
+    pub fn trouble(&self) -> Option<Error> {
+        self.failure.clone().or_else(|| self.undumped.values().next().map(|it| it.error.clone()))
+    }
+
     pub fn finish(&mut self, Done(outcome): Done, now_us: u64) {
         (self.is_running, self.failure) = (false, None);
         match outcome {
-            Ok(Finding::Snapshots(Outcome { taken, next_blob, is_partial, failure })) => {
+            Ok(Finding::Snapshots(Outcome { taken, next_blob, is_partial, undumped, failure })) => {
+                taken.iter().for_each(|taken| drop(self.undumped.remove(&taken.name)));
+                for (name, error) in undumped {
+                    let tries = self.undumped.get(&name).map_or(0, |it| it.tries + 1);
+                    let pause_us = intervals_us(&self.settings, RETRY_INTERVALS << tries.min(12));
+                    let retry_us = now_us.saturating_add(pause_us);
+                    self.undumped.insert(name, Undumped { error, tries, retry_us });
+                }
                 (self.taken, self.next_blob, self.failure) = (taken, next_blob, failure);
                 if is_partial {
                     self.round_us = now_us;

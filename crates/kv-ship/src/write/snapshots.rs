@@ -47,6 +47,9 @@ pub struct Outcome {
     pub next_blob: BlobId,
     /// Whether it has left some tenants to the next batch.
     pub is_partial: bool,
+    /// The tenants that could not be read.
+    pub undumped: Vec<(String, Error)>,
+    /// Why a blob could not be stored.
     pub failure: Option<Error>,
 }
 
@@ -62,7 +65,7 @@ impl Batch {
             extents: Vec::new(),
             failure: None,
         };
-        let (mut taken, mut failure, mut due) = (Vec::new(), None, self.due.into_iter());
+        let (mut taken, mut undumped, mut due) = (Vec::new(), Vec::new(), self.due.into_iter());
         while blobs.id.count - id.count < BATCH_BLOBS
             && blobs.failure.is_none()
             && let Some(Due { source, epoch, from }) = due.next()
@@ -75,22 +78,22 @@ impl Batch {
                     let name = source.name().to_owned();
                     taken.push(Taken { name, epoch, time_us, snapshot, highest_number });
                 }
-                Err(_) if source.dropped_us().is_some() => {}
+                Err(_) if source.dropped_us().is_some() || blobs.failure.is_some() => {}
                 Err(error) => {
                     let message = format!("cannot dump tenant {:?}: {error}", source.name());
-                    failure = Some(Error::new(error.kind(), message));
+                    undumped.push((source.name().to_owned(), Error::new(error.kind(), message)));
                 }
             }
         }
         if !blobs.body.is_empty() {
             blobs.store();
         }
-        if let Some((lost, error)) = blobs.failure {
+        let (lost, failure) = blobs.failure.unzip();
+        if let Some(lost) = lost {
             let is_stored = |extent: &Extent| extent.object < Object::Blob(lost);
             taken.retain(|taken| taken.snapshot.extents.iter().all(is_stored));
-            failure = Some(error);
         }
-        Outcome { taken, next_blob: blobs.id, is_partial: due.len() > 0, failure }
+        Outcome { taken, next_blob: blobs.id, is_partial: due.len() > 0, undumped, failure }
     }
 }
 

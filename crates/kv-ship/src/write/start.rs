@@ -5,7 +5,7 @@
 
 use super::writer::{Writer, fenced};
 use crate::copy::Follow;
-use crate::format::{BlobId, Header, Note, Object, Pack, Seen, floor_above};
+use crate::format::{BlobId, Header, Note, Object, Pack, START_AFRESH, Seen, floor_above};
 use crate::read::Log;
 use crate::settings::Settings;
 use crate::time::written;
@@ -15,7 +15,6 @@ use std::path::Path;
 
 /// How often a busy writer may win the race for the next number before this one gives up.
 const MOST_RACES: usize = 100;
-const TAKE_OVER: &str = "--take-over, or Remote::take_over";
 
 fn conflict(message: String) -> Error {
     Error::new(ErrorKind::Conflict, message)
@@ -65,16 +64,14 @@ impl Start<'_> {
     fn check_vacant(&self, note: &Note, head: &Header) -> Result<()> {
         let url = &self.log.url;
         if head.since_us.is_none() {
-            return Err(conflict(format!(
-                "{url} does not hold the whole store yet; let its writer finish, or use another URL"
-            )));
+            return Err(self.log.not_whole());
         }
         if head.is_closed || self.settings.takes_over || note.has_written(head) {
             return Ok(());
         }
         Err(conflict(format!(
             "the writer of {url} has not closed, and may still be running; it last shipped at {}. \
-             To fence it and take its place, use {TAKE_OVER}",
+             To fence it and take its place, use --take-over, or Remote::take_over",
             written(head.time_us)
         )))
     }
@@ -95,19 +92,21 @@ impl Start<'_> {
         let random = || replica.random() | 1;
         let mut note = Note { history: random(), writer: random(), ..Note::default() };
         match (link, old) {
-            (Some(link), Some(Note { seen: Some(_), .. })) if !self.settings.takes_over => {
+            (Some(link), Some(Note { seen: Some(_), .. })) => {
                 return Err(conflict(format!(
-                    "{} is empty, but the store has a history at {}; check the URL, or start a \
-                     new history there with {TAKE_OVER}",
+                    "{} is empty, but the store has a history at {}; check the URL, or {START_AFRESH}",
                     self.log.url, link.url
                 )));
-            }
-            (_, Some(Note { seen: Some(seen), .. })) => {
-                replica.raise_floor(floor_above(seen.high_water, replica.now_us()))?;
             }
             // The first pack of an earlier try may still arrive.
             (_, Some(untried)) => note = untried,
             _ => {}
+        }
+        if self.settings.takes_over {
+            tracing::warn!(
+                url = self.log.url,
+                "there is nothing to take over, so a new history begins"
+            );
         }
         let note = Start::inherit(&replica, note)?;
         let now_us = replica.now_us();
@@ -166,7 +165,8 @@ impl Start<'_> {
         };
         let mut claim = Claim::new(&self, &replica, note, Role::Following);
         let fence = claim.race(self.log.existing_head()?, admit, |header| {
-            header.high_water = floor_above(header.high_water, replica.now_us());
+            header.high_water =
+                floor_above(header.high_water, replica.now_us()).max(replica.highest_number());
             header.shared_seq = 0;
         })?;
         let note = claim.confirm(&fence)?;

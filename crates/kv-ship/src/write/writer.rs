@@ -19,6 +19,9 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// A catalog holds each piece until the next directory, so that comes sooner where many tenants are busy.
+const MOST_RECENT_RECORDS: usize = 200_000;
+
 struct Sealed {
     pack: Pack,
     bytes: Bytes,
@@ -42,6 +45,8 @@ pub struct Writer {
     sealed: Option<Sealed>,
     /// The tenants as of the later of those two.
     catalog: Catalog,
+    /// The records that it has taken since the last directory.
+    recent_records: usize,
     gatherer: Gatherer,
     jobs: Jobs,
     /// Whether the last pass has failed, and whether it has needed more than one pack.
@@ -74,6 +79,7 @@ impl Writer {
             tip: fence,
             sealed: None,
             catalog,
+            recent_records: 0,
             is_unfinished: false,
             is_pressed: false,
             high_water: 0,
@@ -103,12 +109,17 @@ impl Writer {
         broken.chain(self.gatherer.unread()).cloned().collect()
     }
 
+    /// Whether every tenant has been shipped once, so that the copy can be restored.
+    pub fn is_whole(&self) -> bool {
+        self.tip.header.since_us.is_some()
+    }
+
     /// What is failing, although passes succeed.
     pub fn trouble(&self) -> Option<Error> {
         let of_tenant = self.gatherer.failed.first_key_value().map(|(name, error)| {
             Error::new(error.kind(), format!("cannot ship tenant {name:?}: {error}"))
         });
-        of_tenant.or_else(|| self.jobs.failure.clone())
+        of_tenant.or_else(|| self.jobs.trouble())
     }
 
     /// Whether the last pass has failed to read some tenant's volume.
@@ -138,7 +149,7 @@ impl Writer {
             self.gatherer.register(taken);
         }
         let has_read_all = self.gatherer.unread().next().is_none();
-        let is_first_whole = self.tip.header.since_us.is_none() && self.behind().is_empty();
+        let is_first_whole = !self.is_whole() && self.behind().is_empty();
         if !self.gatherer.draft.is_empty() || is_first_whole {
             self.seal(has_read_all.then_some(began_us))?;
             self.send()?;
@@ -172,12 +183,14 @@ impl Writer {
             header.since_us =
                 header.since_us.or(first_break_us.is_none().then_some(header.time_us));
         }
+        self.recent_records += records.len();
         if header.number - header.directory >= self.settings.directory_packs
+            || self.recent_records > MOST_RECENT_RECORDS
             || header.time_us - header.directory_us
                 >= micros(self.settings.retention / RETENTION_STEPS)
         {
             (header.directory, header.directory_us) = (header.number, header.time_us);
-            records = self.with_all_entries(records);
+            (records, self.recent_records) = (self.with_all_entries(records), 0);
         }
         let (pack, pages, bytes) = Pack::seal(header, body, (records, self.settings.page_tenants));
         if pack.header.is_directory() {
@@ -211,6 +224,9 @@ impl Writer {
 
     fn send(&mut self) -> Result<()> {
         let Some(Sealed { pack, bytes, .. }) = &self.sealed else { return Ok(()) };
+        if pack.header.is_directory() {
+            self.log.check_marker()?;
+        }
         self.note.intents = vec![(pack.header.run, pack.header.number)];
         self.replica.save_link(self.link(Role::Shipping))?;
         if !self.log.create(Object::Pack(pack.header.number), bytes)? {

@@ -85,3 +85,15 @@ fn a_copy_of_the_first_format_restores() {
     (0..crate::stepped::FIXTURE_STEPS).for_each(|nth| crate::stepped::fixture_step(&expected, nth));
     assert!(all_contents(&store) == all_contents(&expected));
 }
+
+#[test]
+fn a_damaged_link_keeps_its_store_shut_until_a_repair_removes_it_and_says_so() {
+    let site = Site::new();
+    let expected = all_contents(&ship_some(&site));
+    fs::write(site.dir("a/REMOTE"), noise(80, 0)).unwrap();
+    fails(Store::open(site.dir("a")), ErrorKind::Corrupt, "REMOTE");
+    let report = Store::repair(site.dir("a")).unwrap();
+    assert!(report.lost.iter().any(|loss| loss.reason.contains("object storage")), "{report:?}");
+    let store = Store::open(site.dir("a")).unwrap();
+    assert!(all_contents(&store) == expected && store.stats().unwrap().remote.is_none());
+}

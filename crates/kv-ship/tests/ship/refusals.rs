@@ -54,7 +54,7 @@ fn a_store_from_another_history_neither_ships_nor_follows() {
 }
 
 #[test]
-fn a_store_whose_copy_is_lost_moves_to_an_empty_url_only_by_taking_over() {
+fn a_store_whose_copy_is_lost_moves_to_an_empty_url_only_without_its_link() {
     let (site, other) = (Site::new(), Site::new());
     ship(&site, "a", "1");
     site.remote.follow(Options::new(), site.dir("b")).unwrap().close().unwrap();
@@ -62,13 +62,16 @@ fn a_store_whose_copy_is_lost_moves_to_an_empty_url_only_by_taking_over() {
     fails(site.taking_over().ship(Options::new(), site.dir("a")), Corrupt, "lost its newest");
     fails(site.remote.follow(Options::new(), site.dir("b")), Corrupt, "lost its newest");
     for dir in ["a", "b"] {
-        fails(other.remote.ship(Options::new(), site.dir(dir)), Conflict, "is empty, but");
-        let moved = other.taking_over().ship(Options::new(), site.dir(dir)).unwrap();
+        fails(other.taking_over().ship(Options::new(), site.dir(dir)), Conflict, "is empty, but");
+        fs::remove_file(site.dir(dir).join("REMOTE")).unwrap();
+        let moved = other.remote.ship(Options::new(), site.dir(dir)).unwrap();
         set(moved.store(), "acme", "more", dir);
         moved.wait(LONG).unwrap();
         let restored = other.restored(&Restore::new(), Layout::SingleFile);
         assert!(all_contents(&restored) == all_contents(moved.store()));
         assert_eq!(get(&restored, "acme", "k").unwrap(), "1");
+        let lease = moved.store().tenant("acme").unwrap().acquire_lease("job", "me", LONG);
+        assert_eq!(lease.unwrap().unwrap().token > 1 << 40, dir == "b");
         drop(moved);
         fs::remove_dir_all(other.dir("copy")).unwrap();
     }

@@ -121,7 +121,7 @@ fn a_tenant_gets_a_snapshot_when_its_changes_outgrow_the_last_and_a_quiet_one_ge
     }
     sizes.dedup();
     let grown = Vec::from_iter(sizes.windows(2).map(|pair| (pair[1] - pair[0]) / 10_000));
-    assert_eq!(grown, [105, 1, 1, 1]);
+    assert_eq!(grown, [104, 1, 1, 1, 1]);
     bench.restored(&Restore::new().tenant("busy"));
     assert!(bench.server.lock().read_bytes < 1_000_000);
 }
@@ -192,6 +192,46 @@ fn a_server_without_conditional_writes_is_refused_before_anything_is_shipped() {
     let started = bench.copy.ship(bench.options(&disk), Path::new("/a"));
     fails(started, ErrorKind::InvalidInput, "no conditional writes");
     assert_eq!((bench.stored_bytes("log"), disk.files().len()), (0, 0));
+}
+
+#[test]
+fn a_drop_while_nothing_shipped_is_not_dated_back_and_a_crash_does_not_ship_a_load_again() {
+    for layout in LAYOUTS {
+        let (bench, disk, mut dump) = (Bench::new(), SimDisk::new(0), Vec::new());
+        let ship =
+            |disk| bench.copy.ship(bench.options(disk).layout(layout), Path::new("/a")).unwrap();
+        let mut writer = ship(&disk);
+        let store = writer.replica.store.clone();
+        set(&store, "acme", "k", noise(50_000, 0));
+        bench.second(&mut writer);
+        store.tenant("acme").unwrap().dump(&mut dump).unwrap();
+        store.load("loaded", &dump[..]).unwrap();
+        bench.second(&mut writer);
+        let (then_s, shipped_bytes) =
+            (bench.clock_s.fetch_add(100, SeqCst) + 50, bench.stored_bytes("log"));
+        store.drop_tenant("acme").unwrap();
+        bench.second(&mut ship(&disk.after_kill()));
+        assert!(bench.stored_bytes("log") < shipped_bytes + 2000);
+        let then = Restore::new().at(SystemTime::UNIX_EPOCH + Duration::from_secs(then_s));
+        assert_eq!(bench.restored(&then).tenants().unwrap(), ["acme", "loaded"]);
+        assert_eq!(bench.restored(&Restore::new()).tenants().unwrap(), ["loaded"]);
+    }
+}
+
+#[test]
+fn a_store_with_no_retention_still_comes_to_rest_and_notices_that_its_copy_is_gone() {
+    let mut bench = Bench::new();
+    bench.copy.settings.retention = Duration::ZERO;
+    let (mut writer, store) = bench.ship();
+    for nth in 0..100 {
+        set(&store, "acme", "k", nth.to_string());
+        bench.second(&mut writer);
+    }
+    assert_eq!(get(&bench.restored(&Restore::new()), "acme", "k").unwrap(), "99");
+    assert!(bench.server.lock().objects.len() < 70);
+    bench.server.lock().objects.clear();
+    set(&store, "acme", "k", "lost");
+    fails(writer.pass(), ErrorKind::Corrupt, "seems to have been deleted");
 }
 
 pub const FIXTURE_STEPS: u64 = 14;

@@ -4,7 +4,9 @@ use super::change::{Change, with_catalog_lock};
 use super::families;
 use super::leftovers::Leftover;
 use super::tenants::{Tenants, close_for_good};
+use crate::base::Effort;
 use crate::engine::disk::volume_files::create_volume;
+use crate::engine::volume::checkpoint::{Scope, checkpoint};
 use crate::engine::write::make_writable;
 use crate::engine::{Call, TenantState};
 use crate::model::catalog::{Listing, internal};
@@ -42,6 +44,8 @@ impl Tenants {
         fill(tenant)?;
         if tenant.env.remote.keeps_changes() {
             families::find_or_create(call, tenant, internal::LOADED, Kind::Internal)?;
+            // A recovery would take the load's records for changes, and give them to the outbox.
+            checkpoint(&*tenant.pin(Call::BLOCKING)?, Scope::Writes, Effort::Full)?;
         }
         let syncs = !call.is_applied || self.own_volumes().is_some();
         if syncs {
@@ -49,13 +53,19 @@ impl Tenants {
         }
         with_catalog_lock(call, &self.root, |call, _| {
             self.check_vacant(call, name)?;
-            self.remove_locked(call, name)?;
-            let (listed, unlisted) =
-                (vec![Listing::Tenant { name, id }], vec![Listing::Dropping { id }]);
-            Change { listed, unlisted, ..Change::default() }.write(call, &self.root)?;
-            if syncs {
-                self.root.sync(call)?;
+            let old = self.find(name)?;
+            old.iter().for_each(|old| old.has_successor.store(true, SeqCst));
+            let listed = self.remove_locked(call, name).and_then(|_| {
+                let (listed, unlisted) =
+                    (vec![Listing::Tenant { name, id }], vec![Listing::Dropping { id }]);
+                Change { listed, unlisted, ..Change::default() }.write(call, &self.root)?;
+                if syncs { self.root.sync(call) } else { Ok(()) }
+            });
+            old.iter().for_each(|old| old.has_successor.store(false, SeqCst));
+            if let Some(old) = old.filter(|old| old.check_alive().is_err()) {
+                self.pass_name(&old, listed.is_ok().then(|| tenant.clone()));
             }
+            listed?;
             self.loading.lock().remove(&id);
             tenant.made_us.store(tenant.env.clock.now_us(), SeqCst);
             tenant.is_loading.store(false, SeqCst);

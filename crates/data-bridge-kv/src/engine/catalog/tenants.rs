@@ -134,8 +134,18 @@ impl Tenants {
     }
 
     fn forget(&self, tenant: &TenantState) {
+        if !tenant.has_successor.load(Ordering::SeqCst) {
+            self.pass_name(tenant, None);
+        }
+    }
+
+    /// Takes its name from a tenant that has been dropped. Nobody finds the name free if it has a `successor`.
+    pub(super) fn pass_name(&self, tenant: &TenantState, successor: Option<Arc<TenantState>>) {
         let mut dropped = self.dropped.lock();
-        self.by_name.write().remove(&tenant.name);
+        match successor {
+            Some(successor) => self.by_name.write().insert(tenant.name.clone(), successor),
+            None => self.by_name.write().remove(&tenant.name),
+        };
         *dropped += tenant.sums();
         self.root.env.remote.announce(None, tenant.dropped_us.load(Ordering::SeqCst));
     }

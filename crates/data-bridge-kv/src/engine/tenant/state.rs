@@ -51,6 +51,8 @@ pub struct TenantState {
     pub dropped_us: AtomicU64,
     /// Whether it is being filled, and has no name yet.
     pub is_loading: AtomicBool,
+    /// Whether it keeps its name when it is dropped, until its successor takes that.
+    pub has_successor: AtomicBool,
     /// How many of its families a follower has made or dropped.
     pub applied_listings: AtomicU64,
     /// Its last record in the outbox since the store was opened.
@@ -94,6 +96,7 @@ impl TenantState {
             made_us: pool.env.clock.now_us().into(),
             dropped_us: AtomicU64::new(0),
             is_loading: AtomicBool::new(false),
+            has_successor: AtomicBool::new(false),
             applied_listings: AtomicU64::new(0),
             last_outgoing: AtomicU64::new(0),
             snapshots: Mutex::default(),

@@ -237,7 +237,7 @@ impl World {
                     shipping.writer.trouble()
                 );
                 for (nth, name) in TENANTS.into_iter().enumerate() {
-                    if behind.contains(name) {
+                    if behind.contains(name) || !shipping.writer.is_whole() {
                         self.note("tenant behind");
                     } else {
                         self.pasts[nth].mark_shipped();
