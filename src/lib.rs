@@ -29,5 +29,9 @@ struct Guide;
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/replication.md")]
+struct Replication;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/tenants.md")]
 struct Tenants;
