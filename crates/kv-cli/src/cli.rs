@@ -56,6 +56,8 @@ pub enum Command {
     Dump(tenants::Dump),
     /// Make a tenant from a dump
     Load(tenants::Load),
+    /// Delete a tenant, with all that it holds
+    DropTenant(tenants::DropTenant),
     /// Set or remove a tenant's quota
     Quota(tenants::Quota),
     /// Print what a store holds, as JSON

@@ -67,6 +67,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Watch(args) => watch::run(writing, args),
         Command::Dump(args) => tenants::dump(reading, args),
         Command::Load(args) => tenants::load(writing, args),
+        Command::DropTenant(args) => tenants::drop_tenant(writing, args),
         Command::Quota(args) => tenants::quota(writing, args),
         Command::Stats(args) => upkeep::stats(reading, args),
         Command::Verify(args) => upkeep::verify(reading, args),

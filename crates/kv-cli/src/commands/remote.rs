@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Args;
+use data_bridge_kv::ErrorKind;
 use data_bridge_kv::internal::text::size;
 use data_bridge_kv::internal::{Replica, request};
 use indicatif::ProgressBar;
@@ -84,6 +85,8 @@ pub fn restore(access: Access, args: Restore) -> Result<()> {
     }
     let (tenants, time) = (counted(restored.tenants, "tenant"), written(restored.time));
     note(format!("restored {tenants} as of {time}, from {}", size(restored.bytes)));
+    let is_exact = at.is_none() || restored.behind.is_empty();
+    ensure!(is_exact, Negative("not every tenant is as it was at that moment".into()));
     Ok(())
 }
 
@@ -97,6 +100,10 @@ fn add_tenant(
     // The store refuses a name that is taken before it reads anything.
     let restored = remote.restore_with(what, &[], |name, history, input| {
         store.ask_with_input(request::LoadHistory { tenant: name.to_owned(), history }, input)
+    });
+    let restored = restored.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => anyhow!("{error} (dbkv drop-tenant, or --as NAME)"),
+        _ => error.into(),
     })?;
     access.finish(store, Ok(())).map(|()| restored)
 }
@@ -114,7 +121,7 @@ pub fn verify(url: &str) -> Result<()> {
     }
     let reach = match report.since.zip(report.newest) {
         Some((since, newest)) => {
-            format!("it restores any moment from {} to {}", written(since), written(newest))
+            format!("it reaches from {} to {}", written(since), written(newest))
         }
         None => "it cannot be restored before its writer has shipped every tenant once".to_owned(),
     };

@@ -1,4 +1,4 @@
-//! `dump`, `load` and `quota`.
+//! `dump`, `load`, `drop-tenant` and `quota`.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::access::Access;
 use crate::messages::{bar, counted, note, spinner};
-use crate::output::Output;
+use crate::output::{Negative, Output};
 use crate::place::{Creation, check_name};
 
 #[derive(Debug, Args)]
@@ -32,6 +32,16 @@ pub struct Load {
     dump: Dump,
     #[command(flatten)]
     creation: Creation,
+}
+
+#[derive(Debug, Args)]
+pub struct DropTenant {
+    /// The store's directory
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    dir: PathBuf,
+    /// The tenant
+    #[arg(long, value_name = "T")]
+    tenant: String,
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +135,14 @@ pub fn load(
         let _ = fs::remove_dir_all(&dir);
     }
     loaded.map(|()| note(format!("loaded the tenant {tenant:?}")))
+}
+
+pub fn drop_tenant(access: Access, DropTenant { dir, tenant }: DropTenant) -> Result<()> {
+    access.run(&dir, |store| {
+        let was_there = store.ask(request::DropTenant { tenant: tenant.clone() })?;
+        ensure!(was_there, Negative(format!("the store has no tenant {tenant:?}")));
+        Ok(())
+    })
 }
 
 pub fn quota(access: Access, Quota { dir, limit: Limit(bytes), tenant }: Quota) -> Result<()> {

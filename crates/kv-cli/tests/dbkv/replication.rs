@@ -69,6 +69,9 @@ fn a_copy_is_verified_and_restored_whole_or_by_tenant_as_of_any_moment() {
     shell.ok(&format!("restore {url} a --tenant acme --as undone --at {then}"));
     assert_eq!(shell.ok("get a c k --tenant undone"), "early\n");
     shell.run(&format!("restore {url} a --tenant acme")).fails(2, &["\"acme\" already"]);
+    shell.ok("drop-tenant a --tenant undone");
+    shell.run("drop-tenant a --tenant undone").fails(1, &["no tenant"]);
+    shell.ok(&format!("restore {url} a --tenant acme --as undone"));
     shell.run(&format!("restore {url} a")).fails(2, &["holds a store already"]);
     shell.run(&format!("restore {url} b --tenant nobody")).fails(2, &["no tenant \"nobody\""]);
     shell.run(&format!("restore {url} b --at yesterday")).fails(2, &["write a time"]);
@@ -80,7 +83,7 @@ fn a_copy_is_verified_and_restored_whole_or_by_tenant_as_of_any_moment() {
     let restored = shell.run(&format!("restore {url} b --layout file-per-tenant")).notes();
     assert!(restored.starts_with("restored 3 tenants as of 2"));
     assert_eq!(shell.ok("get b c k --tenant acme"), "late\n");
-    assert!(shell.ok(&format!("verify {url}")).contains("no damage\nit restores any moment from"));
+    assert!(shell.ok(&format!("verify {url}")).contains("no damage\nit reaches from"));
     std::fs::remove_file(shell.0.path().join("copy/log/000000000/000000000001")).unwrap();
     let verified = shell.run(&format!("verify {url}"));
     assert!(String::from_utf8_lossy(&verified.out).contains("000000000001 is missing"));

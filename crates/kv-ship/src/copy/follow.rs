@@ -112,6 +112,13 @@ impl Follow {
         self.go_to(next, catalog, &names).map(|()| true)
     }
 
+    /// As [`Follow::step`], unless the pack that it is at has been deleted.
+    pub fn check_and_step(&mut self) -> Result<bool> {
+        let number = self.at.as_ref().map(|(tip, _)| tip.header.number);
+        let found = number.map(|number| self.log.find_pack(number)).transpose()?.flatten();
+        if found.is_some() { self.step() } else { self.look_again() }
+    }
+
     /// Goes straight to the newest pack, as retention may have removed the next. `false` if it is there already.
     pub fn look_again(&mut self) -> Result<bool> {
         let head = self.log.existing_head()?;

@@ -46,7 +46,9 @@ impl Address {
         }
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
         let place = match (url.scheme(), url.host_str()) {
-            ("file", None) => url.to_file_path().ok().map(Place::Directory),
+            ("file", None) if text.trim_start().get(5..6) == Some("/") => {
+                url.to_file_path().ok().map(Place::Directory)
+            }
             ("s3", Some(bucket)) if bucket.chars().all(is_plain) => Path::from_url_path(url.path())
                 .ok()
                 .map(|prefix| Place::S3 { bucket: bucket.to_owned(), prefix }),

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 const POLLS_IN_AN_INTERVAL: u32 = 4;
 /// After so many polls in vain it lists the packs, in case the next one has been deleted.
 const POLLS_BETWEEN_LISTINGS: u32 = 240;
+/// A listing is dear, so in between it only sees whether its own pack is still there.
+const POLLS_BETWEEN_CHECKS: u32 = 12;
 
 /// A read-only store, and the thread that keeps it current. [`Remote::follow`](crate::Remote::follow) makes one.
 ///
@@ -76,7 +78,11 @@ fn drive(mut follow: Follow, status: &Status, current_at: &Mutex<Instant>) -> Re
     let (mut polls_in_vain, mut failures) = (0, 0);
     while status.wait(pause, |state| state.is_closing.then_some(())).is_none() {
         let (began, lists) = (Instant::now(), polls_in_vain >= POLLS_BETWEEN_LISTINGS);
-        let outcome = if lists { follow.look_again() } else { follow.step() };
+        let outcome = match polls_in_vain % POLLS_BETWEEN_CHECKS {
+            _ if lists => follow.look_again(),
+            0 if polls_in_vain > 0 => follow.check_and_step(),
+            _ => follow.step(),
+        };
         failures = if outcome.is_ok() { 0 } else { failures + 1 };
         (pause, polls_in_vain) = match &outcome {
             Ok(true) => (Duration::ZERO, 0),

@@ -259,6 +259,7 @@ impl Gatherer {
                 Fetched::Gap => {}
             }
             if *reached == before {
+                tracing::warn!("unshipped changes were given up, so their tenants need snapshots");
                 self.add_breaks(volume, before, before > end)?;
                 *reached = end;
             }
@@ -300,7 +301,7 @@ impl Gatherer {
     }
 
     /// The tenant is known to be whole up to `time_us`, if not longer.
-    fn add_break(&mut self, name: &str, time_us: u64) {
+    pub fn add_break(&mut self, name: &str, time_us: u64) {
         if let Some(known) = self.known.get_mut(name) {
             self.epochs += 1;
             known.epoch = self.epochs;

@@ -71,7 +71,7 @@ impl Start<'_> {
         }
         Err(conflict(format!(
             "the writer of {url} has not closed, and may still be running; it last shipped at {}. \
-             To fence it and take its place, use --take-over, or Remote::take_over",
+             To fence it and take its place, take over (--take-over)",
             written(head.time_us)
         )))
     }

@@ -7,7 +7,7 @@
 
 use super::gather::Gatherer;
 use super::jobs::{Done, Job, Jobs, RETENTION_STEPS};
-use crate::format::{Header, Note, Object, Pack, Record, Seen};
+use crate::format::{BLOBS, Entry, Extent, Header, Note, Object, Pack, Record, Seen};
 use crate::read::{Catalog, Log};
 use crate::settings::Settings;
 use crate::time::micros;
@@ -68,8 +68,13 @@ impl Writer {
         let catalog = Catalog::as_of(&log, &fence)?;
         let reached = (fence.header.shared_seq.max(note.start_seq), fence.header.complete_us);
         let limits = (is_settled, settings.object_bytes);
+        let mut gatherer = Gatherer::new(&replica, (&catalog, &note), reached, limits)?;
+        for tenant in without_snapshot(&log, &catalog)? {
+            tracing::warn!(tenant, "its snapshot is missing from the copy, so it is shipped again");
+            gatherer.add_break(tenant, 0);
+        }
         Ok(Writer {
-            gatherer: Gatherer::new(&replica, (&catalog, &note), reached, limits)?,
+            gatherer,
             jobs: Jobs::new(&settings, &fence.header, replica.now_us()),
             unshipped_us: Arc::new(replica.now_us().into()),
             replica,
@@ -270,10 +275,18 @@ impl Writer {
     }
 }
 
+/// The tenants whose snapshots are in blobs that are missing or cut short.
+fn without_snapshot<'a>(log: &Log, catalog: &'a Catalog) -> Result<Vec<&'a String>> {
+    let sizes = log.list(BLOBS)?;
+    let is_lost = |it: &Extent| sizes.get(&it.object).is_none_or(|bytes| *bytes < it.end());
+    let has_lost = |entry: &Entry| entry.base.iter().flat_map(|base| &base.extents).any(is_lost);
+    Ok(catalog.entries.iter().filter(|(_, entry)| has_lost(entry)).map(|(name, _)| name).collect())
+}
+
 pub(super) fn fenced(url: &str) -> Error {
     let message = format!(
-        "the store is stale and fenced, as another writer has taken over {url}; its last writes \
-         may be missing there, so set it aside, and give an empty directory to restore into"
+        "the store is stale and fenced, as another writer has taken over {url}; whatever it \
+         had not shipped is missing there. Set it aside, and give an empty directory to restore into"
     );
     Error::new(ErrorKind::ReadOnly, message)
 }

@@ -1,7 +1,7 @@
 //! A copy with an object that is missing, cut, altered or misplaced.
 
-use crate::support::{LONG, Site, all_contents, fails, files, noise, set};
-use data_bridge_kv::{ErrorKind, Options, Store};
+use crate::support::{LONG, Site, all_contents, eventually, fails, files, noise, set};
+use data_bridge_kv::{ErrorKind, Layout, Options, Store};
 use kv_ship::{Remote, Restore};
 use std::fs;
 use std::path::Path;
@@ -72,6 +72,25 @@ fn snapshots_without_any_pack_are_no_empty_copy() {
     fs::remove_dir_all(site.dir("copy/log")).unwrap();
     fails(site.remote.ship(Options::new(), site.dir("b")), ErrorKind::Corrupt, "log is missing");
     assert_eq!(site.remote.verify().unwrap().damage.len(), 1);
+}
+
+#[test]
+fn a_writer_that_starts_ships_a_missing_snapshot_again() {
+    let site = Site::new();
+    let expected = all_contents(&ship_some(&site));
+    fs::remove_dir_all(site.dir("copy/snapshots")).unwrap();
+    site.remote.ship(Options::new(), site.dir("a")).unwrap().wait(LONG).unwrap();
+    assert!(all_contents(&site.restored(&Restore::new(), Layout::SingleFile)) == expected);
+}
+
+#[test]
+fn a_follower_whose_copy_has_gone_says_so() {
+    let site = Site::new();
+    ship_some(&site);
+    let follower = site.remote.follow_in_memory(Options::new()).unwrap();
+    fs::remove_dir_all(site.dir("copy")).unwrap();
+    let stats = || follower.store().stats().unwrap().remote.unwrap();
+    eventually(|| stats().failure.is_some_and(|why| why.contains("holds no store")));
 }
 
 #[test]

@@ -207,7 +207,8 @@ fn what_is_written_while_nothing_ships_is_shipped_at_the_next_start() {
         let alone = Store::open(site.dir("a")).unwrap();
         set(&alone, "acme", "k", "2");
         set(&alone, "other", "k", "3");
-        assert_eq!(alone.stats().unwrap().remote.unwrap().state, RemoteState::Stopped);
+        let remote = alone.stats().unwrap().remote.unwrap();
+        assert!(remote.state == RemoteState::Stopped && remote.failure.is_some());
         alone.backup(site.dir("backup")).unwrap();
         let expected = all_contents(&alone);
         alone.close().unwrap();

@@ -99,6 +99,7 @@ fn a_bad_url_or_setting_is_refused_and_not_repeated() {
     for (url, why) in [
         ("/plain/path", "s3://BUCKET/PREFIX"),
         ("file://relative/path", "file:///PATH"),
+        ("file:relative", "file:///PATH"),
         ("gs://bucket/prefix", "s3://BUCKET/PREFIX"),
         ("s3:///prefix", "s3://BUCKET/PREFIX"),
         ("s3://key:hunter2@bucket/prefix", "no keys"),

@@ -159,12 +159,15 @@ impl Remote {
 
     pub fn stats(&self, now_us: u64) -> Option<RemoteStats> {
         let (link, reporter) = (self.link()?, self.reporter.lock().clone());
-        let mut stats = reporter.map(|report| report()).unwrap_or_default();
+        let mut stats = reporter.as_ref().map(|report| report()).unwrap_or_default();
         match link.role {
             Role::Restored => return None,
             Role::Fenced => {
                 stats.state = RemoteState::Fenced;
                 stats.failure = link.refusal().map(|error| error.to_string());
+            }
+            Role::Shipping if reporter.is_none() && !link.is_settled => {
+                stats.failure = Some("nothing ships the store, and changes may be waiting".into());
             }
             Role::Shipping | Role::Following => {}
         }

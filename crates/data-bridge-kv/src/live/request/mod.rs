@@ -57,6 +57,7 @@ pub(super) fn run_named(name: &[u8], json: &[u8], host: Host<'_>) -> crate::Resu
         Dump,
         LoadDump,
         LoadHistory,
+        DropTenant,
         SetQuota,
         CheckLayout,
         Flush,

@@ -139,6 +139,23 @@ impl Request for LoadHistory {
     }
 }
 
+/// Its answer is whether there was such a tenant. The drop is durable by then.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DropTenant {
+    pub tenant: String,
+}
+
+impl Request for DropTenant {
+    const NAME: &str = "drop_tenant";
+    type Answer = bool;
+
+    fn run(self, Host { store, .. }: Host<'_>) -> Result<bool> {
+        let was_there = store.drop_tenant(&self.tenant)?;
+        store.engine.tenants.root.sync(Call::BLOCKING).map(|()| was_there)
+    }
+}
+
 /// Creates the tenant if need be. Its answer is whether it has, and the tenant's usage.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
