@@ -6,6 +6,7 @@ use super::snapshot::effect_of_reading;
 use super::tenant::{Tenant, expires};
 use crate::engine::read::point::Found;
 use crate::engine::read::scan::OwnWrites;
+use crate::engine::read::sizes;
 use crate::engine::read::stored::Need;
 use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
@@ -51,6 +52,21 @@ impl Tenant {
     }
 }
 
+impl Family {
+    /// See [`count_keys`](crate::internal::count_keys).
+    pub(crate) fn count_rows(&self, txn: Option<&mut Transaction>) -> Result<u64> {
+        if let Some(txn) = txn {
+            return txn.count_keys(self);
+        }
+        self.prepare_to_count()?;
+        self.tenant.transaction(|txn| txn.count_keys(self))
+    }
+
+    pub(crate) fn prepare_to_count(&self) -> Result<()> {
+        sizes::prepare_to_count(&self.tenant.state, &self.state)
+    }
+}
+
 impl Call<'_> {
     /// [`Tenant::try_transaction`], as this call.
     pub fn transaction<T, E: From<Error>>(
@@ -88,13 +104,14 @@ impl Call<'_> {
                 written: Vec::new(),
                 renewed: BTreeSet::new(),
                 bytes: 0,
+                is_time_frozen: false,
                 durability: tenant.durability,
                 trail: trail.clone(),
             };
             let outcome = retries.run(|| body(&mut transaction));
             let Transaction { pending, written, renewed, durability, .. } = transaction;
             let kept = written.into_iter().filter(|_| outcome.is_ok());
-            let kept = Vec::from_iter(kept.map(|(family, own)| (family, own.into_entries())));
+            let kept = Vec::from_iter(kept.map(|(family, own)| (family, own.entries())));
             let writes = Vec::from_iter(kept.iter().flat_map(|(family, entries)| {
                 let is_renewed =
                     |key: &[u8]| !renewed.is_empty() && renewed.contains(&renewal(family, key));
@@ -127,6 +144,8 @@ pub struct Transaction {
     /// The keys of which it has changed only the expiry.
     renewed: BTreeSet<(usize, Key)>,
     bytes: usize,
+    /// Whether times to live count from the moment that it reads at, and not from each call.
+    is_time_frozen: bool,
     durability: Option<Durability>,
     pub(crate) trail: Trail,
 }
@@ -140,7 +159,36 @@ impl Transaction {
     /// How long the key has left. `None` if it is absent.
     pub fn ttl(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<Option<Ttl>> {
         let found = self.read_noted(family, key.as_ref(), Need::Description)?;
-        Ok(found.map(|entry| entry.expiry.ttl(family.now_us())))
+        Ok(found.map(|entry| entry.expiry.ttl(self.now_us())))
+    }
+
+    fn now_us(&self) -> u64 {
+        let view = &self.pending.view;
+        if self.is_time_frozen { view.now_us } else { view.tenant.env.clock.now_us() }
+    }
+
+    pub(crate) fn expiry_in(&self, ttl: Duration) -> Expiry {
+        Expiry::after(self.now_us(), ttl)
+    }
+
+    /// Makes time stand still in it. Returns that moment by the wall clock, in microseconds.
+    pub(crate) fn freeze_time(&mut self) -> u64 {
+        self.is_time_frozen = true;
+        self.now_us().saturating_sub(self.pending.view.tenant.env.clock.skew_us())
+    }
+
+    /// How many keys the family has, with its own writes. Any other write to it is then a conflict.
+    pub(crate) fn count_keys(&mut self, family: &Family) -> Result<u64> {
+        family.check_belongs_to(&self.pending.view.tenant)?;
+        self.pending.will_scan(&family.state, &Bounds::ALL)?;
+        let mut count = self.pending.view.count_rows(&family.state)?;
+        let own = self.own(family).map(OwnWrites::entries);
+        for entry in own.into_iter().flatten() {
+            let was_there = self.pending.get(&family.state, entry.key(), Need::Description)?;
+            count += u64::from(entry.expiry.is_live(|| self.pending.view.now_us));
+            count = count.saturating_sub(was_there.is_some().into());
+        }
+        Ok(count)
     }
 
     fn read_noted(&mut self, family: &Family, key: &[u8], need: Need) -> Result<Option<Entry>> {
@@ -256,7 +304,7 @@ impl Transaction {
         value: impl AsRef<[u8]>,
         ttl: Duration,
     ) -> Result<()> {
-        self.set_row(family, &key, &value, family.expiry_in(ttl))?;
+        self.set_row(family, &key, &value, self.expiry_in(ttl))?;
         self.note(family, key, Effect::new(Operation::Set, value.as_ref().len()).until(Some(ttl)));
         Ok(())
     }
@@ -277,7 +325,7 @@ impl Transaction {
     ) -> Result<bool> {
         self.note(family, &key, Effect::new(Operation::Expire, 0).until(Some(ttl)));
         let Some((value, _)) = self.get_row(family, &key)? else { return Ok(false) };
-        self.renew_row(family, Row::new(key.as_ref(), &value, family.expiry_in(ttl))).map(|()| true)
+        self.renew_row(family, Row::new(key.as_ref(), &value, self.expiry_in(ttl))).map(|()| true)
     }
 
     /// Makes the key last. `true` if that removed an expiry.

@@ -152,7 +152,7 @@ impl<'a> Writer<'a> {
     }
 
     fn expiry(&self, ttl: Option<Duration>) -> Expiry {
-        ttl.map_or(Expiry::NEVER, |ttl| self.family.expiry_in(ttl))
+        ttl.map_or(Expiry::NEVER, |ttl| self.txn.expiry_in(ttl))
     }
 
     fn next_version(&mut self) -> Version {

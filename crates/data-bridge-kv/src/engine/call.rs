@@ -54,6 +54,12 @@ impl Call<'_> {
         is_applied: false,
     };
 
+    /// Whether it is on a thread that may wait.
+    #[inline]
+    pub fn may_block(self) -> bool {
+        self.may_block
+    }
+
     /// Fails if the store's link keeps this call from changing the tenants' data.
     pub(crate) fn check_not_refused(self, env: &Env) -> Result<()> {
         env.remote.refusal().filter(|_| !self.is_applied).map_or(Ok(()), Err)
@@ -66,7 +72,8 @@ impl Call<'_> {
     }
 
     #[inline]
-    pub(crate) fn check_may_block(self) -> Result<()> {
+    /// Fails in a way that has the call made again on a thread that may block, unless it is on one.
+    pub fn check_may_block(self) -> Result<()> {
         if self.may_block { Ok(()) } else { Err(Error::would_block()) }
     }
 

@@ -7,7 +7,10 @@ pub use crate::api::asynchronous::{
     unclaimed::{Unclaimed, in_turn, turns},
 };
 #[cfg(feature = "documents")]
-pub use crate::document::{ids::ids_from, import};
+pub use crate::document::{
+    ids::{count_ids, ids_from},
+    import,
+};
 pub use crate::engine::call::Call;
 #[cfg(feature = "live")]
 pub use crate::live::{request, session::Session};
@@ -17,7 +20,7 @@ pub use crate::monitor::{advice, census, diagnosis, evidence, rules, text, windo
 pub use crate::replica::{
     Census, ChangeWriter, Fetched, History, Link, Record, Replica, Role, Source,
 };
-use crate::{Family, RemoteStats, Result, Store, Tenant};
+use crate::{Family, RemoteStats, Result, Store, Tenant, Transaction};
 
 /// The part of the store's stats that tells of its copy. It reads nothing from the disk.
 pub fn remote_stats(store: &Store) -> Option<RemoteStats> {
@@ -50,4 +53,15 @@ pub fn applied_listings(tenant: &Tenant) -> Option<u64> {
 pub fn family_or_empty(tenant: &Tenant, name: &str) -> Result<Family> {
     let empty = || tenant.open_family(Call::BLOCKING, internal::EMPTY, Kind::Internal);
     tenant.existing_family(name)?.map_or_else(empty, Ok)
+}
+
+/// Makes time stand still in `txn`. Returns that moment, in microseconds since 1970.
+#[inline]
+pub fn freeze_time(txn: &mut Transaction) -> u64 {
+    txn.freeze_time()
+}
+
+/// How many keys the family has, as `txn` sees it or else as it is now. It does not read them all.
+pub fn count_keys(family: &Family, txn: Option<&mut Transaction>) -> Result<u64> {
+    family.count_rows(txn)
 }

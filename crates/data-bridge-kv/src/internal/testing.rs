@@ -77,6 +77,11 @@ pub fn dead_rows_passed(tenant: &crate::Tenant) -> u64 {
     tenant.state.counters.total(crate::observe::Counter::DeadRows)
 }
 
+/// How many rows the counts of the tenant's keys have had to look at.
+pub fn counted_rows(tenant: &crate::Tenant) -> u64 {
+    tenant.state.counted_rows.load(Ordering::Relaxed)
+}
+
 /// How many more of the tenant's calls may take a blocking thread now.
 #[cfg(feature = "tokio")]
 pub fn free_threads(tenant: &crate::Tenant) -> usize {

@@ -51,6 +51,10 @@ pub struct TenantState {
     pub dropped_us: AtomicU64,
     /// Whether it is being filled, and has no name yet.
     pub is_loading: AtomicBool,
+    /// Before this time, no count of its rows makes a checkpoint.
+    pub count_rest_us: AtomicU64,
+    /// The rows that such counts have had to look at.
+    pub counted_rows: AtomicU64,
     /// Whether it keeps its name when it is dropped, until its successor takes that.
     pub has_successor: AtomicBool,
     /// How many of its families a follower has made or dropped.
@@ -96,6 +100,8 @@ impl TenantState {
             made_us: pool.env.clock.now_us().into(),
             dropped_us: AtomicU64::new(0),
             is_loading: AtomicBool::new(false),
+            count_rest_us: AtomicU64::new(0),
+            counted_rows: AtomicU64::new(0),
             has_successor: AtomicBool::new(false),
             applied_listings: AtomicU64::new(0),
             last_outgoing: AtomicU64::new(0),

@@ -24,10 +24,15 @@ const MANY_ROWS: u64 = 100_000;
 /// What a count has found.
 #[derive(Clone, Copy, Debug)]
 pub struct Count {
+    pub rows: u64,
     pub bytes: u64,
     /// When the first of those bytes will be gone.
     pub first_expiry: Expiry,
     pub read_rows: u64,
+}
+
+impl Count {
+    pub const NONE: Count = Count { rows: 0, bytes: 0, first_expiry: Expiry::NEVER, read_rows: 0 };
 }
 
 /// What one write adds.
@@ -120,7 +125,7 @@ impl Usage {
     pub fn end_count(&self, grown_bytes: i64, count: Result<Count>, now_us: u64) -> Result<u64> {
         let mut account = self.account.lock();
         account.is_counting = false;
-        let Count { bytes, first_expiry, read_rows } =
+        let Count { bytes, first_expiry, read_rows, .. } =
             count.inspect_err(|_| account.is_outdated = true)?;
         (account.offset_bytes, account.read_rows) = (Some(bytes as i64 - grown_bytes), read_rows);
         account.rests_until_us =

@@ -47,7 +47,7 @@ impl OwnWrites {
     }
 
     /// The last version of each key, in key order.
-    pub fn into_entries(self) -> Vec<Entry> {
+    pub fn entries(&self) -> Vec<Entry> {
         let state = self.0.lock();
         state.rows.values().filter_map(|versions| Some(versions.last()?.1.clone())).collect()
     }
