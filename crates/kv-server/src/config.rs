@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 
-use crate::passwords::Passwords;
+use crate::passwords::AuthFile;
 
 /// The settings of a [`Server`](crate::Server). It needs a socket, a TCP address, or both.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) socket: Option<PathBuf>,
     pub(crate) address: Option<SocketAddr>,
-    pub(crate) passwords: Option<Passwords>,
+    pub(crate) auth_file: Option<Arc<AuthFile>>,
+    pub(crate) operator: Option<String>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<Arc<crate::tls::Tls>>,
     pub(crate) backup_dir: Option<PathBuf>,
     pub(crate) max_connections: usize,
     pub(crate) shipping: Option<Shipping>,
@@ -39,7 +42,10 @@ impl Config {
         Config {
             socket: None,
             address: None,
-            passwords: None,
+            auth_file: None,
+            operator: None,
+            #[cfg(feature = "tls")]
+            tls: None,
             backup_dir: None,
             max_connections: 10_000,
             shipping: None,
@@ -60,7 +66,22 @@ impl Config {
 
     /// Requires `AUTH`, with the passwords in this TOML file: one `tenant = "password"` a line.
     pub fn auth_file(self, path: impl AsRef<Path>) -> io::Result<Config> {
-        Ok(Config { passwords: Some(Passwords::read(path.as_ref())?), ..self })
+        Ok(Config { auth_file: Some(AuthFile::read(path.as_ref())?.into()), ..self })
+    }
+
+    /// Reserves `DBKV.BACKUP` for this user of the [auth file](Config::auth_file).
+    #[must_use]
+    pub fn operator(self, name: impl Into<String>) -> Config {
+        Config { operator: Some(name.into()), ..self }
+    }
+
+    /// Requires TLS on the [TCP address](Config::listen), with this chain of certificates and its key, both in PEM.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, chain: impl AsRef<Path>, key: impl AsRef<Path>) -> io::Result<Config> {
+        Ok(Config {
+            tls: Some(crate::tls::Tls::read(chain.as_ref(), key.as_ref())?.into()),
+            ..self
+        })
     }
 
     /// Lets clients ask for backups, each of which becomes a new directory in this one.
@@ -91,12 +112,23 @@ impl Config {
         let refuse = |message: String| Err(io::Error::new(ErrorKind::InvalidInput, message));
         if let Some(address) = self.address
             && !address.ip().to_canonical().is_loopback()
-            && self.passwords.is_none()
+            && self.auth_file.is_none()
         {
             return refuse(format!(
                 "listening on {address} would open the store to other machines with no password; \
                  give an auth file (--auth-file) or a loopback address"
             ));
+        }
+        if let Some(name) = &self.operator
+            && !self.auth_file.as_ref().is_some_and(|file| file.has(name))
+        {
+            return refuse(format!(
+                "the operator {name:?} needs a password in an auth file (--auth-file)"
+            ));
+        }
+        #[cfg(feature = "tls")]
+        if self.tls.is_some() && self.address.is_none() {
+            return refuse("TLS is for a TCP address; give one (--listen)".into());
         }
         match &self.socket {
             None if self.address.is_none() => {

@@ -19,7 +19,7 @@
 //! # Ok(()) }
 //! ```
 
-// Imports run one way: server, net, session, commands, shared, tenant, resp.
+// Imports run one way: server, net, session, commands, shared, tenant, lua, resp.
 
 #![cfg(unix)]
 #![forbid(unsafe_code)]
@@ -27,6 +27,8 @@
 mod commands;
 mod config;
 mod limits;
+#[cfg(feature = "lua")]
+mod lua;
 mod net;
 mod passwords;
 mod resp;
@@ -34,9 +36,11 @@ mod server;
 mod session;
 mod shared;
 mod tenant;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use config::Config;
-pub use server::Server;
+pub use server::{Reloader, Server};
 
 /// Internal: for this project's own tests. Any of it may change in any release.
 #[doc(hidden)]

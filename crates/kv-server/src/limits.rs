@@ -21,6 +21,9 @@ pub const REQUEST_BEFORE_AUTH: RequestLimits =
     RequestLimits { arguments: 10, argument_bytes: 16 * KIB, total_bytes: 32 * KIB };
 pub const INLINE_BYTES: usize = 64 * KIB;
 
+/// A larger request would keep other clients waiting if it ran on the runtime.
+pub const QUICK_BYTES: usize = 32 * KIB;
+
 pub const REPLY_BYTES: usize = 128 * MIB;
 /// With this much unread, a client's further requests wait.
 pub const UNREAD_BYTES: usize = 4 * MIB;

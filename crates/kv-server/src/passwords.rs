@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use arc_swap::ArcSwap;
 use subtle::ConstantTimeEq;
 
 use crate::limits::PASSWORD_BYTES;
@@ -15,12 +17,46 @@ const FILE_BYTES: u64 = 16 << 20;
 /// A password and its length in a block of one size, so that comparing takes one time.
 type Padded = [u8; PASSWORD_BYTES + 2];
 
-#[derive(Clone, derive_more::Debug)]
+#[derive(Debug)]
+pub struct AuthFile {
+    path: PathBuf,
+    current: ArcSwap<Passwords>,
+    readings: AtomicU64,
+}
+
+impl AuthFile {
+    pub fn read(path: &Path) -> io::Result<AuthFile> {
+        let current = ArcSwap::from_pointee(Passwords::read(path)?);
+        Ok(AuthFile { path: path.to_owned(), current, readings: AtomicU64::new(0) })
+    }
+
+    /// If the file is bad, it keeps what it has.
+    pub fn read_again(&self) -> io::Result<()> {
+        self.current.store(Passwords::read(&self.path)?.into());
+        self.readings.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    /// How often it has been read again.
+    pub fn readings(&self) -> u64 {
+        self.readings.load(SeqCst)
+    }
+
+    pub fn has(&self, tenant: &str) -> bool {
+        self.current.load().0.contains_key(tenant.as_bytes())
+    }
+
+    pub fn accept(&self, tenant: &[u8], password: &[u8]) -> bool {
+        self.current.load().accept(tenant, password)
+    }
+}
+
+#[derive(derive_more::Debug)]
 #[debug("Passwords({} tenants)", _0.len())]
-pub struct Passwords(HashMap<Vec<u8>, Padded>);
+struct Passwords(HashMap<Vec<u8>, Padded>);
 
 impl Passwords {
-    pub fn read(path: &Path) -> io::Result<Passwords> {
+    fn read(path: &Path) -> io::Result<Passwords> {
         let named = |kind, cause: &dyn fmt::Display| {
             io::Error::new(kind, format!("auth file {}: {cause}", path.display()))
         };
@@ -64,7 +100,7 @@ impl Passwords {
     }
 
     /// Takes as long for an unknown tenant as for a wrong password.
-    pub fn accept(&self, tenant: &[u8], password: &[u8]) -> bool {
+    fn accept(&self, tenant: &[u8], password: &[u8]) -> bool {
         // No password has length 0, so this block equals none.
         let expected = self.0.get(tenant).unwrap_or(&[0; _]);
         pad(password).is_some_and(|given| given[..].ct_eq(&expected[..]).into())

@@ -30,6 +30,22 @@ pub struct Server {
     tcp: Option<TcpListener>,
 }
 
+/// Has a [`Server`] read its auth file and its certificate again.
+#[derive(Clone, Debug)]
+pub struct Reloader(Config);
+
+impl Reloader {
+    /// Reads the files, on this thread. A bad one is reported, and its earlier contents stay in force.
+    ///
+    /// Connections stay open, but for those of a tenant that is no longer in the auth file.
+    pub fn reload(&self) -> io::Result<()> {
+        let outcome = self.0.auth_file.iter().try_for_each(|file| file.read_again());
+        #[cfg(feature = "tls")]
+        let outcome = outcome.and(self.0.tls.iter().try_for_each(|tls| tls.read_again()));
+        outcome
+    }
+}
+
 struct Accepted {
     fd: OwnedFd,
     /// Through the Unix socket.
@@ -54,6 +70,12 @@ impl Server {
     #[must_use]
     pub fn address(&self) -> Option<SocketAddr> {
         self.tcp.as_ref()?.local_addr().ok()
+    }
+
+    /// A handle that lasts while the server runs.
+    #[must_use]
+    pub fn reloader(&self) -> Reloader {
+        Reloader(self.shared.config.clone())
     }
 
     /// Serves until `stop` completes. It then stops listening, answers the requests it has read,

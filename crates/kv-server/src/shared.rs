@@ -28,6 +28,8 @@ pub struct Shared {
     pub opening: Semaphore,
     /// Held during a backup.
     pub backup: Mutex<()>,
+    #[cfg(feature = "lua")]
+    pub interpreters: crate::lua::Interpreters,
     tenants: Mutex<HashMap<String, Arc<ServedTenant>>>,
 }
 
@@ -43,13 +45,15 @@ impl Shared {
             tenantless: Arc::default(),
             opening: Semaphore::new(OPENING_TENANTS),
             backup: Mutex::default(),
+            #[cfg(feature = "lua")]
+            interpreters: Default::default(),
             tenants: Mutex::default(),
         }
     }
 
     /// Whether tenants must learn nothing of each other or of the machine.
     pub fn isolates_tenants(&self) -> bool {
-        self.config.passwords.is_some()
+        self.config.auth_file.is_some()
     }
 
     pub fn known_tenant(&self, name: &str) -> Option<Arc<ServedTenant>> {

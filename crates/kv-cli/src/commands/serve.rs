@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use data_bridge_kv::{Durability, ErrorKind, Store};
-use kv_server::Config;
+use kv_server::{Config, Reloader};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -40,9 +40,18 @@ pub struct Serve {
     /// What a reply promises of a write
     #[arg(long, value_name = "D", default_value = "sync")]
     durability: DurabilityName,
-    /// Require AUTH; the file is TOML, one tenant = "password" a line
+    /// Require AUTH; the file is TOML, one tenant = "password" a line, and is read again on SIGHUP
     #[arg(long, value_name = "F")]
     auth_file: Option<PathBuf>,
+    /// Require TLS on --listen, with this chain of certificates in PEM; it is read again on SIGHUP
+    #[arg(long, value_name = "F", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "F", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Let only this user of the auth file make backups [default: any]
+    #[arg(long, value_name = "NAME")]
+    operator: Option<String>,
     #[command(flatten)]
     creation: Creation,
     /// Let clients make backups, each a new directory in this one
@@ -80,6 +89,10 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
         || runtime.block_on(async { stop_signal() }).context("cannot handle signals");
     // A signal during recovery closes the store cleanly. A restore may take hours, so one ends that at once.
     let early_stop = (!args.replication.is_asked_for()).then(catch_signals).transpose()?;
+    // With nothing to read again, a hang-up ends the server as it ends any program.
+    let hangups = (args.auth_file.is_some() || args.tls_cert.is_some())
+        .then(|| runtime.block_on(async { signal(SignalKind::hangup()) }));
+    let hangups = hangups.transpose().context("cannot handle signals")?;
     start_logging();
     let durability = match args.durability {
         DurabilityName::Sync => Durability::Sync,
@@ -113,7 +126,8 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
     if !args.no_profile {
         store.start_profile();
     }
-    let outcome = runtime.block_on(serve(config, store, (socket.as_deref(), metrics), stop));
+    let outcome =
+        runtime.block_on(serve(config, store, (socket.as_deref(), metrics), (stop, hangups)));
     // Closing ends any command that is still running on a thread, which the runtime waits for.
     served.close()?;
     outcome
@@ -132,9 +146,12 @@ async fn serve(
     config: Config,
     store: &Store,
     (socket, metrics): (Option<&Path>, Option<TcpListener>),
-    stop: impl Future<Output = ()>,
+    (stop, hangups): (impl Future<Output = ()>, Option<Signal>),
 ) -> Result<()> {
     let server = config.bind(store.clone()).await?;
+    if let Some(hangups) = hangups {
+        tokio::spawn(reload(hangups, server.reloader()));
+    }
     if let Some(listener) = metrics {
         note(format!("dbkv: metrics at http://{}/metrics", listener.local_addr()?));
         listener.set_nonblocking(true)?;
@@ -145,6 +162,18 @@ async fn serve(
     note(format!("dbkv: listening on {}", Vec::from_iter(places).join(" and ")));
     server.serve(stop).await;
     Ok(())
+}
+
+async fn reload(mut hangups: Signal, reloader: Reloader) {
+    while hangups.recv().await.is_some() {
+        let reloader = reloader.clone();
+        let reloaded = tokio::task::spawn_blocking(move || match reloader.reload() {
+            Ok(()) => note("dbkv: reloaded"),
+            Err(cause) => note(format!("dbkv: {cause}; what it held before stays in force")),
+        });
+        // It fails only if the server is stopping.
+        let _ = reloaded.await;
+    }
 }
 
 impl Serve {
@@ -159,6 +188,12 @@ impl Serve {
         }
         if let Some(path) = &self.auth_file {
             config = config.auth_file(path)?;
+        }
+        if let Some((chain, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            config = config.tls(chain, key)?;
+        }
+        if let Some(name) = &self.operator {
+            config = config.operator(name);
         }
         if let Some(dir) = &self.backup_dir {
             config = config.backup_dir(dir);

@@ -35,6 +35,11 @@ fn a_follower_serves_reads_and_then_takes_over_from_a_writer_that_is_still_runni
         eventually(|| ask(&mut reader, "EXISTS k", 1).unwrap() == ":1");
     }
     assert!(ask(&mut reader, "SET k w", 1).unwrap().starts_with("-READONLY"));
+    assert!(
+        ask(&mut reader, "EVAL \"return redis.call('del', 'k')\" 0", 1)
+            .unwrap()
+            .starts_with("-READONLY")
+    );
     shell.run("set b 0 k w").fails(2, &["follows", &url]);
     assert!(shell.ok("top b").contains("following, lag"));
     assert!(shell.ok("metrics a").contains("\ndbkv_remote_lag_seconds "));

@@ -13,6 +13,9 @@ use crate::resp::{Args, Replies};
 pub fn backup(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let server = &keys.scope.server;
     let isolated = server.isolates_tenants();
+    if server.config.operator.as_ref().is_some_and(|name| name != keys.scope.served.name()) {
+        return refuse("NOPERM only the operator may run the 'dbkv.backup' command");
+    }
     let made_name =
         format!("backup-{}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let destination = match (args.get(1), &server.config.backup_dir) {

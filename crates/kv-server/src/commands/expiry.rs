@@ -1,6 +1,6 @@
 //! Times to live: reading them from a request, and the commands that set and show them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use data_bridge_kv::Ttl;
 
@@ -30,27 +30,31 @@ impl Unit {
         OPTIONS_OF_SET.into_iter().find_map(|(name, unit)| is(name).then_some(unit))
     }
 
-    /// The unit and name of a command that has one name for seconds and one for milliseconds.
-    pub fn of_command<'a>(args: Args, [plain, precise]: [&'a str; 2]) -> (Unit, &'a str) {
-        if args.is(0, plain) { (Unit::Seconds, plain) } else { (Unit::Milliseconds, precise) }
+    /// The unit and name of the command, out of some names in the order of the units.
+    pub fn of_command<'a>(args: Args, names: &[&'a str]) -> (Unit, &'a str) {
+        let nth = names.iter().position(|name| args.is(0, name)).unwrap_or(0);
+        (OPTIONS_OF_SET[nth].1, names[nth])
     }
 
-    /// The time from now, which is zero for the past. The moment must fit 64 bits of milliseconds.
-    fn time_left(self, amount: i64, command: &str) -> Outcome<Duration> {
-        let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        let at_ms = match self {
-            Unit::Seconds => amount.checked_mul(1000).and_then(|ms| ms.checked_add(now_ms)),
-            Unit::Milliseconds => amount.checked_add(now_ms),
-            Unit::UnixSeconds => amount.checked_mul(1000),
-            Unit::UnixMilliseconds => Some(amount),
+    pub fn is_absolute(self) -> bool {
+        matches!(self, Unit::UnixSeconds | Unit::UnixMilliseconds)
+    }
+
+    /// The time from `now`, which is zero for the past. The moment must fit 64 bits of milliseconds.
+    fn time_left(self, amount: i64, now: Duration, command: &str) -> Outcome<Duration> {
+        let is_in_seconds = matches!(self, Unit::Seconds | Unit::UnixSeconds);
+        let start_ms = if self.is_absolute() { 0 } else { now.as_millis() as i64 };
+        let amount_ms = amount.checked_mul(if is_in_seconds { 1000 } else { 1 });
+        let Some(amount_ms) = amount_ms.filter(|ms| ms.checked_add(start_ms).is_some()) else {
+            return invalid(command);
         };
-        let Some(at_ms) = at_ms else { return invalid(command) };
-        Ok(Duration::from_millis(at_ms.saturating_sub(now_ms).try_into().unwrap_or(0)))
+        let amount = Duration::from_millis(amount_ms.try_into().unwrap_or(0));
+        Ok(if self.is_absolute() { amount.saturating_sub(now) } else { amount })
     }
 
-    pub fn positive(self, word: &[u8], command: &str) -> Outcome<Duration> {
+    pub fn positive(self, word: &[u8], now: Duration, command: &str) -> Outcome<Duration> {
         match integer(word)? {
-            amount @ 1.. => self.time_left(amount, command),
+            amount @ 1.. => self.time_left(amount, now, command),
             _ => invalid(command),
         }
     }
@@ -60,9 +64,9 @@ fn invalid(command: &str) -> Outcome<Duration> {
     refuse(format!("ERR invalid expire time in '{command}' command"))
 }
 
-/// `EXPIRE` and `PEXPIRE`.
+/// `EXPIRE`, `PEXPIRE`, `EXPIREAT` and `PEXPIREAT`.
 pub fn expire(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
-    let (unit, command) = Unit::of_command(args, ["expire", "pexpire"]);
+    let (unit, command) = Unit::of_command(args, &["expire", "pexpire", "expireat", "pexpireat"]);
     const OPTIONS: [&str; 4] = ["nx", "xx", "gt", "lt"];
     if let Some(at) = (3..args.len()).find(|&at| !OPTIONS.iter().any(|option| args.is(at, option)))
     {
@@ -76,16 +80,18 @@ pub fn expire(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     if if_later && if_sooner {
         return refuse("ERR GT and LT options at the same time are not compatible");
     }
-    let (key, ttl) = (&args[1], unit.time_left(integer(&args[2])?, command)?);
+    let (key, ttl) = (&args[1], unit.time_left(integer(&args[2])?, keys.now(), command)?);
     let applies = match keys.ttl(key)? {
         None => false,
         Some(Ttl::In(left)) => !if_none && (!if_later || ttl > left) && (!if_sooner || ttl < left),
         Some(_) => !if_some && !if_later,
     };
-    let changed =
-        applies && if ttl.is_zero() { keys.delete(key) } else { keys.expire(key, Some(ttl)) }?;
-    out.integer(u8::from(changed));
+    out.integer(u8::from(applies && expire_in(keys, key, ttl)?));
     Ok(())
+}
+
+pub fn expire_in(keys: &mut Keyspace, key: &[u8], ttl: Duration) -> data_bridge_kv::Result<bool> {
+    if ttl.is_zero() { keys.delete(key) } else { keys.expire(key, Some(ttl)) }
 }
 
 pub fn persist(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
@@ -95,11 +101,27 @@ pub fn persist(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
 
 /// Rounds to the nearest `unit_ms`.
 pub fn ttl(keys: &mut Keyspace, key: &[u8], unit_ms: u128, out: &mut Replies) -> Outcome {
-    out.integer(match keys.ttl(key)? {
+    show(keys.ttl(key)?, out, |left| (left.as_micros() + unit_ms * 500) / (unit_ms * 1000))
+}
+
+/// `EXPIRETIME` and `PEXPIRETIME`.
+pub fn time(keys: &mut Keyspace, key: &[u8], unit_ms: u128, out: &mut Replies) -> Outcome {
+    let now = keys.now();
+    show(keys.ttl(key)?, out, |left| ((now + left).as_millis() + unit_ms / 2) / unit_ms)
+}
+
+pub fn now(keys: &mut Keyspace, _: Args, out: &mut Replies) -> Outcome {
+    let now = keys.now();
+    out.array(2);
+    out.bulk(now.as_secs().to_string());
+    out.bulk(now.subsec_micros().to_string());
+    Ok(())
+}
+
+fn show(ttl: Option<Ttl>, out: &mut Replies, number: impl Fn(Duration) -> u128) -> Outcome {
+    out.integer(match ttl {
         None => -2,
-        Some(Ttl::In(left)) => {
-            i64::try_from((left.as_micros() + unit_ms * 500) / (unit_ms * 1000)).unwrap_or(i64::MAX)
-        }
+        Some(Ttl::In(left)) => i64::try_from(number(left)).unwrap_or(i64::MAX),
         Some(_) => -1,
     });
     Ok(())

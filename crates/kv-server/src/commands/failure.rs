@@ -42,6 +42,9 @@ impl Failure {
     pub fn into_text(self, isolated: bool) -> Cow<'static, str> {
         match self {
             Failure::Refused(text) => text,
+            Failure::Store(error) if error.kind() == ErrorKind::QuotaExceeded => {
+                format!("OOM {error}").into()
+            }
             Failure::Store(error) if is_about_the_request(&error) => format!("ERR {error}").into(),
             Failure::Store(error) => fault(&error, isolated),
         }
@@ -59,11 +62,8 @@ pub fn fault(error: &Error, isolated: bool) -> Cow<'static, str> {
 }
 
 pub fn is_about_the_request(error: &Error) -> bool {
-    use ErrorKind::{AlreadyExists, Conflict, InvalidInput, NotFound, QuotaExceeded, TooLarge};
-    matches!(
-        error.kind(),
-        InvalidInput | TooLarge | NotFound | AlreadyExists | Conflict | QuotaExceeded
-    )
+    use ErrorKind::{AlreadyExists, Conflict, InvalidInput, NotFound, TooLarge};
+    matches!(error.kind(), InvalidInput | TooLarge | NotFound | AlreadyExists | Conflict)
 }
 
 pub fn refuse<T>(text: impl Into<Cow<'static, str>>) -> Outcome<T> {
@@ -102,4 +102,19 @@ pub fn database_number(args: Args) -> Outcome<usize> {
         Ok(number @ ..DATABASES) => Ok(number),
         _ => refuse("ERR DB index is out of range"),
     }
+}
+
+/// Runs one command. A refusal becomes its reply; after an error of the store it has left no reply.
+pub fn answer(
+    out: &mut Replies,
+    command: impl FnOnce(&mut Replies) -> Outcome,
+) -> data_bridge_kv::Result<()> {
+    let start = out.mark();
+    let Err(failure) = command(out) else { return Ok(()) };
+    out.rewind(start);
+    match failure {
+        Failure::Refused(text) => out.error(&text),
+        Failure::Store(error) => return Err(error),
+    }
+    Ok(())
 }

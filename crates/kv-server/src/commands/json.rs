@@ -4,7 +4,7 @@ use data_bridge_kv::{CollectionTransaction, Error, ErrorKind, Patch, Query, Ttl}
 use serde_json::value::RawValue;
 
 use super::failure::{Failure, Outcome, SYNTAX, check_reply_size, integer, quoted, refuse};
-use super::keyspace::{Keyspace, MAX_ID_BYTES};
+use super::keyspace::Keyspace;
 use crate::resp::{Args, Replies};
 
 fn text<'a>(word: &'a [u8], what: &str) -> Outcome<&'a str> {
@@ -43,9 +43,7 @@ fn change<T>(
     key: &[u8],
     apply: impl FnOnce(CollectionTransaction, &str) -> Outcome<T>,
 ) -> Outcome<T> {
-    let Some((documents, txn, id)) = keys.document_place(key) else {
-        return refuse(format!("ERR a document's key is UTF-8 of at most {MAX_ID_BYTES} bytes"));
-    };
+    let (documents, txn, id) = keys.place_for_document(key)?;
     let result = apply(txn.collection(documents), id)?;
     keys.touch(key);
     Ok(result)

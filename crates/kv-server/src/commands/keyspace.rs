@@ -3,17 +3,22 @@
 //! Commands are written once against this. It makes their calls in a transaction or, where the
 //! table says that one call is enough, straight on the family.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
 
-use data_bridge_kv::internal::{Call, FamilyCall, ids_from};
+use data_bridge_kv::internal::{Call, FamilyCall, count_ids, count_keys, freeze_time, ids_from};
 use data_bridge_kv::{Collection, Document, Family, Keys, Result, Transaction, Ttl, Value};
+use serde_json::value::RawValue;
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
 use crate::shared::Shared;
 use crate::tenant::ServedTenant;
 
+/// The names of the two types. The second is the one that clients know documents by.
+pub(super) const STRING: &str = "string";
+pub(super) const DOCUMENT: &str = "ReJSON-RL";
 /// The longest id that a collection takes.
-pub(super) const MAX_ID_BYTES: usize = 65_000;
+const MAX_ID_BYTES: usize = 65_000;
 /// Documents that `FLUSHDB` deletes in one transaction.
 const CLEAR_BATCH: usize = 256;
 
@@ -24,6 +29,21 @@ pub struct Scope<'a> {
     pub served: &'a ServedTenant,
     /// The client came through the Unix socket, and so is the server's own user.
     pub is_local: bool,
+    /// The database for which a script has turned out to need a collection.
+    pub lacks_collection: Cell<Option<usize>>,
+}
+
+impl Scope<'_> {
+    /// Runs `work`, and again each time that a script in it has had to stop for a collection.
+    /// That cannot be made while the script runs.
+    #[inline]
+    pub fn with_collections<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            let outcome = work();
+            let Some(number) = self.lacks_collection.take() else { return outcome };
+            self.served.database(number, true)?;
+        }
+    }
 }
 
 /// The databases and keys written while somebody was watching.
@@ -34,7 +54,9 @@ pub struct Keyspace<'a> {
     txn: Option<&'a mut Transaction>,
     pub(super) documents: Option<&'a Collection>,
     strings: &'a Family,
-    number: usize,
+    pub(super) number: usize,
+    /// In a transaction, the moment at which time stands still.
+    frozen_us: Option<u64>,
     touched: &'a mut Touched,
 }
 
@@ -55,12 +77,28 @@ impl<'a> Keyspace<'a> {
     pub fn new(
         scope: &'a Scope<'a>,
         number: usize,
-        txn: Option<&'a mut Transaction>,
+        mut txn: Option<&'a mut Transaction>,
         touched: &'a mut Touched,
     ) -> Result<Keyspace<'a>> {
         let database = scope.served.database(number, false)?;
         let (documents, strings) = (database.documents.get(), &database.strings);
-        Ok(Keyspace { scope, txn, documents, strings, number, touched })
+        let frozen_us = txn.as_deref_mut().map(freeze_time);
+        Ok(Keyspace { scope, txn, documents, strings, number, frozen_us, touched })
+    }
+
+    /// The database `number`, in the same transaction.
+    #[cfg(feature = "lua")]
+    pub(super) fn in_database(&mut self, number: usize) -> Result<Keyspace<'_>> {
+        if !self.scope.served.is_open(number, false) {
+            self.scope.call.check_may_block()?;
+        }
+        Keyspace::new(self.scope, number, self.txn.as_deref_mut(), self.touched)
+    }
+
+    /// The time since 1970.
+    pub(super) fn now(&self) -> Duration {
+        let of_clock = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.frozen_us.map_or_else(of_clock, Duration::from_micros)
     }
 
     pub(super) fn touch(&mut self, key: &[u8]) {
@@ -70,7 +108,7 @@ impl<'a> Keyspace<'a> {
     }
 
     /// The collection, the transaction and the id, if `key` could be a document's.
-    pub(super) fn document_place<'k>(
+    fn document_place<'k>(
         &mut self,
         key: &'k [u8],
     ) -> Option<(&'a Collection, &mut Transaction, &'k str)> {
@@ -118,10 +156,7 @@ impl<'a> Keyspace<'a> {
     /// Stores a string, in place of whatever the key held.
     pub(super) fn set(&mut self, key: &[u8], value: &[u8], mut lifetime: Lifetime) -> Result<()> {
         if lifetime == Lifetime::Keep && self.txn.is_some() {
-            lifetime = match self.ttl(key)? {
-                Some(Ttl::In(left)) => Lifetime::For(left),
-                _ => Lifetime::Forever,
-            };
+            lifetime = self.lifetime(key)?;
         }
         self.delete_document(key)?;
         match (&mut self.txn, lifetime) {
@@ -135,6 +170,48 @@ impl<'a> Keyspace<'a> {
         }?;
         self.touch(key);
         Ok(())
+    }
+
+    fn lifetime(&mut self, key: &[u8]) -> Result<Lifetime> {
+        Ok(match self.ttl(key)? {
+            Some(Ttl::In(left)) => Lifetime::For(left),
+            _ => Lifetime::Forever,
+        })
+    }
+
+    /// Gives what `old` holds, and its expiry, the key `new`.
+    pub(super) fn move_to(&mut self, old: &[u8], new: &[u8], held: &Held) -> Outcome {
+        let lifetime = self.lifetime(old)?;
+        let Held::Document(document) = held else {
+            self.set(new, held.bytes(), lifetime)?;
+            return Ok(self.delete(old).map(drop)?);
+        };
+        self.place_for_document(new)?;
+        // A unique index must not see the document twice.
+        self.delete(old).and_then(|_| self.delete(new))?;
+        let (documents, txn, id) = self.place_for_document(new)?;
+        let (mut documents, json) = (txn.collection(documents), document.parse::<&RawValue>()?);
+        match lifetime {
+            Lifetime::For(ttl) => documents.put_with_ttl(id, json, ttl),
+            _ => documents.put(id, json),
+        }?;
+        self.touch(new);
+        Ok(())
+    }
+
+    pub(super) fn place_for_document<'k>(
+        &mut self,
+        key: &'k [u8],
+    ) -> Outcome<(&'a Collection, &mut Transaction, &'k str)> {
+        let refusal =
+            || refuse(format!("ERR a document's key is UTF-8 of at most {MAX_ID_BYTES} bytes"));
+        self.document_place(key).map_or_else(refusal, Ok)
+    }
+
+    pub(super) fn count(&mut self) -> Result<u64> {
+        let documents =
+            self.documents.map(|it| count_ids(it, self.txn.as_deref_mut())).transpose()?;
+        Ok(count_keys(self.strings, self.txn.as_deref_mut())? + documents.unwrap_or(0))
     }
 
     pub(super) fn add(&mut self, key: &[u8], amount: i64) -> Outcome<i64> {

@@ -1,56 +1,11 @@
 //! Every command: its name, its number of words, and how it is run.
 
+use super::command::{Command, Data, Handler, LocalHandler, Run, Verb};
 use super::failure::{Outcome, quoted, refuse, unknown_subcommand, wrong_arity};
-use super::{Keyspace, about, backup, expiry, info, json, keys, strings};
+use super::{about, backup, expiry, floats, info, json, keys, listing, strings};
+#[cfg(feature = "lua")]
+use super::{keyspace::Keyspace, scripts};
 use crate::resp::{Args, Replies};
-
-#[derive(Debug)]
-pub struct Command {
-    pub name: &'static str,
-    /// As in Redis: the number of words with the name, or its negative for "at least".
-    pub arity: i32,
-    pub run: Run,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Run {
-    /// Reads or changes the connection's state.
-    Session(Verb),
-    /// Needs no tenant.
-    Local(LocalHandler),
-    Data(Data),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
-    Auth,
-    Client,
-    Discard,
-    Exec,
-    Hello,
-    Multi,
-    Quit,
-    Select,
-    Unwatch,
-    Wait,
-    Watch,
-}
-
-type LocalHandler = fn(Args, &mut Replies) -> Outcome;
-type Handler = fn(&mut Keyspace, Args, &mut Replies) -> Outcome;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Data {
-    pub handler: Handler,
-    /// Whether a request needs a transaction, given whether the database has documents.
-    pub needs_transaction: fn(Args, bool) -> bool,
-    /// May take long, so it never runs on the runtime's threads.
-    pub is_long: bool,
-    /// May write, so a follower refuses it.
-    pub writes: bool,
-    pub creates_documents: bool,
-    pub allowed_in_multi: bool,
-}
 
 /// A command that always runs in a transaction.
 const fn atomic(handler: Handler) -> Data {
@@ -61,6 +16,8 @@ const fn atomic(handler: Handler) -> Data {
         writes: false,
         creates_documents: false,
         allowed_in_multi: true,
+        freezes_collections: false,
+        is_of_scripts: false,
     }
 }
 
@@ -75,6 +32,24 @@ const fn direct<const WORDS: usize>(handler: Handler) -> Data {
 /// A command that may walk a whole database.
 const fn long(handler: Handler) -> Data {
     Data { needs_transaction: |_, _| false, is_long: true, ..atomic(handler) }
+}
+
+/// A command that sees strings and documents as of one moment, and may walk a whole database.
+const fn walk(handler: Handler) -> Data {
+    Data {
+        needs_transaction: |_, has_documents| has_documents,
+        freezes_collections: true,
+        ..long(handler)
+    }
+}
+
+/// A command that runs a script.
+#[cfg(feature = "lua")]
+const SCRIPT: Data = Data { freezes_collections: true, is_of_scripts: true, ..atomic(eval) };
+
+#[cfg(feature = "lua")]
+fn eval(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    scripts::eval(keys, args, out, named)
 }
 
 const fn data(name: &'static str, arity: i32, data: Data) -> Command {
@@ -98,6 +73,8 @@ const fn local(name: &'static str, arity: i32, handler: LocalHandler) -> Command
 static COMMANDS: &[Command] = &[
     data("get", 2, direct::<2>(strings::get)),
     write("set", -3, Data { needs_transaction: strings::set_needs_transaction, ..atomic(strings::set) }),
+    #[cfg(feature = "lua")]
+    data("evalsha", -3, SCRIPT),
     write("del", -2, direct::<2>(keys::delete)),
     write("incr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], 1, out))),
     write("decr", 2, direct::<2>(|keys, args, out| strings::add(keys, &args[1], -1, out))),
@@ -109,11 +86,34 @@ static COMMANDS: &[Command] = &[
     write("getdel", 2, atomic(strings::getdel)),
     data("mget", -2, atomic(strings::mget)),
     write("mset", -3, atomic(strings::mset)),
+    write("msetnx", -3, atomic(strings::msetnx)),
+    write("getset", 3, atomic(strings::getset)),
+    write("getex", -2, atomic(strings::getex)),
+    write("append", 3, atomic(strings::append)),
+    write("incrbyfloat", 3, atomic(floats::incrbyfloat)),
+    data("strlen", 2, direct::<2>(strings::strlen)),
+    data("getrange", 4, direct::<4>(strings::getrange)),
+    write("rename", 3, atomic(keys::rename)),
+    write("renamenx", 3, atomic(keys::rename)),
+    data("touch", -2, direct::<2>(keys::exists)),
     write("unlink", -2, direct::<2>(keys::delete)),
     data("exists", -2, direct::<2>(keys::exists)),
     data("type", 2, direct::<2>(keys::type_of)),
     write("expire", -3, atomic(expiry::expire)),
     write("pexpire", -3, atomic(expiry::expire)),
+    write("expireat", -3, atomic(expiry::expire)),
+    write("pexpireat", -3, atomic(expiry::expire)),
+    data("expiretime", 2, atomic(|keys, args, out| expiry::time(keys, &args[1], 1000, out))),
+    data("pexpiretime", 2, atomic(|keys, args, out| expiry::time(keys, &args[1], 1, out))),
+    data("time", 1, Data { needs_transaction: |_, _| false, ..atomic(expiry::now) }),
+    #[cfg(feature = "lua")]
+    data("eval", -3, SCRIPT),
+    #[cfg(feature = "lua")]
+    data("eval_ro", -3, SCRIPT),
+    #[cfg(feature = "lua")]
+    data("evalsha_ro", -3, SCRIPT),
+    #[cfg(feature = "lua")]
+    data("script", -2, Data { needs_transaction: |_, _| false, is_of_scripts: true, ..atomic(scripts::script) }),
     write("persist", 2, atomic(expiry::persist)),
     data("ttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1000, out))),
     data("pttl", 2, direct::<2>(|keys, args, out| expiry::ttl(keys, &args[1], 1, out))),
@@ -131,8 +131,9 @@ static COMMANDS: &[Command] = &[
     data("dbkv.find", -2, Data { allowed_in_multi: false, ..long(json::find) }),
     write("dbkv.index", -2, Data { creates_documents: true, allowed_in_multi: false, ..long(json::index) }),
     data("dbkv.backup", -1, Data { allowed_in_multi: false, ..long(backup::backup) }),
-    data("scan", -2, long(keys::scan)),
-    data("dbsize", 1, long(keys::dbsize)),
+    data("scan", -2, walk(listing::scan)),
+    data("keys", 2, walk(listing::keys)),
+    data("dbsize", 1, long(listing::dbsize)),
     write("flushdb", -1, long(keys::flushdb)),
     data("info", -1, long(info::info)),
     session("wait", 3, Verb::Wait),
@@ -161,12 +162,7 @@ pub fn find(args: Args) -> Outcome<&'static Command> {
         let name = quoted(&args[0]);
         return refuse(format!("ERR unknown command '{name}', with args beginning with: {shown}"));
     };
-    let words = command.arity.unsigned_abs() as usize;
-    if args.len() == words || (command.arity < 0 && args.len() > words) {
-        Ok(command)
-    } else {
-        wrong_arity(command.name)
-    }
+    if command.takes(args) { Ok(command) } else { wrong_arity(command.name) }
 }
 
 /// `COMMAND`, which describes this table.

@@ -14,14 +14,14 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::socket::Socket;
+use super::stream::Stream;
 use crate::limits;
 use crate::resp::{Replies, Requests};
 use crate::session::Session;
 use crate::tenant::{Reservation, cost};
 
 struct Connection {
-    socket: Socket,
+    socket: Stream,
     session: Session,
     requests: Requests,
     replies: Replies,
@@ -36,9 +36,13 @@ struct Connection {
 }
 
 pub async fn serve(fd: OwnedFd, session: Session, mut stopped: watch::Receiver<()>) {
-    let socket = match Socket::new(fd) {
+    let socket = match Stream::accept(fd, session.is_local, &session.server.config).await {
         Ok(socket) => socket,
-        Err(error) => return tracing::warn!(%error, "cannot accept a connection"),
+        Err(error) if session.is_local => {
+            return tracing::warn!(%error, "cannot accept a connection");
+        }
+        // Anybody who can reach the port could fill the log with failed handshakes.
+        Err(error) => return tracing::debug!(%error, "cannot accept a connection"),
     };
     let mut connection = Connection {
         socket,
@@ -133,6 +137,7 @@ impl Connection {
 
     async fn run_requests(&mut self) {
         self.session.share().take_turn(cost::EXCHANGE).await;
+        self.session.check_still_admitted(&mut self.replies);
         while !self.session.is_over() {
             self.paused = self.replies.len() >= limits::UNREAD_BYTES;
             if self.paused {
@@ -189,9 +194,9 @@ impl Connection {
     /// Discards input for a moment: closing with input unread would reset the connection, and the
     /// client could lose its last replies.
     async fn linger(self) {
-        let Connection { socket, .. } = self;
+        let Connection { mut socket, .. } = self;
         let discard = async {
-            socket.finish_writing()?;
+            socket.finish_writing().await?;
             let mut unwanted = Vec::with_capacity(64 << 10);
             let mut read = |context: &mut Context| {
                 unwanted.clear();

@@ -55,6 +55,19 @@ impl Index<usize> for Args<'_> {
 }
 
 impl OwnedArgs {
+    #[cfg(feature = "lua")]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
+    #[cfg(feature = "lua")]
+    pub fn push(&mut self, word: &[u8]) {
+        let start = self.bytes.len() as u32;
+        self.bytes.extend_from_slice(word);
+        self.spans.push(start..self.bytes.len() as u32);
+    }
+
     pub fn args(&self) -> Args<'_> {
         Args { bytes: &self.bytes, spans: &self.spans }
     }

@@ -126,6 +126,24 @@ impl Replies {
         if self.resp3 { self.number(b'%', pairs) } else { self.array(pairs * 2) }
     }
 
+    /// A reply of one line, of any type. Line breaks in `text` become spaces.
+    #[cfg(feature = "lua")]
+    pub fn simple(&mut self, marker: u8, text: &[u8]) {
+        let plain = |byte: &u8| if b"\r\n".contains(byte) { b' ' } else { *byte };
+        self.line(marker, &Vec::from_iter(text.iter().map(plain)));
+    }
+
+    #[cfg(feature = "lua")]
+    pub fn set(&mut self, items: usize) {
+        self.number(if self.resp3 { b'~' } else { b'*' }, items);
+    }
+
+    /// Everything that has been written and not yet released.
+    #[cfg(feature = "lua")]
+    pub fn unreleased(&self) -> &[u8] {
+        &self.bytes[self.released..]
+    }
+
     fn number(&mut self, marker: u8, number: impl itoa::Integer) {
         self.line(marker, itoa::Buffer::new().format(number).as_bytes());
     }

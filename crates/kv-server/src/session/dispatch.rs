@@ -64,7 +64,7 @@ impl Session {
         let (is_open_to_all, fits_in_multi) = match command.run {
             Run::Session(Verb::Quit) => (true, true),
             Run::Session(Verb::Auth | Verb::Hello) => (true, false),
-            Run::Session(Verb::Client | Verb::Wait) => (false, false),
+            Run::Session(Verb::Client | Verb::Multi | Verb::Wait | Verb::Watch) => (false, false),
             Run::Data(data) => (false, data.allowed_in_multi),
             Run::Session(_) | Run::Local(_) => (false, true),
         };
@@ -90,10 +90,6 @@ impl Session {
         if let Some(queue) = &mut self.queue {
             match command.run {
                 Run::Session(Verb::Exec | Verb::Discard | Verb::Quit) => {}
-                Run::Session(Verb::Multi) => return refuse("ERR MULTI calls can not be nested"),
-                Run::Session(Verb::Watch) => {
-                    return refuse("ERR WATCH inside MULTI is not allowed");
-                }
                 _ => return queue.push(command, args, out),
             }
         }

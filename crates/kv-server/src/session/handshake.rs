@@ -28,7 +28,7 @@ impl Session {
 
     /// Without an auth file, any password will do.
     async fn become_tenant(&mut self, name: &[u8], password: &[u8], out: &mut Replies) -> Outcome {
-        if let Some(passwords) = &self.server.config.passwords
+        if let Some(passwords) = &self.server.config.auth_file
             && !passwords.accept(name, password)
         {
             tokio::time::sleep(WRONG_PASSWORD_DELAY).await;

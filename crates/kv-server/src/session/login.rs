@@ -6,12 +6,10 @@ use data_bridge_kv::internal::Pipeline;
 use data_bridge_kv::{Error, ErrorKind, Result};
 
 use crate::commands::{Data, Keyspace, Scope, Touched, answer};
+use crate::limits::QUICK_BYTES;
 use crate::resp::{Args, Replies};
 use crate::shared::Shared;
 use crate::tenant::ServedTenant;
-
-/// A larger request would keep other clients waiting if it ran on the runtime.
-pub const QUICK_BYTES: usize = 32 << 10;
 
 pub struct Login {
     server: Arc<Shared>,
@@ -43,7 +41,9 @@ impl Login {
     /// `None` if `work` would have to wait; it has then written nothing.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&Scope) -> Result<T>) -> Option<Result<T>> {
         let (server, served, is_local) = (&*self.server, &*self.served, self.is_local);
-        self.pipeline.attempt(|call| work(&Scope { call, server, served, is_local }))
+        let lacks_collection = None.into();
+        self.pipeline
+            .attempt(|call| work(&Scope { call, server, served, is_local, lacks_collection }))
     }
 
     /// Runs `work` on one of the tenant's threads, and appends its replies to `out`.
@@ -56,7 +56,13 @@ impl Login {
         let mut replies = out.sibling();
         let offloaded = self.pipeline.offload(&self.served.tenant, move |call| {
             served.notice_collections()?;
-            let scope = Scope { call, server: &server, served: &served, is_local };
+            let scope = Scope {
+                call,
+                server: &server,
+                served: &served,
+                is_local,
+                lacks_collection: None.into(),
+            };
             Ok((work(&scope, &mut replies)?, replies))
         });
         let (result, replies) = offloaded.await?;
@@ -90,15 +96,18 @@ impl Login {
             return result;
         }
         let owned = args.owned();
-        self.offload(out, move |scope, out| run(scope, &data, database, owned.args(), out)).await
+        self.offload(out, move |scope, out| {
+            scope.with_collections(|| run(scope, &data, database, owned.args(), out))
+        })
+        .await
     }
 }
 
 /// On an error, `out` is as it was.
 fn run(scope: &Scope, data: &Data, database: usize, args: Args, out: &mut Replies) -> Result<()> {
     let documents = &scope.served.database(database, data.creates_documents)?.documents;
-    let _frozen =
-        (documents.get().is_none() && !data.is_long).then(|| scope.served.freeze_collections());
+    let _frozen = (data.freezes_collections || (documents.get().is_none() && !data.is_long))
+        .then(|| scope.served.freeze_collections());
     if (data.needs_transaction)(args, documents.get().is_some()) {
         return transact(scope, out, |txn, touched, out| {
             let mut keys = Keyspace::new(scope, database, Some(txn), touched)?;

@@ -2,12 +2,12 @@
 
 use data_bridge_kv::Result;
 
-use super::login::{Login, QUICK_BYTES, transact};
+use super::login::{Login, transact};
 use super::watch::Watched;
 use crate::commands::{
     Command, Keyspace, Outcome, Run, Scope, Verb, answer, check_reply_size, database_number, refuse,
 };
-use crate::limits::REQUEST;
+use crate::limits::{QUICK_BYTES, REQUEST};
 use crate::resp::{Args, OwnedArgs, Replies};
 use crate::tenant::ServedTenant;
 
@@ -75,7 +75,11 @@ impl Queue {
         {
             return result;
         }
-        login.offload(out, move |scope, out| self.run(scope, &watched, first, out)).await
+        login
+            .offload(out, move |scope, out| {
+                scope.with_collections(|| self.run(scope, &watched, first, out))
+            })
+            .await
     }
 
     fn run(

@@ -13,12 +13,14 @@ use crate::tenant::Share;
 pub const DEFAULT_TENANT: &str = "default";
 
 pub struct Session {
-    pub(super) server: Arc<Shared>,
+    pub server: Arc<Shared>,
     pub(super) id: u64,
-    pub(super) is_local: bool,
+    pub is_local: bool,
     pub(super) client_name: Vec<u8>,
     /// `None` until `AUTH`, on a server that requires it.
     pub(super) tenant_name: Option<String>,
+    /// How often the auth file had been read again when its tenant was last found there.
+    admitted_at: u64,
     /// Made by the first command that needs the tenant.
     pub(super) login: Option<Login>,
     pub(super) database: usize,
@@ -35,6 +37,7 @@ impl Session {
             id,
             is_local,
             client_name: Vec::new(),
+            admitted_at: 0,
             login: None,
             database: 0,
             queue: None,
@@ -45,6 +48,19 @@ impl Session {
 
     pub fn needs_auth(&self) -> bool {
         self.tenant_name.is_none()
+    }
+
+    /// Ends the connection if its tenant has been taken out of the auth file.
+    pub fn check_still_admitted(&mut self, out: &mut Replies) {
+        let Some((file, name)) =
+            self.server.config.auth_file.as_ref().zip(self.tenant_name.as_ref())
+        else {
+            return;
+        };
+        let readings = file.readings();
+        if std::mem::replace(&mut self.admitted_at, readings) != readings && !file.has(name) {
+            self.end(out, "NOAUTH The user has been removed.");
+        }
     }
 
     /// No further request is to be run.

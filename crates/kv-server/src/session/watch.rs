@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use data_bridge_kv::{Result, Transaction, Ttl};
 
-use super::login::{Login, QUICK_BYTES, transact};
+use super::login::{Login, transact};
 use crate::commands::{Keyspace, Outcome, Scope, Touched, refuse};
-use crate::limits::WATCHED_KEYS;
+use crate::limits::{QUICK_BYTES, WATCHED_KEYS};
 use crate::resp::{Args, Replies};
 use crate::tenant::{Flag, ServedTenant};
 

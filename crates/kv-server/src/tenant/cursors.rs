@@ -6,12 +6,8 @@ use std::time::SystemTime;
 
 use crate::limits::CURSOR_BYTES;
 
-/// The first key that a scan has not looked at. Strings come before documents.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    pub in_documents: bool,
-    pub key: Vec<u8>,
-}
+/// The first key that a scan has not looked at.
+type Position = Vec<u8>;
 
 #[derive(Debug)]
 pub struct Cursors {
@@ -58,8 +54,8 @@ impl Cursors {
     }
 }
 
-fn size(position: &Position) -> usize {
-    position.key.len() + 64
+fn size(position: &[u8]) -> usize {
+    position.len() + 64
 }
 
 #[cfg(test)]
@@ -69,7 +65,7 @@ mod tests {
     #[test]
     fn a_long_scan_evicts_no_other_but_abandoned_ones_are_bounded() {
         let mut cursors = Cursors::default();
-        let place = || Position { in_documents: false, key: vec![7; 1000] };
+        let place = || vec![7; 1000];
         let slow = cursors.save(place(), 0);
         (0..5000).fold(0, |cursor, _| {
             cursors.resume(cursor).unwrap();

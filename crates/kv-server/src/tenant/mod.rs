@@ -11,7 +11,7 @@ use data_bridge_kv::internal::{applied_listings, family_or_empty, new_collection
 use data_bridge_kv::{Collection, Family, Result, Store, Tenant};
 use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard};
 
-pub use cursors::{Cursors, Position};
+pub use cursors::Cursors;
 pub use share::{Reservation, Share, cost};
 pub use watches::{Flag, Watches};
 
@@ -35,6 +35,8 @@ pub struct ServedTenant {
     pub share: Arc<Share>,
     pub watches: Watches,
     pub cursors: Mutex<Cursors>,
+    #[cfg(feature = "lua")]
+    pub scripts: crate::lua::Scripts,
     databases: [OnceLock<Database>; DATABASES],
     /// It is taken for writing to give a database its collection. It is recursive so that readers
     /// on the runtime never queue behind a writer that is waiting for a slow reader.
@@ -58,10 +60,16 @@ impl ServedTenant {
             share: Arc::default(),
             watches: Watches::default(),
             cursors: Mutex::default(),
+            #[cfg(feature = "lua")]
+            scripts: Default::default(),
             databases: Default::default(),
             collections_lock: RecursiveRwLock::default(),
             noticed_collections: AtomicU64::new(0),
         }
+    }
+
+    pub fn name(&self) -> &str {
+        if let Origin::Awaited(name) = &self.origin { name } else { self.tenant.name() }
     }
 
     /// Whether a follower must open the tenant again, to see what the writer has made or dropped.

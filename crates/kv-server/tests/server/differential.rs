@@ -48,8 +48,17 @@ impl Pair {
 /// are set differ from each other by more than an hour.
 fn same(words: &Words, ours: &Value, theirs: &Value) -> bool {
     match (words[0].to_ascii_lowercase().as_slice(), ours, theirs) {
-        (b"ttl", Value::Int(ours @ 1..), Value::Int(theirs @ 1..)) => ours.abs_diff(*theirs) < 600,
-        (b"pttl", Value::Int(ours @ 1..), Value::Int(theirs @ 1..)) => {
+        (b"keys", Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().all(|key| theirs.contains(key))
+        }
+        (b"time", Value::Array(ours), Value::Array(theirs)) => {
+            let seconds = |time: &[Value]| show(&time[0]).parse::<u64>().unwrap();
+            ours.len() == 2 && seconds(ours).abs_diff(seconds(theirs)) < 600
+        }
+        (b"ttl" | b"expiretime", Value::Int(ours @ 1..), Value::Int(theirs @ 1..)) => {
+            ours.abs_diff(*theirs) < 600
+        }
+        (b"pttl" | b"pexpiretime", Value::Int(ours @ 1..), Value::Int(theirs @ 1..)) => {
             ours.abs_diff(*theirs) < 600_000
         }
         _ => ours == theirs,
@@ -92,7 +101,7 @@ fn random_sequences_get_the_same_replies_as_from_a_real_server() {
             theirs: Client::connect(&reference.socket, protocol),
             seed,
         });
-        main.theirs.expect("FLUSHALL => OK");
+        main.theirs.expect("FLUSHALL => OK\nSCRIPT FLUSH => OK");
         if seed % 4 >= 2 {
             // A database that has held a document takes another path for every command.
             main.ours.expect("JSON.SET d $ 1 => OK\nDEL d => 1");
@@ -116,6 +125,9 @@ fn random_sequences_get_the_same_replies_as_from_a_real_server() {
                 18 => drop(
                     main.send(&fill(if random.bool() { "EXEC" } else { "DISCARD" }, &mut random)),
                 ),
+                19 if cfg!(feature = "lua") && random.u8(..4) == 0 => {
+                    main.send(&fill("SCRIPT FLUSH", &mut random));
+                }
                 19 if random.u8(..4) == 0 => server.store.checkpoint().unwrap(),
                 _ => drop(main.send(&any_command(&mut random))),
             }

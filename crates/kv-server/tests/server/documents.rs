@@ -78,3 +78,47 @@ fn find_uses_the_collection_that_the_library_sees() {
     let stored = server.store.collection("3.json").unwrap().document("b").unwrap().unwrap();
     assert_eq!(stored.json(), r#"{"n":2}"#);
 }
+
+#[test]
+fn a_key_that_changes_its_type_during_a_scan_is_returned() {
+    let server = start();
+    let mut client = server.client();
+    client
+        .expect("JSON.SET a $ 1 => OK\nJSON.SET b $ 1 => OK\nJSON.SET c $ 1 => OK\nSET d 1 => OK");
+    let page = client.say("SCAN 0 COUNT 1");
+    let cursor = page.strip_prefix('[').and_then(|it| it.strip_suffix(" [a]]")).unwrap();
+    client.expect(&format!("SET c 1 => OK\nSCAN {cursor} => [0 [b c d]]\nKEYS [b-z] => [b c d]"));
+}
+
+#[test]
+fn a_document_is_renamed_with_its_expiry_and_counted_with_or_without_an_index() {
+    start().client().expect(
+        r#"JSON.SET a $ {"n":1} => OK
+           SET b text => OK
+           SET c text => OK
+           DBSIZE => 3
+           DBKV.INDEX n UNIQUE => OK
+           PEXPIREAT a 99999999999123 => 1
+           RENAMENX a b => 0
+           RENAME a b => OK
+           PEXPIRETIME b => 99999999999123
+           DBKV.FIND {"n":1} => [[b {"n":1}]]
+           APPEND b x => WRONGTYPE …
+           DBSIZE => 2
+           RENAME c b => OK
+           DBKV.FIND {} => []
+           KEYS * => [b]"#,
+    );
+}
+
+#[test]
+fn counting_keys_looks_at_what_was_written_since_the_last_count() {
+    let server = start();
+    let (tenant, mut client) = (server.store.tenant("default").unwrap(), server.client());
+    tenant.family("0").unwrap().set_many((0..30_000).map(|nth| (nth.to_string(), ""))).unwrap();
+    client.expect(
+        "DBSIZE => 30000\nSET 7 again => OK\nSET new 1 => OK\nDEL 8 9 => 2\nDBSIZE => 29999
+         MULTI => OK\nDEL 10 => QUEUED\nMSET 11 1 x 1 y 1 => QUEUED\nDBSIZE => QUEUED\nEXEC => [1 OK 30000]",
+    );
+    assert!(data_bridge_kv::internal::counted_rows(&tenant) < 20);
+}

@@ -8,6 +8,8 @@ mod durability;
 mod harness;
 mod listening;
 mod protocol;
+#[cfg(feature = "lua")]
+mod scripts;
 mod sequences;
 mod tenants;
 mod transactions;

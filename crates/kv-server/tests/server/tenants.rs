@@ -132,3 +132,19 @@ fn only_the_servers_own_user_can_name_the_place_of_a_backup() {
         .expect(&format!("SET k 1 => OK\n{named} => /…\n{named} => ERR …\nDBKV.BACKUP => ERR …"));
     assert!(kept(copy, "default"));
 }
+
+#[test]
+fn only_the_operator_makes_backups_and_a_full_tenant_gets_the_error_that_clients_know() {
+    let server = start_with(Options::new(), |config, dir| {
+        std::fs::write(dir.join("auth.toml"), "acme = \"one\"\nadmin = \"two\"\n").unwrap();
+        let config =
+            config.auth_file(dir.join("auth.toml")).unwrap().backup_dir(dir.join("backups"));
+        assert!(config.clone().operator("nobody").check().is_err());
+        config.operator("admin")
+    });
+    server.store.tenant("acme").unwrap().set_quota(Some(4)).unwrap();
+    server.client().expect(
+        "AUTH acme one => OK\nDBKV.BACKUP => NOPERM …\nSET k v => OK\nAPPEND k more => OOM …\nDEL k => 1
+         AUTH admin two => OK\nDBKV.BACKUP => backup-…",
+    );
+}

@@ -66,13 +66,35 @@ fn a_command_that_cannot_be_part_of_a_transaction_spoils_it() {
     start().client().expect(
         "MULTI => OK
          SET a 1 => QUEUED
-         WATCH a => ERR WATCH inside MULTI is not allowed
-         MULTI => ERR MULTI calls can not be nested
          EXEC => [OK]
+         MULTI => OK
+         WATCH a => ERR Command 'watch' not allowed inside a transaction
+         EXEC => EXECABORT …
+         MULTI => OK
+         MULTI => ERR Command 'multi' not allowed inside a transaction
+         EXEC => EXECABORT …
          MULTI => OK
          DEL a => QUEUED
          DBKV.FIND {} => ERR Command 'dbkv.find' not allowed inside a transaction
          EXEC => EXECABORT Transaction discarded because of previous errors.
          GET a => 1",
     );
+}
+
+#[test]
+fn time_stands_still_within_a_transaction() {
+    // This clock goes on by a millisecond each time that it is read.
+    let ticks = std::sync::atomic::AtomicU64::new(1 << 40);
+    let clock = move || {
+        std::time::Duration::from_millis(ticks.fetch_add(1, std::sync::atomic::Ordering::SeqCst))
+    };
+    let options = data_bridge_kv::internal::with_clock(data_bridge_kv::Options::new(), clock);
+    let server = crate::harness::start_with(options, |config, _| config);
+    let mut client = server.client();
+    client.expect("MULTI => OK\nSET k v PX 2 => QUEUED\nTIME => QUEUED");
+    (0..5).for_each(|_| client.expect("PTTL k => QUEUED"));
+    client.expect("RENAME k l => QUEUED\nGET l => QUEUED\nPTTL l => QUEUED\nTIME => QUEUED");
+    let replies = client.say("EXEC");
+    let (first, rest) = replies.strip_prefix("[OK ").unwrap().split_once("] ").unwrap();
+    assert_eq!(rest, format!("2 2 2 2 2 OK v 2 {first}]]"));
 }

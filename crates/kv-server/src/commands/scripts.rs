@@ -1,0 +1,191 @@
+//! `EVAL` and its relatives, and `SCRIPT`.
+//!
+//! A script first runs on the runtime, with a small allowance. If that is not enough, its
+//! transaction is given up, and it runs again on a thread with the full one.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use data_bridge_kv::{Error, ErrorKind};
+
+use super::command::{Command, Run, Verb};
+use super::failure::{
+    FOLLOWER, Failure, Outcome, database_number, integer, quoted, refuse, wrong_arity,
+};
+use super::keyspace::{Keyspace, Scope};
+use crate::lua::{Allowance, Excess, Interpreter, Reply, Script};
+use crate::resp::{Args, Replies};
+
+/// Finds a command by its name.
+type Lookup = fn(&[u8]) -> Option<&'static Command>;
+
+pub fn eval(keys: &mut Keyspace, args: Args, out: &mut Replies, lookup: Lookup) -> Outcome {
+    let (scope, name) = (keys.scope, &args[0]);
+    let is_by_sha = args.is(0, "evalsha") || args.is(0, "evalsha_ro");
+    let no_script = || refuse("NOSCRIPT No matching script.");
+    if is_by_sha && args[1].len() != size_of::<crate::lua::Sha>() {
+        return no_script();
+    }
+    let key_count = match usize::try_from(integer(&args[2])?) {
+        Ok(count) if count <= args.len() - 3 => count,
+        Ok(_) => return refuse("ERR Number of keys can't be greater than number of args"),
+        Err(_) => return refuse("ERR Number of keys can't be negative"),
+    };
+    let script =
+        if is_by_sha { scope.served.scripts.find(&args[1]) } else { Some(load(scope, &args[1])?) };
+    let Some(script) = script else { return no_script() };
+    let is_read_only = script.is_read_only || name.contains(&b'_');
+    let mut caller = Caller { database: keys.number, keys, lookup, is_read_only, failure: None };
+    let outcome = interpret(scope, args.size_bytes(), |interpreter| {
+        let function = match interpreter.compile(&script)? {
+            Ok(function) => function,
+            Err(text) => return Ok(refuse(text)),
+        };
+        let words = (args.from(3), key_count);
+        interpreter.run(&function, words, &mut |args, out| caller.call(args, out), out).map(Ok)
+    });
+    caller.failure.map_or(outcome, |error| Err(error.into()))
+}
+
+/// Finds a script by its text, or else compiles it and keeps it.
+fn load(scope: &Scope, text: &[u8]) -> Outcome<Arc<Script>> {
+    if text.len() > Allowance::FULL.source_bytes {
+        return Err(stopped(Excess::Source).into());
+    }
+    if let Some(known) = scope.served.scripts.find(&Script::sha_of(text)) {
+        return Ok(known);
+    }
+    let script = Arc::new(Script::parse(text).or_else(refuse)?);
+    interpret(scope, 0, |interpreter| Ok(interpreter.compile(&script)?.map(drop).or_else(refuse)))?;
+    scope.served.scripts.add(script.clone());
+    Ok(script)
+}
+
+/// Gives `work` one of the tenant's interpreters, with the allowance of the thread that this is on.
+fn interpret(
+    scope: &Scope,
+    argument_bytes: usize,
+    work: impl FnOnce(&mut Interpreter) -> Result<Outcome, Excess>,
+) -> Outcome {
+    let (scripts, pool) = (&scope.served.scripts, &scope.server.interpreters);
+    let turn = scope.call.may_block().then(|| scripts.turn.lock());
+    let (began, allowance) =
+        (Instant::now(), if turn.is_some() { Allowance::FULL } else { Allowance::QUICK });
+    if scripts.is_resting(began) {
+        scope.call.check_may_block()?;
+    }
+    let outcome = pool.take(scripts.id).and_then(|mut interpreter| {
+        let outcome = interpreter
+            .start(allowance, began, argument_bytes)
+            .and_then(|()| work(&mut interpreter));
+        pool.put_back(scripts.id, interpreter);
+        outcome
+    });
+    if turn.is_none() {
+        let took = began.elapsed();
+        scope.served.share.spend(took.as_micros() as i64);
+        if matches!(outcome, Err(Excess::Time | Excess::Memory)) {
+            scripts.rest_after(took);
+        }
+    }
+    outcome.unwrap_or_else(|excess| {
+        Err(scope.call.check_may_block().err().unwrap_or(stopped(excess)).into())
+    })
+}
+
+/// As an error of the store, it undoes the script's writes.
+fn stopped(excess: Excess) -> Error {
+    let Allowance { time, memory_bytes, source_bytes } = Allowance::FULL;
+    let why = match excess {
+        Excess::Time => format!("ran for longer than {time:?}"),
+        Excess::Source => format!("is longer than {} KiB", source_bytes >> 10),
+        _ => format!("needed more than {} MiB of memory", memory_bytes >> 20),
+    };
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("the script {why}, so it was stopped, and has changed nothing"),
+    )
+}
+
+/// Runs a script's commands in its transaction.
+struct Caller<'a, 'k> {
+    keys: &'a mut Keyspace<'k>,
+    lookup: Lookup,
+    /// The one that the script has selected, which its client's does not follow.
+    database: usize,
+    is_read_only: bool,
+    /// The error of the store that has stopped the script.
+    failure: Option<Error>,
+}
+
+impl Caller<'_, '_> {
+    fn call(&mut self, args: Args, out: &mut Replies) -> Reply {
+        match self.run(args, out) {
+            Ok(()) => Reply::Written,
+            Err(Failure::Refused(text)) => Reply::Refused(text.into_owned()),
+            Err(Failure::Store(error)) => {
+                self.failure = Some(error);
+                Reply::Stop
+            }
+        }
+    }
+
+    fn run(&mut self, args: Args, out: &mut Replies) -> Outcome {
+        let (scope, command) = (self.keys.scope, (self.lookup)(&args[0]));
+        let Some(command) = command else {
+            return refuse("ERR Unknown command called from script");
+        };
+        if !command.takes(args) {
+            return refuse("ERR Wrong number of args calling command from script");
+        }
+        let data = match command.run {
+            Run::Data(data) if data.allowed_in_multi && !data.is_of_scripts => data,
+            Run::Local(handler) => return handler(args, out),
+            Run::Session(Verb::Select) => {
+                self.database = database_number(args)?;
+                out.ok();
+                return Ok(());
+            }
+            _ => return refuse("ERR This command is not allowed from script"),
+        };
+        if data.writes && self.is_read_only {
+            return refuse("ERR Write commands are not allowed from read-only scripts.");
+        }
+        if data.writes && scope.server.is_follower {
+            return Err(FOLLOWER);
+        }
+        if data.is_long {
+            scope.call.check_may_block()?;
+        }
+        let mut keys = self.keys.in_database(self.database)?;
+        if data.creates_documents && keys.documents.is_none() {
+            scope.call.check_may_block()?;
+            scope.lacks_collection.set(Some(self.database));
+            return Err(
+                Error::new(ErrorKind::NotFound, "the database has no collection yet").into()
+            );
+        }
+        (data.handler)(&mut keys, args, out)
+    }
+}
+
+pub fn script(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
+    let (scripts, subcommand) = (&keys.scope.served.scripts, quoted(&args[1]).to_ascii_lowercase());
+    match (&*subcommand, args.len()) {
+        ("load", 3) => out.bulk(load(keys.scope, &args[2])?.sha),
+        ("exists", 3..) => {
+            out.array(args.len() - 2);
+            args.from(2).for_each(|sha| out.integer(u8::from(scripts.find(sha).is_some())));
+        }
+        ("flush", words)
+            if words == 2 || (words == 3 && (args.is(2, "sync") || args.is(2, "async"))) =>
+        {
+            scripts.clear();
+            out.ok();
+        }
+        ("flush", _) => return refuse("ERR SCRIPT FLUSH only support SYNC|ASYNC option"),
+        ("load" | "exists", _) => return wrong_arity(&format!("script|{subcommand}")),
+        _ => return super::failure::unknown_subcommand(args, "SCRIPT has EXISTS, FLUSH and LOAD"),
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+-- Builds all that a script can reach. Whatever is not named here is not there.
+--
+-- Returns the scripts' environment, and the function that runs one.
+
+---@type { string: table, redis: table, cjson: table, random: function, randomseed: function, load: function, caught: function, spend: function, locate: function }
+local host = ...
+
+local pcall, xpcall, error, select, type, rawget, rawset = pcall, xpcall, error, select, type, rawget, rawset
+local insert, remove, sort, rep, unpack, collect = table.insert, table.remove, table.sort, string.rep, unpack, collectgarbage
+local caught, spend, locate, redis = host.caught, host.spend, host.locate, host.redis
+local READ_ONLY = "Attempt to modify a readonly table"
+
+---@type table<table, boolean>
+local protected = {}
+
+---@param contents table
+---@return table
+local function read_only(contents)
+    local proxy = setmetatable({}, {
+        __index = contents,
+        __newindex = function() error(READ_ONLY, 2) end,
+        __metatable = false,
+    })
+    protected[proxy] = true
+    return proxy
+end
+
+---@param library table
+---@param names string
+---@param own table
+---@return table
+local function with(library, names, own)
+    for name in string.gmatch(names, "%S+") do own[name] = library[name] end
+    return own
+end
+
+-- Every catch passes its error through `caught`, which raises again if the script has been stopped.
+
+---@param ok boolean
+---@return boolean, any ...
+local function after_pcall(ok, ...)
+    if ok then return true, ... end
+    local problem = caught((...))
+    return false, type(problem) == "table" and type(rawget(problem, "err")) == "string" and problem.err or problem
+end
+
+-- The handler runs after the stack has unwound, as no hook could interrupt it before.
+---@param handler function
+---@param ok boolean
+---@return boolean, any ...
+local function after_xpcall(handler, ok, ...)
+    if ok then return true, ... end
+    return false, (select(2, after_pcall(pcall(handler, caught((...))))))
+end
+
+---@param ok boolean
+---@param reply any
+---@return any
+local function after_call(ok, reply)
+    if ok then return reply end
+    return caught(reply)
+end
+
+---@return any
+function redis.pcall(...)
+    return after_call(pcall(redis.call, ...))
+end
+
+-- A table's length can be far more than it holds, and these functions walk all of it.
+local tables = with(table, "concat getn maxn", {})
+
+---@param list table
+function tables.insert(list, ...)
+    if protected[list] then error(READ_ONLY, 2) end
+    if select("#", ...) > 1 then spend(#list, (...)) end
+    return insert(list, ...)
+end
+
+---@param list table
+---@param place? integer
+---@return any
+function tables.remove(list, place)
+    if place then spend(#list, place) end
+    return remove(list, place)
+end
+
+-- The hook runs only in functions of Lua's own.
+---@param list table
+---@param is_less? function
+function tables.sort(list, is_less)
+    sort(list, is_less and function(a, b) return (is_less(a, b)) end or function(a, b) return a < b end)
+end
+
+local strings = with(string, "byte char format len lower reverse sub upper", host.string)
+
+---@param text string
+---@param count integer
+---@return string
+function strings.rep(text, count)
+    return text == "" and "" or rep(text, count)
+end
+
+local string_meta = getmetatable("")
+local globals = with(_G, "_VERSION assert error getmetatable ipairs next pairs rawequal rawget select setmetatable tonumber tostring type", {
+    cjson = read_only(host.cjson),
+    redis = read_only(redis),
+    string = read_only(strings),
+    table = read_only(tables),
+    math = read_only(with(math, [[abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp huge ldexp log log10
+        max min mod modf pi pow rad sin sinh sqrt tan tanh]], { random = host.random, randomseed = host.randomseed })),
+})
+local environment = read_only(globals)
+globals._G, globals.server = environment, globals.redis
+string_meta.__index, string_meta.__metatable = strings, false
+
+---@return boolean, any ...
+function globals.pcall(...)
+    return after_pcall(pcall(...))
+end
+
+---@param body function
+---@param handler function
+---@return boolean, any ...
+function globals.xpcall(body, handler)
+    return after_xpcall(handler, pcall(body))
+end
+
+---@param list table
+---@param key any
+---@param value any
+---@return table
+function globals.rawset(list, key, value)
+    if protected[list] then error(READ_ONLY, 2) end
+    return rawset(list, key, value)
+end
+
+-- Lua 5.1 overflows in counting a range that is too long.
+---@param list table
+---@param first? integer
+---@param last? integer
+---@return any ...
+function globals.unpack(list, first, last)
+    first, last = tonumber(first or 1), tonumber(last or #list)
+    if not (first > -2 ^ 30 and first < 2 ^ 30 and last > -2 ^ 30 and last < 2 ^ 30) then
+        error("too many results to unpack", 2)
+    end
+    return unpack(list, first, last)
+end
+
+---@param text string
+---@return function?, string?
+function globals.loadstring(text)
+    return host.load(text, environment)
+end
+
+---@param what? string
+---@return number
+function globals.collectgarbage(what)
+    spend(0, 0)
+    return (what == nil or what == "collect" or what == "count") and collect(what) or 0
+end
+
+setmetatable(globals, {
+    __index = function(_, name)
+        error("Script attempted to access nonexistent global variable '" .. tostring(name) .. "'", 2)
+    end,
+})
+
+---@param script function
+---@param call function
+---@param keys string[]
+---@param arguments string[]
+---@return boolean, any, string?
+local function run(script, call, keys, arguments)
+    redis.call, globals.KEYS, globals.ARGV = call, keys, arguments
+    local ok, outcome = xpcall(script, locate)
+    globals.KEYS, globals.ARGV = false, false
+    if ok then return true, outcome end
+    -- The parser does not keep a script's name from the collector, so this constant does.
+    return false, caught(outcome), "@user_script"
+end
+
+return environment, run
