@@ -32,7 +32,7 @@ class Tls(unittest.TestCase):
 
     def reload(self, process):
         process.send_signal(signal.SIGHUP)
-        return next(line for line in process.stderr if "reloaded" in line or "in force" in line)
+        return next(line for line in process.stderr if "reloaded" in line)
 
     def test_large_pipelines_pass_and_the_files_are_read_again(self):
         port, process = self.enterContext(serving("dbkv", *self.flags))
@@ -49,7 +49,7 @@ class Tls(unittest.TestCase):
 
         self.auth.write_text('acme = "new"\n')
         self.make_certificate()
-        self.assertIn("reloaded", self.reload(process))
+        self.assertEqual(self.reload(process), "dbkv: reloaded\n")
         self.assertEqual((acme.strlen("k"), self.connect(port, "acme", "new").dbsize()), (len(value), 1))
         self.assertRaises(redis.AuthenticationError, self.connect, port, "acme", "one")
         self.assertRaises(redis.AuthenticationError, globex.get, "k")

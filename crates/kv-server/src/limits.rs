@@ -42,6 +42,7 @@ pub const OPENING_TENANTS: usize = 8;
 pub const AUTH_TIME: Duration = Duration::from_secs(10);
 /// The longest that `WAIT` waits, so that a client which has gone does not keep its connection.
 pub const WAIT_TIME: Duration = Duration::from_secs(60);
+pub const SCRIPT_TIME: Duration = Duration::from_secs(5);
 pub const PASSWORD_BYTES: usize = 512;
 pub const CLIENT_NAME_BYTES: usize = KIB;
 pub const WATCHED_KEYS: usize = 10_000;

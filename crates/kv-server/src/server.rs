@@ -42,7 +42,7 @@ impl Reloader {
         let outcome = self.0.auth_file.iter().try_for_each(|file| file.read_again());
         #[cfg(feature = "tls")]
         let outcome = outcome.and(self.0.tls.iter().try_for_each(|tls| tls.read_again()));
-        outcome
+        outcome.and_then(|()| self.0.check())
     }
 }
 

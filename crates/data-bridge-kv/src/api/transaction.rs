@@ -6,7 +6,6 @@ use super::snapshot::effect_of_reading;
 use super::tenant::{Tenant, expires};
 use crate::engine::read::point::Found;
 use crate::engine::read::scan::OwnWrites;
-use crate::engine::read::sizes;
 use crate::engine::read::stored::Need;
 use crate::engine::transaction::Pending;
 use crate::engine::transaction::retries::Retries;
@@ -52,21 +51,6 @@ impl Tenant {
     }
 }
 
-impl Family {
-    /// See [`count_keys`](crate::internal::count_keys).
-    pub(crate) fn count_rows(&self, txn: Option<&mut Transaction>) -> Result<u64> {
-        if let Some(txn) = txn {
-            return txn.count_keys(self);
-        }
-        self.prepare_to_count()?;
-        self.tenant.transaction(|txn| txn.count_keys(self))
-    }
-
-    pub(crate) fn prepare_to_count(&self) -> Result<()> {
-        sizes::prepare_to_count(&self.tenant.state, &self.state)
-    }
-}
-
 impl Call<'_> {
     /// [`Tenant::try_transaction`], as this call.
     pub fn transaction<T, E: From<Error>>(
@@ -109,7 +93,9 @@ impl Call<'_> {
                 trail: trail.clone(),
             };
             let outcome = retries.run(|| body(&mut transaction));
-            let Transaction { pending, written, renewed, durability, .. } = transaction;
+            let Transaction { mut pending, written, renewed, durability, is_time_frozen, .. } =
+                transaction;
+            pending.ignores_expiry = is_time_frozen && retries.is_often_outlived();
             let kept = written.into_iter().filter(|_| outcome.is_ok());
             let kept = Vec::from_iter(kept.map(|(family, own)| (family, own.entries())));
             let writes = Vec::from_iter(kept.iter().flat_map(|(family, entries)| {
@@ -178,6 +164,7 @@ impl Transaction {
     }
 
     /// How many keys the family has, with its own writes. Any other write to it is then a conflict.
+    #[cfg(feature = "documents")]
     pub(crate) fn count_keys(&mut self, family: &Family) -> Result<u64> {
         family.check_belongs_to(&self.pending.view.tenant)?;
         self.pending.will_scan(&family.state, &Bounds::ALL)?;

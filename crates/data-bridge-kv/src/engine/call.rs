@@ -77,8 +77,9 @@ impl Call<'_> {
         if self.may_block { Ok(()) } else { Err(Error::would_block()) }
     }
 
+    /// Fails if the task that waits for the call has gone.
     #[inline]
-    pub(crate) fn check_not_cancelled(self) -> Result<()> {
+    pub fn check_not_cancelled(self) -> Result<()> {
         let is_cancelled = self.cancelled.is_some_and(|flag| flag.load(Ordering::SeqCst));
         if is_cancelled { Err(Error::would_block()) } else { Ok(()) }
     }

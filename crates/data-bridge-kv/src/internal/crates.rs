@@ -8,7 +8,7 @@ pub use crate::api::asynchronous::{
 };
 #[cfg(feature = "documents")]
 pub use crate::document::{
-    ids::{count_ids, ids_from},
+    ids::{count_keys, ids_from},
     import,
 };
 pub use crate::engine::call::Call;
@@ -59,9 +59,4 @@ pub fn family_or_empty(tenant: &Tenant, name: &str) -> Result<Family> {
 #[inline]
 pub fn freeze_time(txn: &mut Transaction) -> u64 {
     txn.freeze_time()
-}
-
-/// How many keys the family has, as `txn` sees it or else as it is now. It does not read them all.
-pub fn count_keys(family: &Family, txn: Option<&mut Transaction>) -> Result<u64> {
-    family.count_rows(txn)
 }

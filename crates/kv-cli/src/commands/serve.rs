@@ -89,10 +89,8 @@ pub fn run(access: Access, args: Serve) -> Result<()> {
         || runtime.block_on(async { stop_signal() }).context("cannot handle signals");
     // A signal during recovery closes the store cleanly. A restore may take hours, so one ends that at once.
     let early_stop = (!args.replication.is_asked_for()).then(catch_signals).transpose()?;
-    // With nothing to read again, a hang-up ends the server as it ends any program.
-    let hangups = (args.auth_file.is_some() || args.tls_cert.is_some())
-        .then(|| runtime.block_on(async { signal(SignalKind::hangup()) }));
-    let hangups = hangups.transpose().context("cannot handle signals")?;
+    let hangups = runtime.block_on(async { signal(SignalKind::hangup()) });
+    let hangups = hangups.context("cannot handle signals")?;
     start_logging();
     let durability = match args.durability {
         DurabilityName::Sync => Durability::Sync,
@@ -146,12 +144,10 @@ async fn serve(
     config: Config,
     store: &Store,
     (socket, metrics): (Option<&Path>, Option<TcpListener>),
-    (stop, hangups): (impl Future<Output = ()>, Option<Signal>),
+    (stop, hangups): (impl Future<Output = ()>, Signal),
 ) -> Result<()> {
     let server = config.bind(store.clone()).await?;
-    if let Some(hangups) = hangups {
-        tokio::spawn(reload(hangups, server.reloader()));
-    }
+    tokio::spawn(reload(hangups, server.reloader()));
     if let Some(listener) = metrics {
         note(format!("dbkv: metrics at http://{}/metrics", listener.local_addr()?));
         listener.set_nonblocking(true)?;
@@ -169,7 +165,7 @@ async fn reload(mut hangups: Signal, reloader: Reloader) {
         let reloader = reloader.clone();
         let reloaded = tokio::task::spawn_blocking(move || match reloader.reload() {
             Ok(()) => note("dbkv: reloaded"),
-            Err(cause) => note(format!("dbkv: {cause}; what it held before stays in force")),
+            Err(cause) => note(format!("dbkv: reloaded what could be, but {cause}")),
         });
         // It fails only if the server is stopping.
         let _ = reloaded.await;

@@ -62,5 +62,6 @@ pub struct Data {
     /// Whether no database may get its first document while it runs, even if it is long or its own has some.
     pub freezes_collections: bool,
     /// Whether it runs a script or changes the tenant's scripts, which no script may.
+    #[cfg_attr(not(feature = "lua"), expect(dead_code))]
     pub is_of_scripts: bool,
 }

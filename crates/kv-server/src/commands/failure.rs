@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use data_bridge_kv::{Error, ErrorKind};
 
-use crate::limits::{DATABASES, REPLY_BYTES};
+use crate::limits::{DATABASES, REPLY_BYTES, SCRIPT_TIME};
 use crate::resp::{self, Args, Replies};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -94,6 +94,16 @@ pub fn check_reply_size(out: &Replies) -> Result<(), Error> {
         return Err(Error::new(ErrorKind::TooLarge, message));
     }
     Ok(())
+}
+
+/// As an error of the store, it undoes the script's writes.
+pub fn script_stopped(why: &str) -> Error {
+    let message = format!("the script {why}, so it was stopped, and has changed nothing");
+    Error::new(ErrorKind::TooLarge, message)
+}
+
+pub fn script_ran_too_long() -> Error {
+    script_stopped(&format!("ran for longer than {SCRIPT_TIME:?}"))
 }
 
 /// The database that a `SELECT` names.

@@ -3,16 +3,14 @@
 //! Commands are written once against this. It makes their calls in a transaction or, where the
 //! table says that one call is enough, straight on the family.
 
-use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
-use data_bridge_kv::internal::{Call, FamilyCall, count_ids, count_keys, freeze_time, ids_from};
+use data_bridge_kv::internal::{FamilyCall, count_keys, freeze_time, ids_from};
 use data_bridge_kv::{Collection, Document, Family, Keys, Result, Transaction, Ttl, Value};
 use serde_json::value::RawValue;
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
-use crate::shared::Shared;
-use crate::tenant::ServedTenant;
+use super::scope::Scope;
 
 /// The names of the two types. The second is the one that clients know documents by.
 pub(super) const STRING: &str = "string";
@@ -21,30 +19,6 @@ pub(super) const DOCUMENT: &str = "ReJSON-RL";
 const MAX_ID_BYTES: usize = 65_000;
 /// Documents that `FLUSHDB` deletes in one transaction.
 const CLEAR_BATCH: usize = 256;
-
-/// What a command may reach, and how it may wait.
-pub struct Scope<'a> {
-    pub call: Call<'a>,
-    pub server: &'a Shared,
-    pub served: &'a ServedTenant,
-    /// The client came through the Unix socket, and so is the server's own user.
-    pub is_local: bool,
-    /// The database for which a script has turned out to need a collection.
-    pub lacks_collection: Cell<Option<usize>>,
-}
-
-impl Scope<'_> {
-    /// Runs `work`, and again each time that a script in it has had to stop for a collection.
-    /// That cannot be made while the script runs.
-    #[inline]
-    pub fn with_collections<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
-        loop {
-            let outcome = work();
-            let Some(number) = self.lacks_collection.take() else { return outcome };
-            self.served.database(number, true)?;
-        }
-    }
-}
 
 /// The databases and keys written while somebody was watching.
 pub type Touched = Vec<(usize, Vec<u8>)>;
@@ -93,6 +67,11 @@ impl<'a> Keyspace<'a> {
             self.scope.call.check_may_block()?;
         }
         Keyspace::new(self.scope, number, self.txn.as_deref_mut(), self.touched)
+    }
+
+    #[cfg(feature = "lua")]
+    pub(super) fn is_in_transaction(&self) -> bool {
+        self.txn.is_some()
     }
 
     /// The time since 1970.
@@ -209,9 +188,7 @@ impl<'a> Keyspace<'a> {
     }
 
     pub(super) fn count(&mut self) -> Result<u64> {
-        let documents =
-            self.documents.map(|it| count_ids(it, self.txn.as_deref_mut())).transpose()?;
-        Ok(count_keys(self.strings, self.txn.as_deref_mut())? + documents.unwrap_or(0))
+        count_keys(self.strings, self.documents, self.txn.as_deref_mut())
     }
 
     pub(super) fn add(&mut self, key: &[u8], amount: i64) -> Outcome<i64> {
@@ -304,16 +281,16 @@ impl<'a> Keyspace<'a> {
     /// Deletes every key, but no index. Watchers notice it through their fingerprints.
     pub(super) fn clear(&mut self) -> Result<()> {
         match &mut self.txn {
-            Some(txn) => txn
-                .range(self.strings, ..)
-                .keys()
-                .try_for_each(|key| txn.delete(self.strings, key?)),
+            Some(txn) => txn.range(self.strings, ..).keys().try_for_each(|key| {
+                self.scope.check_deadline().and(txn.delete(self.strings, key?))
+            }),
             None => self.direct().clear(),
         }?;
         let (Some(documents), mut ids) = (self.documents, self.ids_from(b"").peekable()) else {
             return Ok(());
         };
         while ids.peek().is_some() {
+            self.scope.check_deadline()?;
             let batch = ids.by_ref().take(CLEAR_BATCH).collect::<Result<Vec<_>>>()?;
             let delete = |txn: &mut Transaction| {
                 batch.iter().try_for_each(|id| {

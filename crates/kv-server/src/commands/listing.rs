@@ -47,6 +47,7 @@ pub fn keys(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let (pattern, mut found, mut count) = (checked(&args[1])?, out.sibling(), 0);
     for candidate in candidates(keys, pattern, b"") {
         let (key, _) = candidate?;
+        keys.scope.check_deadline()?;
         if glob::matches(pattern, &key) {
             found.bulk(key);
             check_reply_size(&found)?;
@@ -96,6 +97,7 @@ pub fn scan(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let (mut found, mut next, mut seen_bytes) = (Vec::new(), 0, 0);
     for (seen, candidate) in candidates(keys, pattern, &first).enumerate() {
         let (key, type_name) = candidate?;
+        keys.scope.check_deadline()?;
         if seen == rows || seen_bytes > PAGE_BYTES {
             next = cursors.lock().save(key, cursor);
             break;

@@ -12,6 +12,7 @@ mod json;
 mod keys;
 mod keyspace;
 mod listing;
+mod scope;
 #[cfg(feature = "lua")]
 mod scripts;
 mod strings;
@@ -23,5 +24,6 @@ pub use failure::{
     FENCED, FOLLOWER, Failure, Outcome, SYNTAX, answer, check_reply_size, database_number, integer,
     quoted, refuse, unknown_subcommand, wrong_arity,
 };
-pub use keyspace::{Keyspace, Scope, Touched};
+pub use keyspace::{Keyspace, Touched};
+pub use scope::Scope;
 pub use table::find;

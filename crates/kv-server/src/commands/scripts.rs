@@ -1,7 +1,7 @@
 //! `EVAL` and its relatives, and `SCRIPT`.
 //!
 //! A script first runs on the runtime, with a small allowance. If that is not enough, its
-//! transaction is given up, and it runs again on a thread with the full one.
+//! transaction is given up, and it runs again on a thread with a larger one, and then with the full one.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,9 +10,12 @@ use data_bridge_kv::{Error, ErrorKind};
 
 use super::command::{Command, Run, Verb};
 use super::failure::{
-    FOLLOWER, Failure, Outcome, database_number, integer, quoted, refuse, wrong_arity,
+    FOLLOWER, Failure, Outcome, database_number, integer, quoted, refuse, script_ran_too_long,
+    script_stopped, wrong_arity,
 };
-use super::keyspace::{Keyspace, Scope};
+use super::keyspace::Keyspace;
+use super::scope::{Need, Scope};
+use crate::limits::REQUEST;
 use crate::lua::{Allowance, Excess, Interpreter, Reply, Script};
 use crate::resp::{Args, Replies};
 
@@ -35,7 +38,8 @@ pub fn eval(keys: &mut Keyspace, args: Args, out: &mut Replies, lookup: Lookup) 
         if is_by_sha { scope.served.scripts.find(&args[1]) } else { Some(load(scope, &args[1])?) };
     let Some(script) = script else { return no_script() };
     let is_read_only = script.is_read_only || name.contains(&b'_');
-    let mut caller = Caller { database: keys.number, keys, lookup, is_read_only, failure: None };
+    let mut caller =
+        Caller { database: keys.number, keys, lookup, is_read_only, asked_bytes: 0, failure: None };
     let outcome = interpret(scope, args.size_bytes(), |interpreter| {
         let function = match interpreter.compile(&script)? {
             Ok(function) => function,
@@ -61,50 +65,52 @@ fn load(scope: &Scope, text: &[u8]) -> Outcome<Arc<Script>> {
     Ok(script)
 }
 
-/// Gives `work` one of the tenant's interpreters, with the allowance of the thread that this is on.
+/// Gives `work` one of the tenant's interpreters, with the allowance that its request has now.
 fn interpret(
     scope: &Scope,
     argument_bytes: usize,
     work: impl FnOnce(&mut Interpreter) -> Result<Outcome, Excess>,
 ) -> Outcome {
     let (scripts, pool) = (&scope.served.scripts, &scope.server.interpreters);
-    let turn = scope.call.may_block().then(|| scripts.turn.lock());
-    let (began, allowance) =
-        (Instant::now(), if turn.is_some() { Allowance::FULL } else { Allowance::QUICK });
+    let (began, is_on_runtime) = (Instant::now(), !scope.call.may_block());
+    let allowance = match (is_on_runtime, scope.has_turn.get()) {
+        (true, _) => Allowance::QUICK,
+        (_, false) => Allowance::BRIEF,
+        (_, true) => Allowance::FULL,
+    };
+    let deadline = scope.deadline.get().unwrap_or(began + allowance.time);
+    scope.deadline.set(Some(deadline));
     if scripts.is_resting(began) {
         scope.call.check_may_block()?;
     }
     let outcome = pool.take(scripts.id).and_then(|mut interpreter| {
         let outcome = interpreter
-            .start(allowance, began, argument_bytes)
+            .start(allowance, deadline, argument_bytes)
             .and_then(|()| work(&mut interpreter));
         pool.put_back(scripts.id, interpreter);
         outcome
     });
-    if turn.is_none() {
+    if is_on_runtime {
         let took = began.elapsed();
         scope.served.share.spend(took.as_micros() as i64);
         if matches!(outcome, Err(Excess::Time | Excess::Memory)) {
             scripts.rest_after(took);
         }
     }
-    outcome.unwrap_or_else(|excess| {
-        Err(scope.call.check_may_block().err().unwrap_or(stopped(excess)).into())
+    outcome.unwrap_or_else(|excess| match excess {
+        // The caller has the error of the store.
+        Excess::Host => Ok(()),
+        _ => Err(scope.past_allowance(stopped(excess)).into()),
     })
 }
 
-/// As an error of the store, it undoes the script's writes.
 fn stopped(excess: Excess) -> Error {
-    let Allowance { time, memory_bytes, source_bytes } = Allowance::FULL;
-    let why = match excess {
-        Excess::Time => format!("ran for longer than {time:?}"),
-        Excess::Source => format!("is longer than {} KiB", source_bytes >> 10),
-        _ => format!("needed more than {} MiB of memory", memory_bytes >> 20),
-    };
-    Error::new(
-        ErrorKind::TooLarge,
-        format!("the script {why}, so it was stopped, and has changed nothing"),
-    )
+    let Allowance { memory_bytes, source_bytes, .. } = Allowance::FULL;
+    match excess {
+        Excess::Time => script_ran_too_long(),
+        Excess::Source => script_stopped(&format!("is longer than {} KiB", source_bytes >> 10)),
+        _ => script_stopped(&format!("needed more than {} MiB of memory", memory_bytes >> 20)),
+    }
 }
 
 /// Runs a script's commands in its transaction.
@@ -114,6 +120,8 @@ struct Caller<'a, 'k> {
     /// The one that the script has selected, which its client's does not follow.
     database: usize,
     is_read_only: bool,
+    /// Its transaction keeps the keys that it reads, and all that it writes, outside Lua's memory.
+    asked_bytes: usize,
     /// The error of the store that has stopped the script.
     failure: Option<Error>,
 }
@@ -154,13 +162,17 @@ impl Caller<'_, '_> {
         if data.writes && scope.server.is_follower {
             return Err(FOLLOWER);
         }
+        self.asked_bytes += args.size_bytes();
+        if self.asked_bytes > REQUEST.total_bytes {
+            return Err(script_stopped("gave more than 128 MiB to its commands").into());
+        }
         if data.is_long {
             scope.call.check_may_block()?;
         }
         let mut keys = self.keys.in_database(self.database)?;
         if data.creates_documents && keys.documents.is_none() {
             scope.call.check_may_block()?;
-            scope.lacks_collection.set(Some(self.database));
+            scope.need.set(Some(Need::Collection(self.database)));
             return Err(
                 Error::new(ErrorKind::NotFound, "the database has no collection yet").into()
             );
@@ -180,6 +192,10 @@ pub fn script(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
         ("flush", words)
             if words == 2 || (words == 3 && (args.is(2, "sync") || args.is(2, "async"))) =>
         {
+            // An `EXEC` may start again, and would then lack the scripts that came before this.
+            if keys.is_in_transaction() {
+                return refuse("ERR SCRIPT FLUSH is not allowed inside a transaction");
+            }
             scripts.clear();
             out.ok();
         }

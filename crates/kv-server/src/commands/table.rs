@@ -133,7 +133,7 @@ static COMMANDS: &[Command] = &[
     data("dbkv.backup", -1, Data { allowed_in_multi: false, ..long(backup::backup) }),
     data("scan", -2, walk(listing::scan)),
     data("keys", 2, walk(listing::keys)),
-    data("dbsize", 1, long(listing::dbsize)),
+    data("dbsize", 1, Data { freezes_collections: true, ..long(listing::dbsize) }),
     write("flushdb", -1, long(keys::flushdb)),
     data("info", -1, long(info::info)),
     session("wait", 3, Verb::Wait),

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::limits::SCRIPT_TIME;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
+    /// For all the scripts of a request, and all of their starts.
     pub time: Duration,
     /// For Lua's memory beyond the script's arguments, and for each buffer outside it.
     pub memory_bytes: usize,
@@ -21,8 +24,14 @@ impl Allowance {
         memory_bytes: 256 << 10,
         source_bytes: 4 << 10,
     };
+    /// On a thread, for a script that has only had to wait for the disk, say. Many can run at once.
+    pub const BRIEF: Allowance = Allowance {
+        time: Duration::from_millis(50),
+        memory_bytes: 1 << 20,
+        source_bytes: 16 << 10,
+    };
     pub const FULL: Allowance =
-        Allowance { time: Duration::from_secs(5), memory_bytes: 64 << 20, source_bytes: 256 << 10 };
+        Allowance { time: SCRIPT_TIME, memory_bytes: 64 << 20, source_bytes: 256 << 10 };
 }
 
 /// Why a run was stopped.
@@ -52,8 +61,8 @@ impl Budget {
         Budget(Arc::new(Mutex::new(state)))
     }
 
-    pub fn start(&self, allowance: Allowance, now: Instant) {
-        *self.0.lock() = State { allowance, deadline: now + allowance.time, stop: None };
+    pub fn start(&self, allowance: Allowance, deadline: Instant) {
+        *self.0.lock() = State { allowance, deadline, stop: None };
     }
 
     pub fn allowance(&self) -> Allowance {

@@ -1,4 +1,4 @@
-//! A tenant's scripts, and its share of the threads that run them.
+//! A tenant's scripts, and whether they may run on the runtime.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -66,8 +66,6 @@ pub struct Scripts {
     known: Mutex<(LruCache<Sha, Arc<Script>>, usize)>,
     /// Until then, its scripts do not try to run on the runtime.
     rests_until: Mutex<Instant>,
-    /// Held by its one script that runs on a thread, which bounds the tenant's memory and cores.
-    pub turn: Mutex<()>,
 }
 
 impl Default for Scripts {
@@ -77,7 +75,6 @@ impl Default for Scripts {
             id: LAST_ID.fetch_add(1, Relaxed),
             known: Mutex::new((LruCache::unbounded(), 0)),
             rests_until: Mutex::new(Instant::now()),
-            turn: Mutex::new(()),
         }
     }
 }

@@ -15,8 +15,8 @@ use super::library::{self, Run};
 use super::values::{ReplyWriter, as_number, number_text, refusal, to_lua};
 use crate::resp::{Args, OwnedArgs, Replies};
 
-/// One instruction can copy all of a script's memory, so the clock is read often.
-const HOOK_INSTRUCTIONS: u32 = 200;
+/// One instruction can copy or compare all of a script's memory, so the clock is read often.
+const HOOK_INSTRUCTIONS: u32 = 24;
 const IDLE_INTERPRETERS: NonZero<usize> = NonZero::new(256).unwrap();
 /// One that holds more than this after a run is not kept.
 const IDLE_BYTES: usize = 1 << 20;
@@ -63,10 +63,10 @@ impl Interpreter {
     pub fn start(
         &mut self,
         allowance: Allowance,
-        now: Instant,
+        deadline: Instant,
         argument_bytes: usize,
     ) -> Result<(), Excess> {
-        self.budget.start(allowance, now);
+        self.budget.start(allowance, deadline);
         *self.run.lock() = Run::default();
         // A short string and its place in a table take about eight times its place in a request.
         let limit_bytes = self.lua.used_memory() + allowance.memory_bytes;
@@ -200,7 +200,7 @@ impl Interpreters {
 
     pub fn put_back(&self, id: u64, mut interpreter: Box<Interpreter>) {
         if interpreter.lua.used_memory() <= IDLE_BYTES {
-            if interpreter.budget.allowance().memory_bytes > IDLE_BYTES {
+            if interpreter.budget.allowance().memory_bytes >= IDLE_BYTES {
                 interpreter.buffers = Default::default();
             }
             // The one that makes way for it is closed after the lock has been released.

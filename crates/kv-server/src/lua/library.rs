@@ -39,16 +39,11 @@ pub fn compile(
 }
 
 pub fn host(lua: &Lua, budget: &Budget, run: &Arc<Mutex<Run>>) -> mlua::Result<Table> {
-    let [of_load, of_caught, of_spend] = std::array::from_fn(|_| budget.clone());
+    let [of_load, of_caught, of_check] = std::array::from_fn(|_| budget.clone());
     let [of_locate, of_random, of_seed] = std::array::from_fn(|_| run.clone());
     let load = move |lua: &Lua, (text, environment): (LuaString, Table)| {
         let compiled = compile(lua, &of_load, (&text.as_bytes(), &environment))?;
         Ok((compiled.clone().ok(), compiled.err()))
-    };
-    // Moving an element takes about as long as a copy of so many bytes.
-    let spend = move |_: &Lua, (length, place): (f64, f64)| {
-        let moves = if place.abs() < f64::from(i32::MAX) { length - place } else { f64::MAX };
-        of_spend.check_bytes((moves * 16.0) as usize).and_then(|()| of_spend.check())
     };
     let locate = move |lua: &Lua, problem: Value| {
         of_locate.lock().error_line = line(lua);
@@ -60,7 +55,7 @@ pub fn host(lua: &Lua, budget: &Budget, run: &Arc<Mutex<Run>>) -> mlua::Result<T
     };
     let host = lua.create_table_from([
         ("load", lua.create_function(load)?),
-        ("spend", lua.create_function(spend)?),
+        ("check", lua.create_function(move |_, ()| of_check.check())?),
         ("locate", lua.create_function(locate)?),
         ("caught", lua.create_function(move |lua, problem| caught(lua, &of_caught, problem))?),
         ("random", lua.create_function(move |lua, ends| random(lua, &of_random, ends))?),

@@ -2,12 +2,12 @@
 --
 -- Returns the scripts' environment, and the function that runs one.
 
----@type { string: table, redis: table, cjson: table, random: function, randomseed: function, load: function, caught: function, spend: function, locate: function }
+---@type { string: table, redis: table, cjson: table, random: function, randomseed: function, load: function, caught: function, check: function, locate: function }
 local host = ...
 
 local pcall, xpcall, error, select, type, rawget, rawset = pcall, xpcall, error, select, type, rawget, rawset
 local insert, remove, sort, rep, unpack, collect = table.insert, table.remove, table.sort, string.rep, unpack, collectgarbage
-local caught, spend, locate, redis = host.caught, host.spend, host.locate, host.redis
+local caught, check, locate, redis, modf = host.caught, host.check, host.locate, host.redis, math.modf
 local READ_ONLY = "Attempt to modify a readonly table"
 
 ---@type table<table, boolean>
@@ -66,22 +66,36 @@ function redis.pcall(...)
     return after_call(pcall(redis.call, ...))
 end
 
--- A table's length can be far more than it holds, and these functions walk all of it.
+-- A table's length can be far more than it holds, so its elements are moved where the hook runs.
 local tables = with(table, "concat getn maxn", {})
+
+---@param number any
+---@param name string
+---@return integer
+local function place_in(number, name)
+    local place = tonumber(number) or error("bad argument #2 to '" .. name .. "' (number expected)", 3)
+    return (modf(place))
+end
 
 ---@param list table
 function tables.insert(list, ...)
     if protected[list] then error(READ_ONLY, 2) end
-    if select("#", ...) > 1 then spend(#list, (...)) end
-    return insert(list, ...)
+    if select("#", ...) ~= 2 then return insert(list, ...) end
+    local place, value = place_in(..., "insert"), select(2, ...)
+    for to = #list + 1, place + 1, -1 do rawset(list, to, rawget(list, to - 1)) end
+    rawset(list, place, value)
 end
 
 ---@param list table
 ---@param place? integer
 ---@return any
 function tables.remove(list, place)
-    if place then spend(#list, place) end
-    return remove(list, place)
+    if place == nil then return remove(list) end
+    local first, last = place_in(place, "remove"), #list
+    if first < 1 or first > last then return end
+    local removed = rawget(list, first)
+    for to = first, last do rawset(list, to, rawget(list, to + 1)) end
+    return removed
 end
 
 -- The hook runs only in functions of Lua's own.
@@ -156,7 +170,7 @@ end
 ---@param what? string
 ---@return number
 function globals.collectgarbage(what)
-    spend(0, 0)
+    check()
     return (what == nil or what == "collect" or what == "count") and collect(what) or 0
 end
 

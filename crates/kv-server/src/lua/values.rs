@@ -120,18 +120,25 @@ impl ReplyWriter<'_> {
                 other => self.write(&other, depth)?,
             }
         } else if let Value::Table(map) = field("map")? {
-            self.out.map(map.pairs::<Value, Value>().count());
+            let pairs = self.count(map.pairs::<Value, Value>())?;
+            self.out.map(pairs);
             map.for_each(|key, value| {
                 self.write(&key, depth).and_then(|()| self.write(&value, depth))
             })?;
         } else if let Value::Table(set) = field("set")? {
-            self.out.set(set.pairs::<Value, Value>().count());
+            let members = self.count(set.pairs::<Value, Value>())?;
+            self.out.set(members);
             set.for_each(|key, _: Value| self.write(&key, depth))?;
         } else {
-            self.out.array(table.sequence_values::<Value>().count());
+            let items = self.count(table.sequence_values::<Value>())?;
+            self.out.array(items);
             table.sequence_values().try_for_each(|value| self.write(&value?, depth))?;
         }
         Ok(())
+    }
+
+    fn count(&mut self, items: impl Iterator) -> mlua::Result<usize> {
+        items.map(|_| self.steps.take(64).map(|()| 1)).sum()
     }
 
     fn of_resp3(&mut self, marker: u8, text: &[u8]) {
@@ -157,7 +164,7 @@ pub fn number_text(number: f64) -> String {
         (digits.matches(char::is_numeric).count() as i32, power.parse().unwrap_or(0));
     let zeros: i32 = power + 1 - count;
     match zeros {
-        0..=7 | -6..0 => number.to_string(),
+        -6..=7 => number.to_string(),
         ..0 if power.abs() < 4 => number.to_string(),
         _ => format!("{digits}e{power:+}"),
     }

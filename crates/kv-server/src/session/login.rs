@@ -41,9 +41,7 @@ impl Login {
     /// `None` if `work` would have to wait; it has then written nothing.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&Scope) -> Result<T>) -> Option<Result<T>> {
         let (server, served, is_local) = (&*self.server, &*self.served, self.is_local);
-        let lacks_collection = None.into();
-        self.pipeline
-            .attempt(|call| work(&Scope { call, server, served, is_local, lacks_collection }))
+        self.pipeline.attempt(|call| work(&Scope::new(call, server, served, is_local)))
     }
 
     /// Runs `work` on one of the tenant's threads, and appends its replies to `out`.
@@ -56,13 +54,7 @@ impl Login {
         let mut replies = out.sibling();
         let offloaded = self.pipeline.offload(&self.served.tenant, move |call| {
             served.notice_collections()?;
-            let scope = Scope {
-                call,
-                server: &server,
-                served: &served,
-                is_local,
-                lacks_collection: None.into(),
-            };
+            let scope = Scope::new(call, &server, &served, is_local);
             Ok((work(&scope, &mut replies)?, replies))
         });
         let (result, replies) = offloaded.await?;
@@ -97,7 +89,7 @@ impl Login {
         }
         let owned = args.owned();
         self.offload(out, move |scope, out| {
-            scope.with_collections(|| run(scope, &data, database, owned.args(), out))
+            scope.on_thread(|| run(scope, &data, database, owned.args(), out))
         })
         .await
     }

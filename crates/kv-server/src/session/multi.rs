@@ -77,7 +77,7 @@ impl Queue {
         }
         login
             .offload(out, move |scope, out| {
-                scope.with_collections(|| self.run(scope, &watched, first, out))
+                scope.on_thread(|| self.run(scope, &watched, first, out))
             })
             .await
     }

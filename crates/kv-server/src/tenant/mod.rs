@@ -37,6 +37,9 @@ pub struct ServedTenant {
     pub cursors: Mutex<Cursors>,
     #[cfg(feature = "lua")]
     pub scripts: crate::lua::Scripts,
+    /// Held by its one request whose scripts have the full allowance, which bounds its memory and cores.
+    /// It is taken before any other lock, and before the transaction stops the clock.
+    pub script_turn: Mutex<()>,
     databases: [OnceLock<Database>; DATABASES],
     /// It is taken for writing to give a database its collection. It is recursive so that readers
     /// on the runtime never queue behind a writer that is waiting for a slow reader.
@@ -62,6 +65,7 @@ impl ServedTenant {
             cursors: Mutex::default(),
             #[cfg(feature = "lua")]
             scripts: Default::default(),
+            script_turn: Mutex::default(),
             databases: Default::default(),
             collections_lock: RecursiveRwLock::default(),
             noticed_collections: AtomicU64::new(0),

@@ -1,9 +1,13 @@
 //! Scripts: their answers beside a real server's, their transaction, and their bounds.
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
 use data_bridge_kv::Options;
+use data_bridge_kv::internal::with_clock;
 use fastrand::Rng;
 
-use crate::harness::{Client, show, start, start_on};
+use crate::harness::{Client, show, start, start_on, start_with};
 use crate::valkey::Reference;
 
 fn eval(client: &mut Client, script: &str) -> String {
@@ -68,7 +72,11 @@ fn a_script_that_loops_or_grows_is_stopped_and_changes_nothing_however_it_hides(
         "local t = {('x'):rep(1e5)} for _ = 1, 60 do t = {t, t} end return t".into(),
         "local t = {('x'):rep(1e5)} for _ = 1, 60 do t = {t, t} end cjson.encode(t)".into(),
         "local t, s = {}, ('x'):rep(1e6) for n = 1, 5000 do t[n] = s end redis.call('del', unpack(t))".into(),
-        "table.insert({}, -2^31 + 1, 1)".into(),
+        "local t = {} for n = 1, 2^14 - 1 do t['k' .. n] = 1 end table.insert(t, -4e6, 1)".into(),
+        "local t = {} for n = 1, 1e6 do t[n] = 1 end t[1] = t return t".into(),
+        "local k = ('k'):rep(6e4) for n = 1, 1e9 do redis.call('exists', k .. n) end".into(),
+        "local k = ('a'):rep(3e4) for n = 1, 2000 do redis.call('set', k .. n, 1) end
+         redis.call('keys', '*' .. ('a'):rep(1000) .. 'b')".into(),
         "loadstring(('x = 1 '):rep(1e6))".into(),
         format!("table.remove({{{sparse}}}, 1)"),
         format!("table.sort({{{sparse}}}, function() end)"),
@@ -170,4 +178,17 @@ fn scripts_are_atomic_among_clients_and_whole_after_a_crash() {
         }
     });
     server.client().expect("MGET a b => [180 180]");
+}
+
+#[test]
+fn a_script_commits_although_keys_that_it_has_read_keep_expiring() {
+    // This clock goes on by a millisecond each time that it is read.
+    let ticks = AtomicU64::new(1 << 40);
+    let clock = move || Duration::from_millis(ticks.fetch_add(1, SeqCst));
+    let server = start_with(with_clock(Options::new(), clock), |config, _| config);
+    let mut client = server.client();
+    eval(&mut client, "for n = 1, 3000 do redis.call('set', 'c' .. n, 1, 'px', n) end");
+    assert_eq!(eval(&mut client, "return redis.call('set', 'n', #redis.call('keys', 'c*'))"), "OK");
+    client
+        .expect("MULTI => OK\nSCRIPT FLUSH => QUEUED\nEXEC => [ERR SCRIPT FLUSH is not allowed …");
 }

@@ -158,7 +158,7 @@ fn a_take_over_fences_the_old_writer_and_passes_all_its_numbers() {
         set(old.store(), "acme", "k", "shipped");
         old.wait(LONG).unwrap();
         let unshipped =
-            (0..50).map(|nth| new_numbers(old.store(), &nth.to_string())).last().unwrap();
+            (0..50).map(|nth| new_numbers(old.store(), &nth.to_string())).max().unwrap();
         let restored = site.restored(&Restore::new(), layout);
         fails(site.remote.ship(options.clone(), site.dir("b")), ErrorKind::Conflict, "--take-over");
         assert!(!site.dir("b").exists());

@@ -2,7 +2,8 @@
 
 use crate::document::handles::Collection;
 use crate::document::record::{self, DOCUMENTS};
-use crate::{Result, Transaction};
+use crate::engine::read::row_count::prepare_to_count;
+use crate::{Family, Result, Transaction};
 
 /// Streams the ids from `first` on, in order, as `txn` sees them or else as they are now.
 pub fn ids_from(
@@ -18,24 +19,32 @@ pub fn ids_from(
     rows.keys().map(|key| Ok(record::id_in(&key?).to_vec()))
 }
 
-/// How many documents there are. It reads their ids only if the collection has an index.
-pub fn count_ids(collection: &Collection, txn: Option<&mut Transaction>) -> Result<u64> {
-    let family = &collection.family;
+/// How many keys and documents there are together, as `txn` sees them or else as they are now.
+/// It reads them all only in a collection that has an index.
+pub fn count_keys(
+    family: &Family,
+    collection: Option<&Collection>,
+    txn: Option<&mut Transaction>,
+) -> Result<u64> {
     let count = |txn: &mut Transaction| {
-        let mut others = txn
-            .range(family, ..DOCUMENTS[0])
-            .keys()
-            .chain(txn.range(family, DOCUMENTS[1]..).keys());
-        let other_rows =
-            others.by_ref().take(2).try_fold(0, |count, key| key.map(|_| count + 1))?;
-        // Without an index, the only row that is no document is the collection's own.
-        match other_rows {
-            0 | 1 => Ok(txn.count_keys(family)?.saturating_sub(other_rows)),
-            _ => ids_from(collection, Some(txn), b"").map(|id| id.map(|_| 1)).sum(),
-        }
+        Ok(txn.count_keys(family)? + collection.map_or(Ok(0), |it| count_documents(it, txn))?)
     };
-    match txn {
-        Some(txn) => count(txn),
-        None => family.prepare_to_count().and_then(|()| family.tenant.transaction(count)),
+    if let Some(txn) = txn {
+        return count(txn);
+    }
+    for family in [family].into_iter().chain(collection.map(|it| &it.family)) {
+        prepare_to_count(&family.tenant.state, &family.state)?;
+    }
+    family.tenant.transaction(count)
+}
+
+fn count_documents(collection: &Collection, txn: &mut Transaction) -> Result<u64> {
+    let family = &collection.family;
+    let others =
+        txn.range(family, ..DOCUMENTS[0]).keys().chain(txn.range(family, DOCUMENTS[1]..).keys());
+    // Without an index, the only row that is no document is the collection's own.
+    match others.take(2).map(|key| key.map(|_| 1)).sum::<Result<u64>>()? {
+        own @ (0 | 1) => Ok(txn.count_keys(family)?.saturating_sub(own)),
+        _ => ids_from(collection, Some(txn), b"").map(|id| id.map(|_| 1)).sum(),
     }
 }

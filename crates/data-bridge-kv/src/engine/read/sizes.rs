@@ -2,19 +2,14 @@
 
 use super::stored::{Need, read_base};
 use super::view::{Purpose, View};
-use crate::base::Effort;
 use crate::engine::tenant::usage::Count;
-use crate::engine::volume::checkpoint::{Scope, checkpoint};
 use crate::engine::{Call, FamilyState, Generation, OpenVolume, TenantState, unless_dropped};
 use crate::model::{Bounds, Direction, Expiry, Key, Kind, Pointer, Result, Row};
 use crate::shard::OnMiss;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A larger table is not read to find its expired and deleted rows. They count until they are swept.
 const MOST_SCANNED_ROWS: u64 = 100_000;
-/// More dirty keys than this are worth a checkpoint before a count.
-const MOST_COUNTED_KEYS: usize = 10_000;
 
 /// The bytes of the key's live row, or 0. No other write of its tenant is under way.
 pub fn row_bytes(
@@ -95,38 +90,7 @@ pub fn count(call: Call<'_>, tenant: &Arc<TenantState>) -> Result<u64> {
     usage.end_count(grown_bytes, view.and_then(|view| view.count()), clock.now_us())
 }
 
-/// Makes a checkpoint if a count of the family's rows would have to look at many. So the time of
-/// counts follows what has been written between them, and not what is stored.
-pub fn prepare_to_count(tenant: &Arc<TenantState>, family: &FamilyState) -> Result<()> {
-    let view = View::new(Call::BLOCKING, tenant, Purpose::Count)?;
-    let Some(table) = family.table_at(view.seq)? else { return Ok(()) };
-    let is_costly = view.header.states.get(&table.id).is_some_and(|state| state.has_runs())
-        || view.tombstones(table.cache_id).is_some()
-        || view.dirty_keys(table).nth(MOST_COUNTED_KEYS).is_some();
-    let (open, clock) = (view.open.clone(), &tenant.env.clock);
-    drop(view);
-    let began_us = clock.now_us();
-    if is_costly && tenant.env.read_only.is_none() && began_us >= tenant.count_rest_us.load(Relaxed)
-    {
-        // If it fails, the count only takes longer.
-        let _ = checkpoint(&open, Scope::Writes, Effort::Full);
-        // Other tenants may share the volume, so such checkpoints take at most a fifth of its time.
-        let now_us = clock.now_us();
-        tenant.count_rest_us.store(now_us + 4 * now_us.saturating_sub(began_us), Relaxed);
-    }
-    Ok(())
-}
-
 impl View {
-    /// The family's rows. In a large one, those that have expired count until they are swept.
-    pub fn count_rows(&self, family: &FamilyState) -> Result<u64> {
-        self.own_call().check_may_block()?;
-        let mut count = Count::NONE;
-        family.table_at(self.seq)?.map(|table| self.count_table(table, &mut count)).transpose()?;
-        self.tenant.counted_rows.fetch_add(count.read_rows, Relaxed);
-        self.check().map(|()| count.rows)
-    }
-
     fn count(&self) -> Result<Count> {
         let mut count = Count::NONE;
         for family in self.tenant.all_families().iter().filter(|it| it.kind != Kind::Internal) {
@@ -138,7 +102,7 @@ impl View {
     }
 
     /// Takes what the header has, and then corrects that for each dirty key.
-    fn count_table(&self, table: Generation, count: &mut Count) -> Result<()> {
+    pub(super) fn count_table(&self, table: Generation, count: &mut Count) -> Result<()> {
         let (header, tombstones) = (&self.header, self.tombstones(table.cache_id));
         let state = header.states.get(&table.id).cloned().unwrap_or_default();
         let has_dead_rows = tombstones.is_some() || !state.first_expiry.is_live(|| self.now_us);
@@ -188,7 +152,7 @@ impl View {
     }
 
     /// Those of all its deltas, each once.
-    fn dirty_keys(&self, table: Generation) -> impl Iterator<Item = Key> {
+    pub(super) fn dirty_keys(&self, table: Generation) -> impl Iterator<Item = Key> {
         let indexes = self.deltas.iter().filter_map(|delta| delta.keys(table.cache_id));
         let mut each = Vec::from_iter(
             indexes.map(|keys| keys.range(Bounds::ALL, Direction::Ascending).peekable()),

@@ -52,6 +52,7 @@ pub struct TenantState {
     /// Whether it is being filled, and has no name yet.
     pub is_loading: AtomicBool,
     /// Before this time, no count of its rows makes a checkpoint.
+    #[cfg_attr(not(feature = "documents"), expect(dead_code))]
     pub count_rest_us: AtomicU64,
     /// The rows that such counts have had to look at.
     pub counted_rows: AtomicU64,

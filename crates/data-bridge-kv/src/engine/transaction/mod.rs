@@ -18,6 +18,8 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub struct Pending {
     pub view: Arc<View>,
+    /// Whether it may commit although a row that it has read has expired since.
+    pub ignores_expiry: bool,
     validation: Validation,
 }
 
@@ -56,7 +58,7 @@ impl Pending {
             valid_until: Expiry::NEVER,
             conflict: Conflict::Written,
         };
-        Ok(Pending { view, validation })
+        Ok(Pending { view, ignores_expiry: false, validation })
     }
 
     /// Notes a read of the family. One that was made after the view always conflicts.
@@ -94,11 +96,11 @@ impl Pending {
         call: Call<'_>,
         writes: &[Write<'_>],
     ) -> Result<Result<Unsynced, Conflict>> {
-        let Pending { view, mut validation } = self;
+        let Pending { view, ignores_expiry, mut validation } = self;
         if writes.is_empty() {
             return Ok(Ok(view.unsynced()));
         }
-        validation.valid_until = view.first_expiry();
+        validation.valid_until = if ignores_expiry { Expiry::NEVER } else { view.first_expiry() };
         // The volume stays pinned. The view goes, so that nothing keeps the versions it overwrites.
         let (tenant, _pinned) = (view.tenant.clone(), view.open.clone());
         let read = view.unsynced();

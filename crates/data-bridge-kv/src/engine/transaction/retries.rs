@@ -57,6 +57,11 @@ impl<'a> Retries<'a> {
         outcome
     }
 
+    /// Whether rows keep expiring under it, so that more attempts are unlikely to help.
+    pub fn is_often_outlived(&self) -> bool {
+        self.expired >= 2
+    }
+
     fn take_wrote(&self) -> bool {
         self.hold.is_some_and(|id| self.tenant.priority.take_wrote(id))
     }
