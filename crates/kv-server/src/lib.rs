@@ -22,7 +22,6 @@
 // Imports run one way: server, net, session, commands, shared, tenant, lua, resp.
 
 #![cfg(unix)]
-#![forbid(unsafe_code)]
 
 mod commands;
 mod config;

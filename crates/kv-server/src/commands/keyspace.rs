@@ -6,7 +6,9 @@
 use std::time::{Duration, SystemTime};
 
 use data_bridge_kv::internal::{FamilyCall, count_keys, freeze_time, ids_from};
-use data_bridge_kv::{Collection, Document, Family, Keys, Result, Transaction, Ttl, Value};
+use data_bridge_kv::{
+    Collection, Document, ErrorKind, Family, Keys, Result, Transaction, Ttl, Value,
+};
 use serde_json::value::RawValue;
 
 use super::failure::{Outcome, WRONG_TYPE, integer, refuse};
@@ -192,6 +194,13 @@ impl<'a> Keyspace<'a> {
     }
 
     pub(super) fn add(&mut self, key: &[u8], amount: i64) -> Outcome<i64> {
+        // The store reads a counter as strictly as Redis, so only a refusal needs a second look.
+        if let (Some(txn), None) = (&mut self.txn, self.documents) {
+            match txn.incr(self.strings, key, amount) {
+                Err(error) if error.kind() == ErrorKind::InvalidInput => {}
+                sum => return Ok(sum.inspect(|_| self.touch(key))?),
+            }
+        }
         loop {
             let old = self.string(key)?;
             let Some(sum) = old.as_deref().map_or(Ok(0), integer)?.checked_add(amount) else {

@@ -46,7 +46,7 @@ pub fn eval(keys: &mut Keyspace, args: Args, out: &mut Replies, lookup: Lookup) 
             Err(text) => return Ok(refuse(text)),
         };
         let words = (args.from(3), key_count);
-        interpreter.run(&function, words, &mut |args, out| caller.call(args, out), out).map(Ok)
+        interpreter.run(&function, words, |args, out| caller.call(args, out), out).map(Ok)
     });
     caller.failure.map_or(outcome, |error| Err(error.into()))
 }

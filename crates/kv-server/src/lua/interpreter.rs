@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use lru::LruCache;
-use mlua::{Function, HookTriggers, Lua, LuaOptions, MultiValue, StdLib, Table, Value, VmState};
+use mlua::{Function, HookTriggers, Lua, LuaOptions, StdLib, Table, Value, VmState};
 use parking_lot::Mutex;
 
+use super::bridge::{Bridge, Calls, Reply};
 use super::budget::{Allowance, Budget, Excess, Steps};
 use super::cache::{Script, Sha};
 use super::library::{self, Run};
-use super::values::{ReplyWriter, as_number, number_text, refusal, to_lua};
+use super::values::ReplyWriter;
 use crate::resp::{Args, OwnedArgs, Replies};
 
 /// One instruction can copy or compare all of a script's memory, so the clock is read often.
@@ -22,20 +23,9 @@ const IDLE_INTERPRETERS: NonZero<usize> = NonZero::new(256).unwrap();
 const IDLE_BYTES: usize = 1 << 20;
 const ERROR_BYTES: usize = 4 << 10;
 
-/// What a command has made of a script's call.
-pub enum Reply {
-    /// It has written its reply.
-    Written,
-    Refused(String),
-    /// The script must stop.
-    Stop,
-}
-
-/// Runs the commands that a script calls.
-pub type Host<'a> = &'a mut dyn FnMut(Args<'_>, &mut Replies) -> Reply;
-
 pub struct Interpreter {
     lua: Lua,
+    bridge: Arc<Bridge>,
     budget: Budget,
     run: Arc<Mutex<Run>>,
     environment: Table,
@@ -50,13 +40,14 @@ impl Interpreter {
         let lua = Lua::new_with(StdLib::STRING | StdLib::TABLE | StdLib::MATH, LuaOptions::new())?;
         let (budget, run) = (Budget::new(), Arc::default());
         let sandbox = lua.load(include_str!("sandbox.lua")).set_name("=sandbox");
-        let (environment, runner) = sandbox.call(library::host(&lua, &budget, &run)?)?;
+        let (bridge, call) = Bridge::install(&lua)?;
+        let (environment, runner) = sandbox.call((library::host(&lua, &budget, &run)?, call))?;
         let (triggers, watched) = (HookTriggers::new(), budget.clone());
         lua.set_global_hook(triggers.every_nth_instruction(HOOK_INSTRUCTIONS), move |_, _| {
             watched.check().map(|()| VmState::Continue)
         })?;
         let (compiled, buffers) = Default::default();
-        Ok(Interpreter { lua, budget, run, environment, runner, compiled, buffers })
+        Ok(Interpreter { lua, bridge, budget, run, environment, runner, compiled, buffers })
     }
 
     /// Begins the time and the memory of a run that has arguments of this size.
@@ -96,19 +87,22 @@ impl Interpreter {
     pub fn run<'a>(
         &mut self,
         function: &Function,
-        (mut words, key_count): (impl Iterator<Item = &'a [u8]>, usize),
-        host: Host<'_>,
+        words: (impl ExactSizeIterator<Item = &'a [u8]>, usize),
+        mut host: impl FnMut(Args<'_>, &mut Replies) -> Reply,
         out: &mut Replies,
     ) -> Result<(), Excess> {
-        let Interpreter { lua, budget, run, runner, buffers, .. } = self;
-        let outcome = lua.scope(|scope| {
-            let keys = list(lua, words.by_ref().take(key_count))?;
-            let call = scope.create_function_mut(|lua, words| {
-                buffers.1.resp3 = run.lock().is_resp3;
-                call(lua, budget, words, (&mut *host, &mut *buffers))
-            })?;
-            runner.call::<(bool, Value)>((function, call, keys, list(lua, words)?))
-        });
+        let Interpreter { lua, bridge, budget, run, runner, buffers: (request, reply), .. } = self;
+        let host = &mut |args: Option<Args<'_>>, reply: &mut Replies| {
+            reply.resp3 = run.lock().is_resp3;
+            let outcome = args.map_or(Reply::Stop, |args| host(args, reply));
+            if let Reply::Stop = outcome {
+                budget.stop(if args.is_some() { Excess::Host } else { Excess::Memory });
+            }
+            outcome
+        };
+        let most_request_bytes = 2 * budget.allowance().memory_bytes;
+        let mut calls = Calls { host, most_request_bytes, request, reply, outcome: Reply::Stop };
+        let outcome = bridge.run((lua, runner, function), words, &mut calls);
         let written = outcome.and_then(|(has_returned, value)| {
             let (is_resp3, line) = {
                 let run = run.lock();
@@ -124,38 +118,6 @@ impl Interpreter {
             None if written.is_ok() => Ok(()),
             _ => Err(self.excess()),
         }
-    }
-}
-
-fn list<'a>(lua: &Lua, words: impl Iterator<Item = &'a [u8]>) -> mlua::Result<Table> {
-    lua.create_sequence_from(words.map(mlua::LuaString::wrap))
-}
-
-/// `redis.call`.
-fn call(
-    lua: &Lua,
-    budget: &Budget,
-    words: MultiValue,
-    (host, (request, reply)): (Host<'_>, &mut (OwnedArgs, Replies)),
-) -> mlua::Result<Value> {
-    budget.check()?;
-    request.clear();
-    for word in &words {
-        match (word, as_number(word)) {
-            (Value::String(text), _) => request.push(&text.as_bytes()),
-            (_, Some(number)) => request.push(number_text(number).as_bytes()),
-            _ => return Err(refusal("ERR Command arguments must be strings or integers")),
-        }
-        budget.check_bytes(request.args().size_bytes() / 2)?;
-    }
-    if words.is_empty() {
-        return Err(refusal("ERR Please specify at least one argument for this call"));
-    }
-    reply.discard_unreleased();
-    match host(request.args(), reply) {
-        Reply::Written => to_lua(lua, &mut reply.unreleased()),
-        Reply::Refused(text) => Err(refusal(text)),
-        Reply::Stop => Err(budget.stop(Excess::Host)),
     }
 }
 

@@ -5,6 +5,7 @@
 //!   could run for long is replaced or guarded: see `patterns` and `sandbox.lua`.
 //! - Once a run has been stopped, nothing in it can catch that.
 
+mod bridge;
 mod budget;
 mod cache;
 mod cjson;
@@ -14,6 +15,7 @@ mod patterns;
 mod strings;
 mod values;
 
+pub use bridge::Reply;
 pub use budget::{Allowance, Excess};
 pub use cache::{Script, Scripts, Sha};
-pub use interpreter::{Interpreter, Interpreters, Reply};
+pub use interpreter::{Interpreter, Interpreters};

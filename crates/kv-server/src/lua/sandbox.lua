@@ -4,6 +4,8 @@
 
 ---@type { string: table, redis: table, cjson: table, random: function, randomseed: function, load: function, caught: function, check: function, locate: function }
 local host = ...
+---@type function
+local call = select(2, ...)
 
 local pcall, xpcall, error, select, type, rawget, rawset = pcall, xpcall, error, select, type, rawget, rawset
 local insert, remove, sort, rep, unpack, collect = table.insert, table.remove, table.sort, string.rep, unpack, collectgarbage
@@ -63,8 +65,10 @@ end
 
 ---@return any
 function redis.pcall(...)
-    return after_call(pcall(redis.call, ...))
+    return after_call(pcall(call, ...))
 end
+
+redis.call = call
 
 -- A table's length can be far more than it holds, so its elements are moved where the hook runs.
 local tables = with(table, "concat getn maxn", {})
@@ -181,17 +185,18 @@ setmetatable(globals, {
 })
 
 ---@param script function
----@param call function
 ---@param keys string[]
 ---@param arguments string[]
 ---@return boolean, any, string?
-local function run(script, call, keys, arguments)
-    redis.call, globals.KEYS, globals.ARGV = call, keys, arguments
+local function run(script, keys, arguments)
+    globals.KEYS, globals.ARGV = keys, arguments
     local ok, outcome = xpcall(script, locate)
     globals.KEYS, globals.ARGV = false, false
     if ok then return true, outcome end
+    -- A panic in Rust must leave as a value, since raising it from here would abort the process.
+    local _, problem = pcall(caught, outcome)
     -- The parser does not keep a script's name from the collector, so this constant does.
-    return false, caught(outcome), "@user_script"
+    return false, problem, "@user_script"
 end
 
 return environment, run

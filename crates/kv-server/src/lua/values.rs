@@ -1,9 +1,9 @@
-//! Converts between replies and Lua's values, as Redis does.
+//! Lua's values and errors, and how they become replies, as in Redis.
 
 use mlua::{Lua, Table, Value};
 
 use super::budget::Steps;
-use crate::resp::{self, Replies};
+use crate::resp::Replies;
 
 /// How deep a reply or a JSON text may nest.
 pub const MOST_DEPTH: usize = 128;
@@ -39,35 +39,6 @@ pub fn error(lua: &Lua, text: impl std::fmt::Display) -> mlua::Error {
 
 pub fn tagged(lua: &Lua, tag: &str, value: impl mlua::IntoLua) -> mlua::Result<Value> {
     lua.create_table_from([(tag, value)]).map(Value::Table)
-}
-
-/// Takes one reply off the front of `bytes`, which this server has written.
-pub fn to_lua(lua: &Lua, bytes: &mut &[u8]) -> mlua::Result<Value> {
-    let end = bytes.iter().position(|byte| *byte == b'\r').unwrap_or(0);
-    let line = bytes.split_off(..end + 2).unwrap_or(b"_\r\n");
-    let text = &line[1..line.len() - 2];
-    let count = resp::integer(text).unwrap_or(0);
-    Ok(match line[0] {
-        b'+' => tagged(lua, "ok", lua.create_string(text)?)?,
-        b':' => Value::Number(count as f64),
-        b'$' | b'*' if count < 0 => Value::Boolean(false),
-        marker @ (b'$' | b'=') => {
-            let body = bytes.split_off(..count as usize + 2).unwrap_or(b"txt:\r\n");
-            let start = if marker == b'=' { "txt:".len() } else { 0 };
-            Value::String(lua.create_string(&body[start..body.len() - 2])?)
-        }
-        b'*' => {
-            let list = lua.create_table()?;
-            (1..=count).try_for_each(|nth| list.raw_set(nth, to_lua(lua, bytes)?))?;
-            Value::Table(list)
-        }
-        b'%' => {
-            let map = lua.create_table()?;
-            (0..count).try_for_each(|_| map.raw_set(to_lua(lua, bytes)?, to_lua(lua, bytes)?))?;
-            tagged(lua, "map", map)?
-        }
-        _ => Value::Nil,
-    })
 }
 
 /// Writes what a script has returned.
