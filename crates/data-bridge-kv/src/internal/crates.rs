@@ -60,3 +60,14 @@ pub fn family_or_empty(tenant: &Tenant, name: &str) -> Result<Family> {
 pub fn freeze_time(txn: &mut Transaction) -> u64 {
     txn.freeze_time()
 }
+
+/// How many keys are worth asking for at once.
+pub const PREFETCHED_KEYS: usize = crate::shard::PREFETCHED_KEYS;
+
+/// Asks the processor for the keys' entries, so that their reads wait for memory side by side. It never waits.
+pub fn prefetch<'a>(family: &Family, keys: impl Iterator<Item = &'a [u8]>) {
+    let (shards, cache_id) = (&family.tenant.state.env.memory.shards, family.state.cache_id());
+    let addresses = keys.map(|key| shards.address(cache_id, key));
+    let addresses = smallvec::SmallVec::<[_; PREFETCHED_KEYS]>::from_iter(addresses);
+    addresses.iter().for_each(|address| _ = shards.prefetch_entry(address));
+}

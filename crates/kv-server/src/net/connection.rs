@@ -11,6 +11,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use data_bridge_kv::internal::PREFETCHED_KEYS;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -138,7 +139,13 @@ impl Connection {
     async fn run_requests(&mut self) {
         self.session.share().take_turn(cost::EXCHANGE).await;
         self.session.check_still_admitted(&mut self.replies);
+        let mut count = 0;
         while !self.session.is_over() {
+            // A lone request has nothing to wait for side by side.
+            if count % PREFETCHED_KEYS == 1 {
+                self.session.prefetch(self.requests.keys_ahead().take(PREFETCHED_KEYS));
+            }
+            count += 1;
             self.paused = self.replies.len() >= limits::UNREAD_BYTES;
             if self.paused {
                 return;

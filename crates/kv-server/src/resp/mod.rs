@@ -1,5 +1,6 @@
 //! The wire format. Requests are flat lists of strings, so nothing here nests or recurses.
 
+mod ahead;
 mod args;
 mod inline;
 mod pieces;

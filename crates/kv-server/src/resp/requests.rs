@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::args::Span;
-use super::{Args, OwnedArgs, inline, integer};
+use super::{Args, OwnedArgs, ahead, inline, integer};
 use crate::limits::{INLINE_BYTES, RequestLimits};
 
 const LEAST_ROOM: usize = 16 << 10;
@@ -73,6 +73,11 @@ impl Requests {
         let start = self.start;
         self.finish();
         Ok(Some(Args { bytes: &self.buffer[start..self.start], spans: &self.spans }))
+    }
+
+    /// The likely keys of the requests that come next.
+    pub fn keys_ahead(&self) -> impl Iterator<Item = &[u8]> {
+        ahead::keys(&self.buffer[self.start..])
     }
 
     fn finish(&mut self) {

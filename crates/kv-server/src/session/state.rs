@@ -63,6 +63,14 @@ impl Session {
         }
     }
 
+    /// Has the processor fetch these keys of its database, which requests are about to name.
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        if let Some(database) = self.login.as_ref().and_then(|it| it.served.if_open(self.database))
+        {
+            data_bridge_kv::internal::prefetch(&database.strings, keys);
+        }
+    }
+
     /// No further request is to be run.
     pub fn is_over(&self) -> bool {
         self.is_over

@@ -93,6 +93,10 @@ impl ServedTenant {
         self.collections_lock.read()
     }
 
+    pub fn if_open(&self, number: usize) -> Option<&Database> {
+        self.databases[number].get()
+    }
+
     pub fn is_open(&self, number: usize, with_documents: bool) -> bool {
         let is_current = || self.noticed_collections.load(Relaxed) == new_collections(&self.tenant);
         self.databases[number]
