@@ -4,6 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{documents, remote, rows, tenants, upkeep, watch};
 use crate::import;
+use crate::sizes::parse_size;
 
 const EXAMPLES: &str = r#"Examples:
   dbkv import data airports airports.csv --key iata
@@ -84,9 +85,4 @@ pub enum Command {
         /// The shell that will read it
         shell: clap_complete::Shell,
     },
-}
-
-pub fn parse_size(text: &str) -> Result<usize, String> {
-    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
-    bytes.ok_or_else(|| "write a size such as 64MiB".to_owned())
 }

@@ -13,6 +13,7 @@ mod metrics_page;
 mod output;
 mod place;
 mod printed;
+mod sizes;
 mod top;
 mod with_id;
 

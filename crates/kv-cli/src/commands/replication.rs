@@ -11,8 +11,8 @@ use kv_ship::internal::Waiter;
 use kv_ship::{Follower, Remote, Shipper};
 
 use super::remote::with_bar;
-use crate::cli::parse_size;
 use crate::messages::{bar, note};
+use crate::sizes::parse_size;
 
 /// How long a stopping server goes on shipping.
 const CLOSING_TIME: Duration = Duration::from_secs(25);
