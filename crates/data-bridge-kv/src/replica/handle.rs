@@ -3,7 +3,7 @@
 use super::apply::{APPLIED, Applier, History};
 use super::source::Source;
 use crate::engine::catalog::floor;
-use crate::engine::disk::directory::{Contents, UNFINISHED};
+use crate::engine::disk::directory::{Contents, UNFINISHED, UNFINISHED_NEW};
 use crate::engine::disk::link::Link;
 use crate::engine::disk::unfinished::remove_volumes;
 use crate::engine::{Call, Directory, Env};
@@ -38,7 +38,8 @@ impl Replica {
     /// Whether `dir` has a store that was finished.
     pub fn exists(options: &Options, dir: &Path) -> Result<bool> {
         let directory = Directory::new(options.settings.fs.clone(), dir)?;
-        Ok(!directory.has(UNFINISHED)? && directory.contents()? == Contents::Store)
+        let is_unfinished = directory.has(UNFINISHED)? || directory.has(UNFINISHED_NEW)?;
+        Ok(!is_unfinished && directory.contents()? == Contents::Store)
     }
 
     /// Opens or makes a store. One that `is_unfinished` is new, and opens for nobody else before [`Replica::finish`].

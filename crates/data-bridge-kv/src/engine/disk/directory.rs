@@ -20,7 +20,7 @@ const CREATING: &str = "CREATING";
 const CREATING_NEW: &str = "CREATING.new";
 /// What `STORE` is called in a backup or a restore, until that is whole.
 pub const UNFINISHED: &str = "UNFINISHED";
-const UNFINISHED_NEW: &str = "UNFINISHED.new";
+pub const UNFINISHED_NEW: &str = "UNFINISHED.new";
 /// Holds the volumes that a repair has begun to exchange.
 pub const REPAIR: &str = "REPAIR";
 /// Ties the store to a copy in object storage.
@@ -50,7 +50,7 @@ pub enum Contents {
 /// Whether a directory that holds only such names counts as empty.
 pub fn is_ignored(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
-        || [LOCK, CREATING_NEW, UNFINISHED_NEW, "lost+found"].iter().any(|known| name == *known)
+        || [LOCK, CREATING_NEW, "lost+found"].iter().any(|known| name == *known)
 }
 
 impl Directory {
@@ -141,7 +141,7 @@ impl Directory {
         if has(STORE) {
             return Ok(Contents::Store);
         }
-        if has(UNFINISHED) {
+        if has(UNFINISHED) || has(UNFINISHED_NEW) {
             let path = self.path.display();
             let message =
                 format!("{path} is a backup or a restore that was never finished; make it again");

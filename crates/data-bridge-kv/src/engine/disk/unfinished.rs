@@ -1,6 +1,6 @@
 //! A directory that a copy of a store is written into. It does not open until the copy is whole.
 
-use super::directory::{self, Directory, REMOTE, StoreLock, UNFINISHED};
+use super::directory::{self, Directory, REMOTE, StoreLock, UNFINISHED, UNFINISHED_NEW};
 use super::link::Link;
 use crate::model::{Error, ErrorKind, Result};
 use std::io;
@@ -28,7 +28,8 @@ fn check_vacant(target: &Directory) -> Result<()> {
             !target.is_among_volumes(&target.path.join(name)) && !is_link(name.as_ref())
         });
     }
-    let vacant = names.iter().all(|name| directory::is_ignored(name) || name == UNFINISHED);
+    let is_marker = |name: &Path| name == UNFINISHED || name == UNFINISHED_NEW;
+    let vacant = names.iter().all(|name| directory::is_ignored(name) || is_marker(name.as_ref()));
     if vacant { Ok(()) } else { Err(occupied(target)) }
 }
 
