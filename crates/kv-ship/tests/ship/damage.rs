@@ -1,8 +1,9 @@
 //! A copy with an object that is missing, cut, altered or misplaced.
 
-use crate::support::{LONG, Site, all_contents, eventually, fails, files, noise, set};
+use crate::stepped::{FIXTURE_STEPS, fixture_step};
+use crate::support::{LONG, Site, all_contents, copy_files, eventually, fails, files, noise, set};
 use data_bridge_kv::{ErrorKind, Layout, Options, Store};
-use kv_ship::{Remote, Restore};
+use kv_ship::Restore;
 use std::fs;
 use std::path::Path;
 
@@ -94,15 +95,19 @@ fn a_follower_whose_copy_has_gone_says_so() {
 }
 
 #[test]
-fn a_copy_of_the_first_format_restores() {
-    let copy = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
-    let remote = Remote::new(url::Url::from_file_path(copy).unwrap().as_str()).unwrap();
-    assert_eq!(remote.verify().unwrap().damage, [""; 0]);
-    let store = Store::in_memory().unwrap();
-    remote.restore_into(&Restore::new(), &store).unwrap();
-    let expected = Store::in_memory().unwrap();
-    (0..crate::stepped::FIXTURE_STEPS).for_each(|nth| crate::stepped::fixture_step(&expected, nth));
-    assert!(all_contents(&store) == all_contents(&expected));
+fn a_copy_of_the_first_format_restores_and_its_writer_ships_on() {
+    let (site, expected) = (Site::new(), Store::in_memory().unwrap());
+    copy_files(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"),
+        site.root.path(),
+    );
+    let restored = || all_contents(&site.restored(&Restore::new(), Layout::SingleFile));
+    assert_eq!(site.remote.verify().unwrap().damage, [""; 0]);
+    (0..FIXTURE_STEPS).for_each(|nth| fixture_step(&expected, nth));
+    assert!(restored() == all_contents(&expected));
+    site.remote.ship(Options::new(), site.dir("store")).unwrap().close(LONG).unwrap();
+    fixture_step(&expected, FIXTURE_STEPS);
+    assert!(restored() == all_contents(&expected));
 }
 
 #[test]

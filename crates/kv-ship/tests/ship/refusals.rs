@@ -1,6 +1,6 @@
 //! Starts that must be refused, each with its cause.
 
-use crate::support::{LONG, Site, all_contents, fails, files, get, set};
+use crate::support::{LONG, Site, all_contents, copy_files, fails, files, get, set};
 use data_bridge_kv::ErrorKind::{
     AlreadyExists, Conflict, Corrupt, InvalidInput, NotFound, ReadOnly,
 };
@@ -18,10 +18,7 @@ fn ship(site: &Site, dir: &str, value: &str) {
 fn a_disk_that_was_put_back_from_an_image_is_stale() {
     let site = Site::new();
     ship(&site, "a", "1");
-    for file in files(&site.dir("a")) {
-        let copy = site.dir("image").join(file.strip_prefix(site.dir("a")).unwrap());
-        fs::create_dir_all(copy.parent().unwrap()).and_then(|()| fs::copy(file, copy)).unwrap();
-    }
+    copy_files(&site.dir("a"), &site.dir("image"));
     ship(&site, "a", "2");
     fails(site.taking_over().ship(Options::new(), site.dir("image")), Conflict, "stale");
     ship(&site, "b", "3");

@@ -256,16 +256,26 @@ pub fn fixture_step(store: &Store, nth: u64) {
 fn write_the_fixture() {
     let mut bench = Bench::new();
     bench.copy.settings.directory_packs = 6;
-    let (mut writer, store) = bench.ship();
+    let disk = SimDisk::new(0);
+    let mut writer = bench.copy.ship(bench.options(&disk), Path::new("/store")).unwrap();
+    let store = writer.replica.store.clone();
     for nth in 0..FIXTURE_STEPS {
         fixture_step(&store, nth);
         bench.second(&mut writer);
     }
-    writer.close().unwrap();
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
-    assert!(!dir.exists(), "a fixture is never written again");
+    // The store keeps this one in its outbox.
+    fixture_step(&store, FIXTURE_STEPS);
+    store.close().unwrap();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
+    assert!(!fixture.exists(), "a fixture is never written again");
+    let write = |name: &Path, bytes: &[u8]| {
+        std::fs::create_dir_all(fixture.join(name).parent().unwrap()).unwrap();
+        std::fs::write(fixture.join(name), bytes).unwrap();
+    };
+    for (path, _) in disk.files().into_iter().filter(|(path, _)| !path.ends_with("LOCK")) {
+        write(path.strip_prefix("/").unwrap(), &disk.read(&path).unwrap());
+    }
     for (name, bytes) in &bench.server.lock().objects {
-        std::fs::create_dir_all(dir.join(name).parent().unwrap()).unwrap();
-        std::fs::write(dir.join(name), bytes).unwrap();
+        write(&Path::new("copy").join(name), bytes);
     }
 }

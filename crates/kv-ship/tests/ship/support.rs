@@ -75,6 +75,14 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
     all
 }
 
+pub fn copy_files(from: &Path, to: &Path) {
+    for file in files(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(file, copy).unwrap();
+    }
+}
+
 /// A copy, and room for the stores of several machines.
 pub struct Site {
     pub root: TempDir,
