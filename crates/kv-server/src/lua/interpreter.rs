@@ -109,6 +109,12 @@ impl Interpreter {
                 (run.is_resp3, run.error_line)
             };
             if !has_returned {
+                // With the memory full, even the call that would note that can fail.
+                if value.is_error()
+                    || value.as_string().is_some_and(|it| *it == "not enough memory")
+                {
+                    return Err(budget.stop(Excess::Memory));
+                }
                 return write_error(lua, &value, line, out);
             }
             ReplyWriter { start_bytes: out.len(), out, steps: Steps::new(budget), is_resp3 }

@@ -45,9 +45,9 @@ pub fn host(lua: &Lua, budget: &Budget, run: &Arc<Mutex<Run>>) -> mlua::Result<T
         let compiled = compile(lua, &of_load, (&text.as_bytes(), &environment))?;
         Ok((compiled.clone().ok(), compiled.err()))
     };
-    let locate = move |lua: &Lua, problem: Value| {
+    let locate = move |lua: &Lua, ()| {
         of_locate.lock().error_line = line(lua);
-        Ok(problem)
+        Ok(())
     };
     let seed = move |_: &Lua, seed: f64| {
         of_seed.lock().random = Some(fastrand::Rng::with_seed(seed.to_bits()));

@@ -184,13 +184,21 @@ setmetatable(globals, {
     end,
 })
 
+-- The error stays out of Rust here, where a panic that it holds would be raised again.
+---@param problem any
+---@return any
+local function located(problem)
+    locate()
+    return problem
+end
+
 ---@param script function
 ---@param keys string[]
 ---@param arguments string[]
 ---@return boolean, any, string?
 local function run(script, keys, arguments)
     globals.KEYS, globals.ARGV = keys, arguments
-    local ok, outcome = xpcall(script, locate)
+    local ok, outcome = xpcall(script, located)
     globals.KEYS, globals.ARGV = false, false
     if ok then return true, outcome end
     -- A panic in Rust must leave as a value, since raising it from here would abort the process.

@@ -67,6 +67,7 @@ fn a_script_that_loops_or_grows_is_stopped_and_changes_nothing_however_it_hides(
         "pcall(string.find, ('a'):rep(60), ('a*'):rep(30) .. 'b') return 1".into(),
         "string.gsub(('a'):rep(1e6), '.-b', '')".into(),
         "local s = 'x' while true do pcall(function() s = s .. s end) end".into(),
+        "local t, s = {}, ('x'):rep(1e3) for n = 1, 1e9 do t = {t, s .. redis.sha1hex(n)} end".into(),
         "return pcall(string.rep, 'x', 2^30)".into(),
         "return ('x'):rep(1e5):gsub('x', ('y'):rep(1e5))".into(),
         "local t = {('x'):rep(1e5)} for _ = 1, 60 do t = {t, t} end return t".into(),
