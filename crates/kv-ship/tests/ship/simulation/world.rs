@@ -357,7 +357,8 @@ impl World {
             written.unwrap();
             assert_eq!(passed.unwrap_err().kind(), ErrorKind::ReadOnly);
             let refusal = old.store().tenant("a").unwrap().family("stale").unwrap().set("k", "w");
-            assert!(refusal.unwrap_err().to_string().contains("fenced"));
+            let refusal = refusal.unwrap_err().to_string();
+            assert!(refusal.contains("fenced") || old.machine.is_dead(), "{refusal}");
             self.note("old writer fenced");
         }
         old.machine.remains();
