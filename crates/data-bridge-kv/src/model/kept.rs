@@ -3,7 +3,7 @@
 //! It can be read without the catalog, which may have changed since. Numbers are LEB128.
 
 use super::catalog::{DOCUMENT_PREFIX, Listing};
-use super::op::{Op, put_number};
+use super::op::{Op, put_bytes, put_number, take_bytes};
 use super::{Kind, Seq, TableId};
 use leb128::read::unsigned as read_number;
 use smallvec::SmallVec;
@@ -74,8 +74,7 @@ impl<'a> Kept<'a> {
             out.extend([*kind as u8, name.len() as u8]);
             out.extend_from_slice(name.as_bytes());
         }
-        put_number(out, self.ops.len() as u64);
-        out.extend_from_slice(self.ops);
+        put_bytes(out, self.ops);
     }
 
     /// Takes one record off the front. `None` if the bytes are not one.
@@ -87,8 +86,7 @@ impl<'a> Kept<'a> {
             let name_bytes = usize::from(*input.split_off_first()?);
             tables.push((id, kind, str::from_utf8(input.split_off(..name_bytes)?).ok()?));
         }
-        let ops_bytes = usize::try_from(read_number(input).ok()?).ok()?;
-        Some(Kept { seq, tables, ops: input.split_off(..ops_bytes)? })
+        Some(Kept { seq, tables, ops: take_bytes(input)? })
     }
 }
 

@@ -106,3 +106,16 @@ pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
     // A write to a `Vec` cannot fail.
     let _ = leb128::write::unsigned(out, number);
 }
+
+/// Their length, and then the bytes.
+#[inline]
+pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_number(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+#[inline]
+pub(crate) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let count = usize::try_from(read_number(input).ok()?).ok()?;
+    input.split_off(..count)
+}

@@ -7,7 +7,7 @@ use crate::maintenance::dump::fields::{family_in, put_row, take_row};
 use crate::maintenance::dump::frames::{CHANGES, FrameWriter, USUAL_BYTES};
 use crate::model::catalog::Listing;
 use crate::model::kept::Kept;
-use crate::model::op::{Op, put_number};
+use crate::model::op::{Op, put_bytes, put_number, take_bytes};
 use crate::model::{Expiry, Kind, Result, Row, Span, TableId, limits};
 use leb128::read::unsigned as read_number;
 
@@ -32,16 +32,6 @@ pub(super) enum Step<'a> {
     /// Makes the family, or clears it.
     Empty,
     Drop,
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_number(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
-}
-
-fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let count = usize::try_from(read_number(input).ok()?).ok()?;
-    input.split_off(..count)
 }
 
 impl<'a> Step<'a> {

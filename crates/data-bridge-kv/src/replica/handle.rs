@@ -204,16 +204,16 @@ impl Replica {
         history.load_in(APPLIED, (&self.store, name), input, Some(position)).map(drop)
     }
 
-    /// Applies a stream of changes up to a time, without its first `done` commits. `position` gives
+    /// Applies a stream of changes, without its first `done` commits. `position` gives
     /// what to store once so many have been applied, and for `None` once all have.
     pub fn apply(
         &self,
         name: &str,
-        (stream, done, until_us): (&[u8], u64, u64),
+        (stream, done): (&[u8], u64),
         position: impl Fn(Option<u64>) -> Vec<u8>,
     ) -> Result<()> {
         let tenant = self.existing(name)?.ok_or_else(|| Error::dropped("tenant", name))?;
-        let mut applier = Applier::new(APPLIED, &tenant, until_us)?;
+        let mut applier = Applier::new(APPLIED, &tenant, u64::MAX)?;
         applier.apply(stream, done, &|commits| Some(position(Some(commits))))?;
         applier.flush(Some(&position(None)))
     }

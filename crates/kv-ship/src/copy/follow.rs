@@ -155,8 +155,7 @@ impl Follow {
 
     /// For how long the tenant that has waited longest for a snapshot has done so.
     pub(crate) fn longest_break(&self) -> Duration {
-        let since_us =
-            self.at.iter().flat_map(|(_, catalog)| catalog.broken()).map(|it| it.1).min();
+        let since_us = self.at.as_ref().and_then(|(_, catalog)| catalog.first_break_us());
         Duration::from_micros(since_us.map_or(0, |it| self.replica.now_us().saturating_sub(it)))
     }
 

@@ -60,7 +60,7 @@ fn go_on(
 ) -> Result<()> {
     for piece in &plan.pieces {
         let (after, done) = (Position::at(position.mark.after(piece)), position.partly);
-        let stream = (&fetcher.take()?[..], done.map_or(0, |(_, commits)| commits), u64::MAX);
+        let stream = (&fetcher.take()?[..], done.map_or(0, |(_, commits)| commits));
         replica.apply(plan.name, stream, |commits| {
             let partly = |commits| Position { partly: Some((piece.sum, commits)), ..position };
             encode(&commits.map_or(after, partly))

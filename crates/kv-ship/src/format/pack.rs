@@ -135,6 +135,12 @@ impl Pack {
         (Pack { header, sum: checksum(&sealed), body_end }, pages, body.into())
     }
 
+    /// A pack that is only its header.
+    pub fn seal_empty(header: Header) -> (Pack, Bytes) {
+        let (pack, _, bytes) = Pack::seal(header, Vec::new(), (Vec::new(), 1));
+        (pack, bytes)
+    }
+
     /// Reads the last bytes of the pack `number`, whose whole size is `size_bytes`.
     pub fn from_tail(number: u64, tail: &Bytes, size_bytes: u64) -> Tail {
         let Some((rest, size)) = tail.split_last_chunk::<SIZE_BYTES>() else {

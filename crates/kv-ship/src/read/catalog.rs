@@ -107,4 +107,9 @@ impl Catalog {
     pub fn broken(&self) -> impl Iterator<Item = (&String, u64)> {
         self.entries.iter().filter_map(|(name, entry)| Some((name, entry.broken?.1)))
     }
+
+    /// The earliest of those times.
+    pub fn first_break_us(&self) -> Option<u64> {
+        self.broken().map(|(_, since_us)| since_us).min()
+    }
 }

@@ -88,19 +88,17 @@ impl Start<'_> {
     /// Starts a history at a URL that has none.
     fn begin(self, replica: Replica) -> Result<Writer> {
         let link = replica.link().filter(|link| link.role != Role::Restored);
-        let old = link.as_ref().map(Note::of).transpose()?;
         let random = || replica.random() | 1;
         let mut note = Note { history: random(), writer: random(), ..Note::default() };
-        match (link, old) {
-            (Some(link), Some(Note { seen: Some(_), .. })) => {
+        if let Some(link) = link {
+            // The first pack of an earlier try may still arrive.
+            note = Note::of(&link)?;
+            if note.seen.is_some() {
                 return Err(conflict(format!(
                     "{} is empty, but the store has a history at {}; check the URL, or {START_AFRESH}",
                     self.log.url, link.url
                 )));
             }
-            // The first pack of an earlier try may still arrive.
-            (_, Some(untried)) => note = untried,
-            _ => {}
         }
         if self.settings.takes_over {
             tracing::warn!(
@@ -213,7 +211,7 @@ impl<'a> Claim<'a> {
         self.save()?;
         let open_blob = BlobId { fence: number, count: 0 };
         let header = Header { writer: self.note.writer, run, open_blob, ..header };
-        let (pack, _, bytes) = Pack::seal(header, Vec::new(), (Vec::new(), 1));
+        let (pack, bytes) = Pack::seal_empty(header);
         Ok(self.start.log.create(Object::Pack(number), &bytes)?.then_some(pack))
     }
 

@@ -161,8 +161,7 @@ impl Writer {
         }
         if has_read_all {
             self.gatherer.passed_us = began_us;
-            let breaks = self.catalog.broken().map(|(_, since_us)| since_us);
-            self.unshipped_us.store(breaks.min().unwrap_or(u64::MAX), Relaxed);
+            self.unshipped_us.store(self.catalog.first_break_us().unwrap_or(u64::MAX), Relaxed);
         }
         self.is_unfinished = false;
         Ok(())
@@ -183,7 +182,7 @@ impl Writer {
         let positions = self.gatherer.positions(records.iter().map(|record| &record.name));
         header.shared_seq = self.gatherer.shared_seq;
         if let Some(passed_us) = passed_us {
-            let first_break_us = self.catalog.broken().map(|(_, since_us)| since_us).min();
+            let first_break_us = self.catalog.first_break_us();
             header.complete_us = passed_us.min(first_break_us.unwrap_or(u64::MAX));
             header.since_us =
                 header.since_us.or(first_break_us.is_none().then_some(header.time_us));
@@ -267,7 +266,7 @@ impl Writer {
     pub fn close(&mut self) -> Result<()> {
         if self.sealed.is_none() && !self.tip.header.is_closed {
             let header = Header { is_closed: true, ..self.next_header(0) };
-            let (pack, _, bytes) = Pack::seal(header, Vec::new(), (Vec::new(), 1));
+            let (pack, bytes) = Pack::seal_empty(header);
             self.sealed = Some(Sealed { pack, bytes, positions: Vec::new() });
         }
         self.send()?;
