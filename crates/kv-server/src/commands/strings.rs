@@ -60,14 +60,23 @@ pub fn getset(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     Ok(keys.set(&args[1], &args[2], Lifetime::Forever)?)
 }
 
+/// `EX` or one of its kin, with its amount. It may repeat an `earlier` one, but only in the same unit.
+fn expiry_option<'a>(
+    (word, amount): (&[u8], Option<&'a [u8]>),
+    earlier: Option<(Unit, &[u8])>,
+    is_ruled_out: bool,
+) -> Outcome<(Unit, &'a [u8])> {
+    let fits = |unit: &Unit| !is_ruled_out && earlier.is_none_or(|(other, _)| other == *unit);
+    Unit::named(word).filter(fits).zip(amount).ok_or(SYNTAX)
+}
+
 pub fn getex(keys: &mut Keyspace, args: Args, out: &mut Replies) -> Outcome {
     let (mut words, mut persists, mut expiry) = (args.from(2), false, None::<(Unit, &[u8])>);
     while let Some(word) = words.next() {
         if word.eq_ignore_ascii_case(b"persist") && expiry.is_none() {
             persists = true;
         } else {
-            let fits = |unit: &Unit| !persists && expiry.is_none_or(|(other, _)| other == *unit);
-            expiry = Some(Unit::named(word).filter(fits).zip(words.next()).ok_or(SYNTAX)?);
+            expiry = Some(expiry_option((word, words.next()), expiry, persists)?);
         }
     }
     let ttl =
@@ -132,11 +141,8 @@ impl SetOptions<'_> {
             } else if is("keepttl") && options.expiry.is_none() {
                 options.keep_ttl = true;
             } else {
-                let fits = |unit: &Unit| {
-                    !options.keep_ttl && options.expiry.is_none_or(|(other, _)| other == *unit)
-                };
                 options.expiry =
-                    Some(Unit::named(word).filter(fits).zip(words.next()).ok_or(SYNTAX)?);
+                    Some(expiry_option((word, words.next()), options.expiry, options.keep_ttl)?);
             }
         }
         Ok(options)

@@ -99,8 +99,7 @@ impl ServedTenant {
 
     pub fn is_open(&self, number: usize, with_documents: bool) -> bool {
         let is_current = || self.noticed_collections.load(Relaxed) == new_collections(&self.tenant);
-        self.databases[number]
-            .get()
+        self.if_open(number)
             .is_some_and(|open| open.documents.get().is_some() || (!with_documents && is_current()))
     }
 
